@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/unmoor-dev/unmoor/internal/finding"
+)
+
+// carried are the connection flags that a suggested command repeats, each with Helm's name for it, if Helm has one.
+// A token or a password is never repeated.
+var carried = []struct{ flag, helm string }{
+	{"kubeconfig", "kubeconfig"},
+	{"context", "kube-context"},
+	{"cluster", ""},
+	{"user", ""},
+	{"server", "kube-apiserver"},
+	{"certificate-authority", "kube-ca-file"},
+	{"client-certificate", ""},
+	{"client-key", ""},
+	{"tls-server-name", "kube-tls-server-name"},
+	{"insecure-skip-tls-verify", "kube-insecure-skip-tls-verify"},
+	{"as", "kube-as-user"},
+	{"as-uid", ""},
+	{"as-group", "kube-as-group"},
+}
+
+// inContext returns a command that acts on the same cluster, as the same user, as this run.
+func (a *app) inContext(command finding.Command) finding.Command {
+	if len(command) == 0 {
+		return nil
+	}
+	command = slices.Clone(command)
+	for _, c := range carried {
+		flag, name := a.connection.flags.Lookup(c.flag), c.flag
+		if command[0] == "helm" {
+			name = c.helm
+		}
+		if !flag.Changed || name == "" {
+			continue
+		}
+		values := []string{flag.Value.String()}
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			if word := "--" + name + "=" + value; !slices.Contains(command, word) {
+				command = append(command, word)
+			}
+		}
+	}
+	return command
+}
+
+// localize puts the commands of findings in this run's context. Call it before findings are printed or encoded;
+// a second call changes nothing.
+func (a *app) localize(lists ...[]finding.Finding) {
+	for _, findings := range lists {
+		finding.Walk(findings, func(f *finding.Finding) { f.Command = a.inContext(f.Command) })
+	}
+}
+
+// again returns this run's own command, with more flags, and without credentials.
+func (a *app) again(flags ...string) finding.Command {
+	command := finding.Command{"unmoor"}
+	args := a.Args[1:]
+	for i := 0; i < len(args); i++ {
+		name, _, joined := strings.Cut(args[i], "=")
+		switch {
+		case name != "--token" && name != "--password":
+			command = append(command, args[i])
+		case !joined:
+			i++
+		}
+	}
+	// What came from Helm's variables may not be there when the command is pasted.
+	given := func(names ...string) bool {
+		return slices.ContainsFunc(args, func(arg string) bool {
+			return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(arg, name) })
+		})
+	}
+	if a.connection.flags.Changed("namespace") && !given("-n", "--namespace") {
+		command = append(command, "-n", *a.connection.kube.Namespace)
+	}
+	for _, word := range a.inContext(finding.Command{"unmoor"})[1:] {
+		if name, _, _ := strings.Cut(word, "="); !given(name) {
+			command = append(command, word)
+		}
+	}
+	return append(command, flags...)
+}

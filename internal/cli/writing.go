@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/unmoor-dev/unmoor/internal/backup"
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/report"
+)
+
+const (
+	confirmationNeeded finding.ID = "confirmation-needed"
+	declined           finding.ID = "declined"
+)
+
+// writing holds the flags of every command that writes, and the paths of its backups.
+type writing struct {
+	yes, dryRun, ignoreNotFound, noBackup bool
+	backupDir                             string
+	backups                               []string
+}
+
+func (w *writing) addFlags(flags *pflag.FlagSet) {
+	flags.BoolVarP(&w.yes, "yes", "y", false, "Do not ask; this lifts no refusal")
+	flags.BoolVar(&w.dryRun, "dry-run", false, "Show the plan and its refusals, and write nothing")
+	flags.BoolVar(&w.ignoreNotFound, "ignore-not-found", false, "Succeed when a target does not exist")
+	flags.StringVar(&w.backupDir, "backup-dir", "", "Folder for backups (default $XDG_STATE_HOME/unmoor)")
+	flags.BoolVar(&w.noBackup, "no-backup", false, "Make no backup")
+}
+
+// backupStore returns where this run saves what it changes: nil under --no-backup.
+func (a *app) backupStore(w *writing) (*backup.Store, error) {
+	if w.noBackup {
+		if w.backupDir != "" {
+			return nil, errors.New("--backup-dir and --no-backup contradict each other")
+		}
+		return nil, nil //nolint:nilnil // A nil store saves nothing.
+	}
+	store := &backup.Store{Dir: w.backupDir, Saved: func(path string) {
+		w.backups = append(w.backups, path)
+		a.progress.Step("Backup (objects, not volume contents): " + path)
+	}}
+	var err error
+	if store.Dir == "" {
+		store.Dir, err = backup.DefaultDir(a.Getenv)
+	}
+	return store, err
+}
+
+// planPrinter returns where to print a plan. Under -o json a person who is about to be asked still has to see it.
+func (a *app) planPrinter(w *writing) *report.Printer {
+	a.progress.Done()
+	if a.output == "json" && !w.yes && !w.dryRun && report.IsTerminal(a.In) {
+		return report.NewPrinter(a.Err)
+	}
+	return a.out
+}
+
+// approve decides whether a plan that has been shown may run, asking if need be. It returns the plan's refusals and
+// its own, having printed them. With none, the caller may write, unless this is a dry run.
+func (a *app) approve(ctx context.Context, w *writing, question string, refusals []finding.Finding) []finding.Finding {
+	if !w.yes && !w.dryRun {
+		if !report.IsTerminal(a.In) {
+			refusals = append(refusals, finding.Finding{
+				ID: confirmationNeeded, Summary: "There is no terminal to ask on", Flags: []string{"--yes"},
+			})
+		} else if len(refusals) == 0 && !a.ask(ctx, question) {
+			refusals = append(refusals, finding.Finding{ID: declined, Summary: "The answer was not yes"})
+		}
+	}
+	if len(refusals) > 0 {
+		a.printRefusals(refusals)
+	}
+	return refusals
+}
+
+func (a *app) printRefusals(refusals []finding.Finding) {
+	a.localize(refusals)
+	a.out.Linef(report.Bad, "Refused. Nothing was changed.")
+	a.out.Findings(report.Warn, refusals)
+	if needed := finding.NeededFlags(refusals); len(needed) > 0 {
+		a.out.Linef(report.Heading, "Flags needed: %s", strings.Join(needed, "; "))
+	}
+}
+
+func (a *app) ask(ctx context.Context, question string) bool {
+	prompt := report.NewPrinter(a.Err)
+	prompt.Prompt(question + " [y/N] ")
+	answer := make(chan string, 1)
+	// A read from a terminal cannot be cancelled. After an interrupt this one ends with the process.
+	go func() {
+		line, _ := bufio.NewReader(a.In).ReadString('\n')
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-ctx.Done():
+		prompt.Blank()
+		return false
+	case line := <-answer:
+		return line == "y" || line == "yes"
+	}
+}

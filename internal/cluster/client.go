@@ -1,0 +1,106 @@
+// Package cluster is unmoor's one way to a Kubernetes API server: discovery, paged lists, bounded retries, and every
+// write but Leases and Events. Its writes cannot be made without a precondition.
+package cluster
+
+import (
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
+	"k8s.io/client-go/util/flowcontrol"
+)
+
+// FieldManager is the name under which unmoor writes.
+const FieldManager = "unmoor"
+
+// Parallelism is how many requests one operation keeps in flight.
+const Parallelism = 32
+
+// Client talks to one cluster as one user. It is safe for concurrent use, and caches nothing but discovery.
+type Client struct {
+	// Dynamic, Metadata and Mapper are for reads and watches, such as the wait package's. Writes go through the
+	// client's own methods.
+	Dynamic  dynamic.Interface
+	Metadata metadata.Interface
+	Mapper   *restmapper.DeferredDiscoveryRESTMapper
+
+	config *rest.Config
+	clock  *serverClock
+	served *servedAPIs
+}
+
+// servedAPIs caches discovery. Clients that differ only in their user share one.
+type servedAPIs struct {
+	source discovery.CachedDiscoveryInterfaceWithContext
+	mu     sync.Mutex
+	apis   *APIs
+}
+
+// New returns a client for the configuration. It sends no request. A QPS of zero means no limit on this side:
+// [Parallelism] bounds the load, and the client backs off when the server asks it to.
+func New(config *rest.Config) (*Client, error) {
+	config = rest.CopyConfig(config)
+	if config.QPS <= 0 {
+		config.QPS = -1
+	} else if config.RateLimiter == nil {
+		config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(config.QPS, max(config.Burst, 1))
+	}
+	// Listing every kind draws a deprecation warning for kinds that the user never asked about.
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	clock := &serverClock{}
+	config.Wrap(clock.watch)
+	return build(config, clock, nil)
+}
+
+func build(config *rest.Config, clock *serverClock, served *servedAPIs) (*Client, error) {
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("setting up the connection to %s: %w", config.Host, err)
+	}
+	c := &Client{config: config, clock: clock, served: served}
+	if err := c.connect(httpClient); err != nil {
+		return nil, fmt.Errorf("setting up the client for %s: %w", config.Host, err)
+	}
+	return c, nil
+}
+
+func (c *Client) connect(httpClient *http.Client) error {
+	discoverer, err := discovery.NewDiscoveryClientForConfigAndClient(c.config, httpClient)
+	if err != nil {
+		return err
+	}
+	if c.served == nil {
+		c.served = &servedAPIs{source: memory.NewMemCacheClientWithContext(discoverer)}
+	}
+	c.Mapper = restmapper.NewDeferredDiscoveryRESTMapperWithContext(c.served.source)
+	if c.Dynamic, err = dynamic.NewForConfigAndClient(c.config, httpClient); err != nil {
+		return err
+	}
+	c.Metadata, err = metadata.NewForConfigAndClient(c.config, httpClient)
+	return err
+}
+
+// Impersonate returns a client that acts as the given user, and shares this one's discovery.
+func (c *Client) Impersonate(user string) (*Client, error) {
+	config := rest.CopyConfig(c.config)
+	config.Impersonate = rest.ImpersonationConfig{UserName: user}
+	return build(config, c.clock, c.served)
+}
+
+// Config returns a copy of the client's configuration.
+func (c *Client) Config() *rest.Config {
+	return rest.CopyConfig(c.config)
+}
+
+// Now returns the time by the API server's clock, which is the one that object timestamps come from. It is up to a
+// second behind, and is the local time until the server has answered once.
+func (c *Client) Now() time.Time {
+	return c.clock.now()
+}

@@ -1,0 +1,165 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+const (
+	metadataPage = 2000
+	objectPage   = 250
+	// listRestarts bounds how often a list starts over because its continue token expired.
+	listRestarts = 3
+)
+
+// Query selects objects of one kind. An empty Namespace means all of them.
+type Query struct {
+	Kind      schema.GroupKind
+	Namespace string
+	Labels    string
+	Fields    string
+}
+
+// ListMeta returns the metadata of every object that matches, from one consistent list: all of it or an error.
+func (c *Client) ListMeta(ctx context.Context, query Query) ([]object.Meta, error) {
+	return list(ctx, c, query, metadataPage, func(kind Kind, options metav1.ListOptions) ([]object.Meta, string, error) {
+		page, err := c.Metadata.Resource(kind.GVR()).Namespace(kind.scope(query.Namespace)).List(ctx, options)
+		if err != nil {
+			return nil, "", err
+		}
+		metas := make([]object.Meta, len(page.Items))
+		for i := range page.Items {
+			metas[i] = object.NewMeta(kind.GroupKind, &page.Items[i])
+		}
+		return metas, page.Continue, nil
+	})
+}
+
+// Collect lists whole objects a page at a time, and keeps only what convert makes of each, if it returns true.
+// When a list has to start over, convert sees objects again.
+func Collect[T any](ctx context.Context, c *Client, query Query, convert func(*unstructured.Unstructured) (T, bool, error)) ([]T, error) {
+	return list(ctx, c, query, objectPage, func(kind Kind, options metav1.ListOptions) ([]T, string, error) {
+		page, err := c.Dynamic.Resource(kind.GVR()).Namespace(kind.scope(query.Namespace)).List(ctx, options)
+		if err != nil {
+			return nil, "", err
+		}
+		var items []T
+		for i := range page.Items {
+			item, keep, err := convert(&page.Items[i])
+			if err != nil {
+				return nil, "", err
+			}
+			if keep {
+				items = append(items, item)
+			}
+		}
+		return items, page.GetContinue(), nil
+	})
+}
+
+// List returns every object that matches as a T, which may be an API type or a struct with just the fields needed.
+func List[T any](ctx context.Context, c *Client, query Query) ([]T, error) {
+	return Collect(ctx, c, query, func(u *unstructured.Unstructured) (T, bool, error) {
+		item, err := As[T](u)
+		return item, true, err
+	})
+}
+
+func list[T any](ctx context.Context, c *Client, query Query, size int64, page func(Kind, metav1.ListOptions) ([]T, string, error)) ([]T, error) {
+	kind, err := c.Kind(ctx, query.Kind)
+	if err != nil {
+		return nil, err
+	}
+	options := metav1.ListOptions{LabelSelector: query.Labels, FieldSelector: query.Fields, Limit: size}
+	var all []T
+	for restarts := 0; ; {
+		var items []T
+		var next string
+		err := retry(ctx, func() (err error) {
+			items, next, err = page(kind, options)
+			return err
+		})
+		switch {
+		case (apierrors.IsResourceExpired(err) || apierrors.IsGone(err)) && restarts < listRestarts:
+			all, options.Continue = nil, ""
+			restarts++
+		case err != nil:
+			return nil, fmt.Errorf("listing %s: %w", kind.FullName(), err)
+		case next == "":
+			return append(all, items...), nil
+		default:
+			all, options.Continue = append(all, items...), next
+		}
+	}
+}
+
+// GetMeta reads one object's metadata. If it does not exist, the error wraps [ErrAbsent].
+func (c *Client) GetMeta(ctx context.Context, ref object.Ref) (object.Meta, error) {
+	var meta object.Meta
+	err := c.on(ctx, "reading", ref, func(kind Kind) error {
+		got, err := c.Metadata.Resource(kind.GVR()).Namespace(kind.scope(ref.Namespace)).Get(ctx, ref.Name, metav1.GetOptions{})
+		if err == nil {
+			meta = object.NewMeta(kind.GroupKind, got)
+		}
+		return err
+	})
+	return meta, err
+}
+
+// GetObject reads one whole object. If it does not exist, the error wraps [ErrAbsent].
+func (c *Client) GetObject(ctx context.Context, ref object.Ref) (*unstructured.Unstructured, error) {
+	var got *unstructured.Unstructured
+	err := c.on(ctx, "reading", ref, func(kind Kind) (err error) {
+		got, err = c.Dynamic.Resource(kind.GVR()).Namespace(kind.scope(ref.Namespace)).Get(ctx, ref.Name, metav1.GetOptions{})
+		return err
+	})
+	return got, err
+}
+
+// Get reads one object as a T. If it does not exist, the error wraps [ErrAbsent].
+func Get[T any](ctx context.Context, c *Client, ref object.Ref) (T, error) {
+	got, err := c.GetObject(ctx, ref)
+	if err != nil {
+		var zero T
+		return zero, err
+	}
+	return As[T](got)
+}
+
+// As converts an object to a T.
+func As[T any](u *unstructured.Unstructured) (T, error) {
+	var typed T
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &typed); err != nil {
+		return typed, fmt.Errorf("decoding %s: %w", MetaOf(u).Ref, err)
+	}
+	return typed, nil
+}
+
+// MetaOf returns a whole object's metadata.
+func MetaOf(u *unstructured.Unstructured) object.Meta {
+	return object.NewMeta(u.GroupVersionKind().GroupKind(), u)
+}
+
+// on sends one request about one object, with retries.
+func (c *Client) on(ctx context.Context, action string, ref object.Ref, request func(Kind) error) error {
+	kind, err := c.Kind(ctx, ref.GroupKind())
+	if err == nil {
+		err = retry(ctx, func() error { return request(kind) })
+	}
+	return about(action, kind, ref, err)
+}
+
+func (k Kind) scope(namespace string) string {
+	if k.Namespaced {
+		return namespace
+	}
+	return ""
+}

@@ -1,0 +1,108 @@
+package history
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+)
+
+// MaxPayload is the most that one record may unpack to. A stored record is at most 1 MiB, but can be built to unpack
+// to a gigabyte.
+const MaxPayload = 64 << 20
+
+// ErrTooLarge means that a record unpacks past [MaxPayload]. Helm may well read it, so it does not count as
+// unreadable, and nothing may be done to its release.
+var ErrTooLarge = errors.New("it unpacks to more than 64 MiB, which is unmoor's limit")
+
+// stored is the part of Helm's JSON that unmoor reads.
+type stored struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace"`
+	Version   int    `json:"version"`
+	Info      *struct {
+		Status      Status `json:"status"`
+		Description string `json:"description"`
+	} `json:"info"`
+	Chart struct {
+		Metadata struct {
+			Name    string `json:"name"`
+			Version string `json:"version"`
+		} `json:"metadata"`
+		Files []struct {
+			Name string `json:"name"`
+			Data []byte `json:"data"`
+		} `json:"files"`
+	} `json:"chart"`
+	Manifest    string `json:"manifest"`
+	Hooks       []Hook `json:"hooks"`
+	ApplyMethod string `json:"apply_method"`
+}
+
+// Decode reads a record's stored payload. Its errors never quote the payload.
+func Decode(encoded string) (*Payload, error) {
+	raw, err := unpack(encoded)
+	if err != nil {
+		return nil, err
+	}
+	var s stored
+	if err := json.Unmarshal(raw, &s); err != nil {
+		return nil, errors.New("its payload is not a Helm release in JSON")
+	}
+	if s.Info == nil {
+		return nil, errors.New("its payload has no status")
+	}
+	payload := &Payload{
+		Name: s.Name, Namespace: s.Namespace, Revision: s.Version, Status: s.Info.Status, Description: s.Info.Description,
+		Chart:       strings.Trim(s.Chart.Metadata.Name+"-"+s.Chart.Metadata.Version, "-"),
+		ApplyMethod: s.ApplyMethod, Manifest: s.Manifest, Hooks: s.Hooks,
+	}
+	for _, file := range s.Chart.Files {
+		switch strings.ToLower(path.Ext(file.Name)) {
+		case ".yaml", ".yml", ".json":
+			if strings.HasPrefix(file.Name, "crds/") {
+				payload.CRDFiles = append(payload.CRDFiles, string(file.Data))
+			}
+		}
+	}
+	return payload, nil
+}
+
+func unpack(encoded string) ([]byte, error) {
+	if encoded == "" {
+		return nil, errors.New("its payload is empty")
+	}
+	raw, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil {
+		return nil, errors.New("its payload is not base64")
+	}
+	if !bytes.HasPrefix(raw, []byte{0x1f, 0x8b, 0x08}) {
+		return raw, nil // Early Helm 3 did not compress.
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(raw))
+	if err == nil {
+		raw, err = io.ReadAll(io.LimitReader(reader, MaxPayload+1))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("its payload does not unpack: %w", err)
+	}
+	if len(raw) > MaxPayload {
+		return nil, ErrTooLarge
+	}
+	return raw, nil
+}
+
+// Pack encodes a release's JSON as Helm stores it.
+func Pack(raw []byte) string {
+	var packed bytes.Buffer
+	// Helm's level: a record near the 1 MiB limit must still fit after an edit. Writes to a buffer cannot fail.
+	writer, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression)
+	_, _ = writer.Write(raw)
+	_ = writer.Close()
+	return base64.StdEncoding.EncodeToString(packed.Bytes())
+}

@@ -1,0 +1,132 @@
+package history
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"time"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// Change is an edit to one record. A zero field leaves that part as it is.
+type Change struct {
+	Status      Status
+	Description string
+	Manifest    *string
+	// HookManifests and HookPhases are by index in [Payload.Hooks]. An empty manifest drops the hook.
+	HookManifests map[int]string
+	HookPhases    map[int]string
+	// Annotations are set on the Secret or ConfigMap. Helm drops them when it next writes the record.
+	Annotations map[string]string
+}
+
+// Edit changes a readable record's payload and labels in one write, and returns the record as it then is. Fields
+// that unmoor does not know are kept. The error wraps [cluster.ErrChanged] if someone else wrote the record first.
+func Edit(ctx context.Context, c *cluster.Client, record Record, change Change) (Record, error) {
+	if record.Payload == nil {
+		return Record{}, fmt.Errorf("editing %s: it is not readable", record.Ref)
+	}
+	encoded, err := Rewrite(record.encoded, change, c.Now())
+	if err != nil {
+		return Record{}, fmt.Errorf("editing %s: %w", record.Ref, err)
+	}
+	if record.Is(object.Secret) {
+		encoded = base64.StdEncoding.EncodeToString([]byte(encoded))
+	}
+	status := change.Status
+	if status == "" {
+		status = record.Status()
+	}
+	ops := []cluster.Op{
+		cluster.Set(encoded, "data", "release"),
+		cluster.Set(status, "metadata", "labels", "status"),
+		cluster.Set(strconv.FormatInt(c.Now().Unix(), 10), "metadata", "labels", "modifiedAt"),
+	}
+	if len(change.Annotations) > 0 {
+		annotations := map[string]string{}
+		maps.Copy(annotations, record.Annotations)
+		maps.Copy(annotations, change.Annotations)
+		ops = append(ops, cluster.Set(annotations, "metadata", "annotations"))
+	}
+	result, err := c.Patch(ctx, record.Meta, ops...)
+	if err != nil {
+		return Record{}, err
+	}
+	return fromObject(result)
+}
+
+// Rewrite applies a change to a stored payload.
+func Rewrite(encoded string, change Change, now time.Time) (string, error) {
+	raw, err := unpack(encoded)
+	if err != nil {
+		return "", err
+	}
+	var release, info fields
+	if json.Unmarshal(raw, &release) != nil || json.Unmarshal(release["info"], &info) != nil || info == nil {
+		return "", errors.New("its payload is not a Helm release in JSON")
+	}
+	if change.Status != "" {
+		set(info, "status", change.Status)
+	}
+	if change.Status == Uninstalling || change.Status == Uninstalled {
+		set(info, "deleted", now.UTC())
+	}
+	if change.Description != "" {
+		set(info, "description", change.Description)
+	}
+	set(release, "info", info)
+	if change.Manifest != nil {
+		set(release, "manifest", *change.Manifest)
+	}
+	if len(change.HookManifests)+len(change.HookPhases) > 0 {
+		var hooks []fields
+		if err := json.Unmarshal(release["hooks"], &hooks); err != nil {
+			return "", errors.New("its payload has no list of hooks")
+		}
+		set(release, "hooks", rewriteHooks(hooks, change, now))
+	}
+	if raw, err = json.Marshal(release); err != nil {
+		return "", err
+	}
+	return Pack(raw), nil
+}
+
+func rewriteHooks(hooks []fields, change Change, now time.Time) []fields {
+	kept := make([]fields, 0, len(hooks))
+	for i, hook := range hooks {
+		manifest, replaced := change.HookManifests[i]
+		if hook == nil || replaced && manifest == "" {
+			continue
+		}
+		if replaced {
+			set(hook, "manifest", manifest)
+		}
+		if phase, ok := change.HookPhases[i]; ok {
+			var run fields
+			if json.Unmarshal(hook["last_run"], &run) != nil || run == nil || phase == HookRunning {
+				run = fields{}
+				set(run, "started_at", now.UTC())
+			}
+			if phase != HookRunning {
+				set(run, "completed_at", now.UTC())
+			}
+			set(run, "phase", phase)
+			set(hook, "last_run", run)
+		}
+		kept = append(kept, hook)
+	}
+	return kept
+}
+
+// fields is a JSON object whose values are kept as they were written.
+type fields map[string]json.RawMessage
+
+func set[T string | Status | time.Time | fields | []fields](f fields, key string, value T) {
+	f[key], _ = json.Marshal(value) //nolint:errchkjson // None of these types can fail to encode.
+}

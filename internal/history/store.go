@@ -1,0 +1,148 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// Driver says where records are stored.
+type Driver string
+
+// The drivers that unmoor reads.
+const (
+	// AnyDriver looks in both places.
+	AnyDriver  Driver = ""
+	Secrets    Driver = "secret"
+	ConfigMaps Driver = "configmap"
+)
+
+// ParseDriver reads the value of HELM_DRIVER.
+func ParseDriver(name string) (Driver, error) {
+	switch name {
+	case "":
+		return AnyDriver, nil
+	case "secret", "secrets":
+		return Secrets, nil
+	case "configmap", "configmaps":
+		return ConfigMaps, nil
+	}
+	return "", fmt.Errorf("HELM_DRIVER is %q, but unmoor reads only records that are in the cluster: the secret and configmap drivers", name)
+}
+
+// Kinds returns the kinds in which the driver stores records.
+func (d Driver) Kinds() []schema.GroupKind {
+	switch d {
+	case Secrets:
+		return []schema.GroupKind{object.Secret}
+	case ConfigMaps:
+		return []schema.GroupKind{object.ConfigMap}
+	default:
+		return []schema.GroupKind{object.Secret, object.ConfigMap}
+	}
+}
+
+// Load reads all records of one release, with their payloads. A release with no record is not an error. A record
+// that is too large is: see [ErrTooLarge].
+func Load(ctx context.Context, c *cluster.Client, driver Driver, namespace, name string) (Release, error) {
+	release := Release{Name: name, StorageNamespace: namespace}
+	if name == "" || namespace == "" || len(validation.IsValidLabelValue(name)) > 0 {
+		return release, fmt.Errorf("%q in namespace %q cannot be the name of a Helm release", name, namespace)
+	}
+	for _, kind := range driver.Kinds() {
+		query := cluster.Query{Kind: kind, Namespace: namespace, Labels: Selector + ",name=" + name}
+		records, err := cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (Record, bool, error) {
+			record, err := fromObject(u)
+			return record, true, err
+		})
+		switch {
+		case apierrors.IsForbidden(err) && len(release.Records) > 0:
+			// The release is in Secrets, and this user could not have stored it in ConfigMaps too.
+		case err != nil:
+			return release, fmt.Errorf("reading the records of %s: %w", release.Ref(), err)
+		case len(records) > 0 && len(release.Records) > 0:
+			return release, fmt.Errorf("%s has records in both Secrets and ConfigMaps; set HELM_DRIVER to secret or configmap", release.Ref())
+		default:
+			release.Records = append(release.Records, records...)
+		}
+	}
+	sortRecords(release.Records)
+	return release, nil
+}
+
+// Read returns a record with its payload, as it is now.
+func Read(ctx context.Context, c *cluster.Client, record object.Ref) (Record, error) {
+	u, err := c.GetObject(ctx, record)
+	if err != nil {
+		return Record{}, err
+	}
+	return fromObject(u)
+}
+
+// Index lists the releases of a namespace, or of all if it is empty, from metadata alone: no record has its payload.
+func Index(ctx context.Context, c *cluster.Client, driver Driver, namespace string) ([]Release, error) {
+	var all []object.Meta
+	for _, kind := range driver.Kinds() {
+		metas, err := c.ListMeta(ctx, cluster.Query{Kind: kind, Namespace: namespace, Labels: Selector})
+		if err != nil {
+			return nil, fmt.Errorf("looking for Helm releases: %w", err)
+		}
+		all = append(all, metas...)
+	}
+	return Group(all), nil
+}
+
+// Group sorts the records among some objects into releases, in order of namespace and name.
+func Group(metas []object.Meta) []Release {
+	index := map[object.Ref]int{}
+	var releases []Release
+	for _, m := range metas {
+		if !IsRecord(m) {
+			continue
+		}
+		key := object.NewRef(m.GroupKind(), m.Namespace, m.Labels["name"])
+		if _, ok := index[key]; !ok {
+			index[key] = len(releases)
+			releases = append(releases, Release{Name: key.Name, StorageNamespace: key.Namespace})
+		}
+		releases[index[key]].Records = append(releases[index[key]].Records, NewRecord(m))
+	}
+	for _, release := range releases {
+		sortRecords(release.Records)
+	}
+	slices.SortStableFunc(releases, func(a, b Release) int { return object.Compare(a.Ref(), b.Ref()) })
+	return releases
+}
+
+func sortRecords(records []Record) {
+	slices.SortFunc(records, func(a, b Record) int {
+		return cmp.Or(cmp.Compare(a.Revision, b.Revision), strings.Compare(a.Name, b.Name))
+	})
+}
+
+func fromObject(u *unstructured.Unstructured) (Record, error) {
+	record := NewRecord(cluster.MetaOf(u))
+	record.encoded, _, _ = unstructured.NestedString(u.Object, "data", "release")
+	if record.Is(object.Secret) {
+		// The server encodes a Secret's data itself, so this layer is always sound.
+		inner, _ := base64.StdEncoding.DecodeString(record.encoded)
+		record.encoded = string(inner)
+	}
+	record.Payload, record.Unreadable = Decode(record.encoded)
+	if errors.Is(record.Unreadable, ErrTooLarge) {
+		return Record{}, fmt.Errorf("%s: %w", record.Ref, ErrTooLarge)
+	}
+	return record, nil
+}

@@ -1,0 +1,54 @@
+package object
+
+import "strings"
+
+// The labels and annotations that Helm puts on, or reads from, the objects of a release.
+const (
+	ManagedByLabel             = "app.kubernetes.io/managed-by"
+	ReleaseNameAnnotation      = "meta.helm.sh/release-name"
+	ReleaseNamespaceAnnotation = "meta.helm.sh/release-namespace"
+	ResourcePolicyAnnotation   = "helm.sh/resource-policy"
+	HookAnnotation             = "helm.sh/hook"
+
+	// MarkedSelector selects every object that Helm has marked, of any release.
+	MarkedSelector = ManagedByLabel + "=Helm"
+)
+
+// Marks name the release that an object belongs to. Namespace is the release's own, which under Flux need not be
+// the one that stores its records.
+type Marks struct {
+	Name      string
+	Namespace string
+}
+
+// String returns "namespace/name".
+func (m Marks) String() string {
+	return m.Namespace + "/" + m.Name
+}
+
+// Marks returns the object's ownership marks. Like Helm, it needs the label and both annotations.
+// Controllers copy marks to what they make (a Deployment's reach its ReplicaSets), so a marked object that has an
+// owner need not be in any manifest.
+func (m Meta) Marks() (Marks, bool) {
+	marks := Marks{Name: m.Annotations[ReleaseNameAnnotation], Namespace: m.Annotations[ReleaseNamespaceAnnotation]}
+	if m.Labels[ManagedByLabel] != "Helm" || marks.Name == "" || marks.Namespace == "" {
+		return Marks{}, false
+	}
+	return marks, true
+}
+
+// MarkedBy reports whether the object's marks name the given release.
+func (m Meta) MarkedBy(release Marks) bool {
+	marks, ok := m.Marks()
+	return ok && marks == release
+}
+
+// IsHook reports whether the object was made from a Helm hook. Helm puts no marks on hooks.
+func (m Meta) IsHook() bool {
+	return m.Annotations[HookAnnotation] != ""
+}
+
+// Keep reports whether annotations carry Helm's keep policy.
+func Keep(annotations map[string]string) bool {
+	return strings.EqualFold(strings.TrimSpace(annotations[ResourcePolicyAnnotation]), "keep")
+}

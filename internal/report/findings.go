@@ -1,0 +1,85 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// Findings prints each finding as a tree, from the symptom down to its causes.
+func (p *Printer) Findings(tone Tone, findings []finding.Finding) {
+	for _, f := range findings {
+		p.finding(tone, f, "• ", "  ")
+	}
+}
+
+func (p *Printer) finding(tone Tone, f finding.Finding, first, rest string) {
+	body := rest + "  "
+	if len(f.Causes) > 0 {
+		body = rest + "│ "
+	}
+	p.Hang(tone, first, rest, fmt.Sprintf("%s [%s]", f.Summary, f.ID))
+	for _, evidence := range f.Evidence {
+		p.Hang(Plain, body, body+"  ", evidence)
+	}
+	p.Objects(body, f.Objects)
+	labelled := func(tone Tone, label, text string) {
+		if text != "" {
+			p.Hang(tone, body+p.paint(Heading, label), body+strings.Repeat(" ", len(label)), text)
+		}
+	}
+	labelled(Plain, "needs: ", strings.Join(f.Flags, " or "))
+	labelled(Plain, "fix: ", f.Fix)
+	labelled(Code, "$ ", f.Command.String())
+	labelled(Warn, "caution: ", f.Caution)
+	for i, cause := range f.Causes {
+		if i < len(f.Causes)-1 {
+			p.finding(tone, cause, rest+"├─ ", rest+"│  ")
+		} else {
+			p.finding(tone, cause, rest+"└─ ", rest+"   ")
+		}
+	}
+}
+
+// foldAfter is how many objects of one kind are named before the rest are counted.
+const foldAfter = 5
+
+// Objects prints objects a line a kind, counted and folded unless the printer is verbose.
+func (p *Printer) Objects(indent string, refs []object.Ref) {
+	refs = slices.SortedFunc(slices.Values(refs), object.Compare)
+	for len(refs) > 0 {
+		n := 1
+		for n < len(refs) && refs[n].Is(refs[0].GroupKind()) {
+			n++
+		}
+		p.Hang(Plain, indent, indent+"  ", p.oneKind(refs[:n]))
+		refs = refs[n:]
+	}
+}
+
+func (p *Printer) oneKind(refs []object.Ref) string {
+	if len(refs) == 1 {
+		return refs[0].String()
+	}
+	shown := refs
+	if !p.Verbose && len(refs) > foldAfter {
+		shown = refs[:foldAfter-2]
+	}
+	paths := make([]string, len(shown))
+	for i, ref := range shown {
+		paths[i] = ref.Path()
+	}
+	text := fmt.Sprintf("%s (%d) %s", refs[0].Kind, len(refs), strings.Join(paths, ", "))
+	if len(shown) == len(refs) {
+		return text
+	}
+	text += fmt.Sprintf(" and %d more", len(refs)-len(shown))
+	namespaces := slices.CompactFunc(slices.Clone(refs), func(a, b object.Ref) bool { return a.Namespace == b.Namespace })
+	if len(namespaces) > 1 {
+		text += fmt.Sprintf(", in %d namespaces", len(namespaces))
+	}
+	return text
+}
