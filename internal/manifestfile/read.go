@@ -1,0 +1,130 @@
+// Package manifestfile finds which objects the files given to -f name. It
+// reads YAML and JSON as editors and shells save them, keeps nothing but each
+// object's identity, and never quotes the rest, which may be secret.
+package manifestfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Limits on one call of Read, over all its inputs.
+const (
+	MaxBytes   = 32 << 20
+	MaxObjects = 100_000
+)
+
+// Object is the identity of one object, and where it was found.
+type Object struct {
+	Group, Kind, Namespace, Name string
+
+	File string
+	Line int
+}
+
+// Error is a fault at one line of an input.
+type Error struct {
+	File    string
+	Line    int
+	Problem string
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Problem) }
+
+// Read returns the objects of each path in order. A path is a file, "-" for
+// stdin, or a folder, of which the .yaml, .yml and .json files are read. A
+// path that names no object is an error.
+func Read(paths []string, recursive bool, stdin io.Reader) ([]Object, error) {
+	r := &reader{recursive: recursive}
+	for i, path := range paths {
+		before := len(r.objects)
+		var err error
+		switch {
+		case path == "-" && slices.Contains(paths[:i], path):
+			continue
+		case path == "-":
+			path = "standard input"
+			err = r.stream(path, stdin)
+		case strings.Contains(path, "://"):
+			err = errors.New("-f does not fetch URLs: download the file, and pipe it to -f -")
+		default:
+			err = r.path(path)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if len(r.objects) == before {
+			return nil, fmt.Errorf("%s holds no objects%s", path, r.emptyHint(path))
+		}
+	}
+	return r.objects, nil
+}
+
+// reader gathers objects, and counts against the limits.
+type reader struct {
+	recursive    bool
+	objects      []Object
+	bytes, steps int
+}
+
+func (r *reader) emptyHint(path string) string {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() || r.recursive {
+		return ""
+	}
+	return " in .yaml, .yml or .json files; -R also reads its subfolders"
+}
+
+func (r *reader) path(path string) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	if !info.IsDir() {
+		return r.file(path)
+	}
+	// The separator makes WalkDir enter a root that is a link to a folder.
+	root := filepath.Clean(path) + string(filepath.Separator)
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || path == root {
+			return err
+		}
+		// Hidden names are tool settings, editor locks and macOS's ._ files.
+		hidden := strings.HasPrefix(entry.Name(), ".")
+		switch {
+		case entry.IsDir() && (hidden || !r.recursive):
+			return fs.SkipDir
+		case entry.IsDir() || hidden || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+			return nil
+		}
+		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+			return fmt.Errorf("%s is not a regular file", path)
+		}
+		return r.file(path)
+	})
+}
+
+func (r *reader) file(path string) error {
+	file, err := os.Open(path) //nolint:gosec // The user named this file.
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	return r.stream(path, file)
+}
+
+func (r *reader) stream(name string, in io.Reader) error {
+	data, err := io.ReadAll(io.LimitReader(in, int64(MaxBytes-r.bytes)+1))
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", name, err)
+	}
+	if r.bytes += len(data); r.bytes > MaxBytes {
+		return fmt.Errorf("%s takes the input past the limit of %d MiB: wait for it in parts", name, MaxBytes>>20)
+	}
+	return (&parser{reader: r, name: name}).parse(plainText(data))
+}
