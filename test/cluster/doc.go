@@ -1,0 +1,38 @@
+// Package cluster gives tests, benchmarks and the demo a real Kubernetes control
+// plane on loopback, and runs the real helm, kubectl and unmoor against it.
+//
+// A whole test:
+//
+//	func TestMain(m *testing.M) { cluster.Main(m) }
+//
+//	func TestPendingUpgrade(t *testing.T) {
+//		t.Parallel()
+//		e := cluster.Shared(t) // a fresh namespace, the default for all that follows
+//		chart := e.Chart(map[string]string{
+//			"templates/app.yaml": cluster.Deployment("web"),
+//		})
+//		e.Helm("install", "web", chart, "--wait").OK()
+//		e.KillHelm("pending-upgrade", "upgrade", "web", chart)
+//
+//		run := e.Unmoor("recover", "release/web", "--yes", "--assume-dead").OK()
+//
+//		if writes := run.Writes(); len(writes) != 1 {
+//			t.Errorf("want one write, got:\n%s", writes)
+//		}
+//		e.Helm("upgrade", "web", chart).OK()
+//		e.Present("deployment/web")
+//	}
+//
+// An [Env] is one test's view of a cluster, and its methods fail the test on an error.
+// Objects are named as for kubectl: "deploy/web", "widgets.example.com/a". Cluster-scoped
+// objects and API groups are shared, so put [Env.Namespace] in their names. A test that
+// breaks the whole cluster (a dead APIService or converter), or looks at all of it, takes
+// [Private]. Outside a test, use [Start] and [Script].
+//
+// Package node says how Pods, Services and volumes behave and how to steer them.
+// Package audit describes the history of requests.
+//
+// Three delays are built into Kubernetes: a deleted namespace waits 5 s before it is
+// emptied; creating a custom resource takes 2 s while its CRD is under 5 s old; and the
+// garbage collector learns of a new CRD within 30 s, or at [Env.NoticeCRDs].
+package cluster
