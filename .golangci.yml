@@ -84,7 +84,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/manager/k3s$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/hold$, desc: not in a lower row}
         facts:
-          files: ["**/internal/manager/*.go", "**/internal/inventory/*.go", "**/internal/hooks/*.go", "!$test"]
+          files: ["**/internal/manager/*.go", "**/internal/inventory/*.go", "**/internal/hooks/*.go", "**/internal/writer/*.go", "!$test"]
           deny:
             - {pkg: github.com/unmoor-dev/unmoor/internal/cli$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/controller$, desc: not in a lower row}
@@ -99,6 +99,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/manager$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/inventory$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/hooks$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/writer$, desc: not in a lower row}
         storage:
           files: ["**/internal/history/*.go", "**/internal/backup/*.go", "**/internal/report/*.go", "**/wait/helmwait/*.go", "!$test"]
           deny:
@@ -115,6 +116,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/manager$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/inventory$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/hooks$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/writer$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/history$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/backup$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/report$, desc: not in a lower row}
@@ -135,6 +137,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/manager$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/inventory$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/hooks$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/writer$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/history$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/backup$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/report$, desc: not in a lower row}

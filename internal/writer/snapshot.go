@@ -1,0 +1,121 @@
+// Package writer answers one question about a locked release: may the Helm that locked it still be at work? Helm has
+// no heartbeat and stores no timeout, so the answer rests on the live hooks and objects, and on the server's clock.
+//
+// [Observe] reads, and [Judge] decides.
+package writer
+
+import (
+	"slices"
+	"time"
+
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// The defaults of [Limits].
+const (
+	DefaultOlderThan   = time.Minute
+	DefaultHelmTimeout = 5 * time.Minute
+)
+
+// Limits say how long a silence must be before the writer counts as dead.
+type Limits struct {
+	// OlderThan is how long the record and its objects must have gone unwritten.
+	OlderThan time.Duration
+	// HelmTimeout is the timeout that the writer is taken to have run with.
+	HelmTimeout time.Duration
+	// AssumeDead overrides both. It does not override a hook that runs, or one that cannot be read.
+	AssumeDead bool
+	// MaxReads, unless zero, bounds the requests for the manifest's objects. If they need more, none is read, and
+	// the writer gets all the time that it could use.
+	MaxReads int
+}
+
+// Snapshot is what the cluster showed of a writer's work at one moment.
+type Snapshot struct {
+	// Now is by the server's clock.
+	Now     time.Time
+	Release object.Ref
+	// Locks is empty if no record says that Helm is at work, and then nothing was read. See [Locks].
+	Locks []history.Record
+	// Hooks and Objects are those of the readable lock, if there is one. Test hooks are left out.
+	Hooks   []Hook
+	Objects []Object
+	// Unseen says which parts of the record could not be followed to live objects.
+	Unseen []string
+}
+
+// Object is one object that the record names.
+type Object struct {
+	// Meta has only its Ref if the object is absent or could not be read.
+	object.Meta
+	// Err is why it is not known whether the object exists.
+	Err error
+	// Unready says why Helm's waiter may not be content with it, and is empty if it is.
+	Unready string
+	// Settled is when its readiness last changed, as far as its status tells.
+	Settled time.Time
+}
+
+// Exists reports whether the object was seen.
+func (o Object) Exists() bool {
+	return o.UID != ""
+}
+
+// Hook is one hook of the record. Its Unready is set while its Job or Pod has not finished.
+type Hook struct {
+	Object
+	Stored history.Hook
+}
+
+// Runs reports whether the hook is a Job or Pod that has not finished. The stored phase is no guide: it stays
+// "Running" after the writer's death.
+func (h Hook) Runs() bool {
+	return h.IsRunnable() && h.Exists() && h.Unready != ""
+}
+
+// IsRunnable reports whether the hook is of a kind that Helm waits to finish.
+func (h Hook) IsRunnable() bool {
+	return h.Is(object.Job, object.Pod)
+}
+
+// Replaced reports whether Helm deletes the hook's old object before it makes a new one.
+func (h Hook) Replaced() bool {
+	return len(h.Stored.DeletePolicies) == 0 || slices.Contains(h.Stored.DeletePolicies, "before-hook-creation")
+}
+
+// IsLock reports whether a status says that Helm is at work on the release.
+func IsLock(status history.Status) bool {
+	return status.Pending() || status == history.Uninstalling || status == history.Unknown
+}
+
+// Locks returns the records that say that Helm is at work, newest first. Only the newest readable record counts,
+// along with the unreadable ones above it, which go by their labels.
+func Locks(release history.Release) []history.Record {
+	var locks []history.Record
+	for _, record := range slices.Backward(release.Records) {
+		if IsLock(record.Status()) {
+			locks = append(locks, record)
+		}
+		if record.Unreadable == nil {
+			break
+		}
+	}
+	return locks
+}
+
+// Events returns the hook events of the run that leaves a status: the one before the objects are changed, and the
+// one after. It returns none if the status does not tell.
+func Events(status history.Status) []string {
+	switch status {
+	case history.PendingInstall:
+		return []string{"pre-install", "post-install"}
+	case history.PendingUpgrade:
+		return []string{"pre-upgrade", "post-upgrade"}
+	case history.PendingRollback:
+		return []string{"pre-rollback", "post-rollback"}
+	case history.Uninstalling:
+		return []string{"pre-delete", "post-delete"}
+	}
+	return nil
+}
