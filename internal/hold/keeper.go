@@ -1,0 +1,130 @@
+package hold
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+)
+
+var (
+	// ErrTerminating means that the owner is being deleted. It takes no new fence, so work on it unheld; and a fence
+	// that it has stays until its release is confirmed gone.
+	ErrTerminating = errors.New("it is being deleted")
+	// ErrSuspended means that someone else has suspended the owner.
+	ErrSuspended = errors.New("someone else has suspended it")
+	// ErrHeld means that a command holds the owner, and the controller must leave it alone.
+	ErrHeld = errors.New("a command holds it")
+	// ErrLost means that the hold was taken over or taken off.
+	ErrLost = errors.New("the hold on it was lost")
+	// ErrGone means that the owner with this UID no longer exists.
+	ErrGone = errors.New("it is gone")
+)
+
+// Keeper takes and lifts holds in one holder's name. Any of its writes to a HelmChart can be refused with a
+// [manager.ProvokesError].
+type Keeper struct {
+	// Client reaches the owners' cluster.
+	Client *cluster.Client
+	Parse  func(context.Context, *cluster.Client, *unstructured.Unstructured) (manager.Owner, error)
+	Holder Holder
+	// Term is how long a claim lasts; zero means [DefaultTerm].
+	Term   time.Duration
+	Events *Events
+}
+
+// Fence fences an owner, for work of one write. A suspension of unmoor's that is already there stays.
+//
+// Like [Keeper.Hold], it fails with [cluster.ErrChanged] if the owner changed since it was read, so that the caller
+// decides again; with [ErrTerminating] if the owner is being deleted and has no fence; and, for the controller, with
+// [ErrHeld]. A command takes over any hold.
+func (k *Keeper) Fence(ctx context.Context, o manager.Owner) (*Hold, error) {
+	return k.take(ctx, o, false)
+}
+
+// Hold fences and suspends an owner in one write. The manager may still be in the middle of an action: see
+// [Hold.Await]. It fails with [ErrSuspended] if someone else has suspended the owner. On a fenced owner that is being
+// deleted it takes over what is there, and adds no suspension.
+func (k *Keeper) Hold(ctx context.Context, o manager.Owner) (*Hold, error) {
+	return k.take(ctx, o, true)
+}
+
+func (k *Keeper) take(ctx context.Context, o manager.Owner, suspend bool) (*Hold, error) {
+	before, claimed := ClaimOn(o.Meta)
+	switch {
+	case o.Terminating() && !Fenced(o.Meta):
+		return nil, fmt.Errorf("holding %s: %w", o.Ref, ErrTerminating)
+	case suspend && SuspensionOf(o).Foreign():
+		return nil, fmt.Errorf("holding %s: %w", o.Ref, ErrSuspended)
+	case k.Holder == Controller && before.Commanded(k.Client.Now()):
+		return nil, fmt.Errorf("holding %s: %w", o.Ref, ErrHeld)
+	}
+	// Even a write that suspends is refused here, since the one that lifts it would provoke the uninstall.
+	if err := CheckWrite(ctx, k.Client, o); err != nil {
+		return nil, err
+	}
+	h := &Hold{keeper: k, owner: o, holder: k.Holder, claimed: true}
+	annotations := map[string]string{ClaimAnnotation: k.claim(before.Standing || !claimed && Fenced(o.Meta))}
+	var ops []cluster.Op
+	if !Fenced(o.Meta) {
+		ops = append(ops, addFence(o))
+	}
+	if suspend && o.Manager == manager.Flux {
+		h.token, h.handled = manager.NewToken(), o.HandledToken
+		annotations[manager.RequestedAt] = h.token
+	}
+	if suspend && !o.Suspended && !o.Terminating() {
+		if o.Manager == manager.Flux {
+			ops = append(ops, cluster.Set(true, o.Manager.SuspensionPath()...))
+		} else {
+			annotations[manager.Unmanaged] = "true"
+		}
+	}
+	if err := h.patch(ctx, slices.Concat(ops, o.Annotate(annotations))); err != nil {
+		return nil, err
+	}
+	h.suspended = SuspensionOf(h.owner) == Ours
+	return h, nil
+}
+
+// Stand puts a standing fence on an owner that has none. It fails with [cluster.ErrChanged] as [Keeper.Fence] does.
+func (k *Keeper) Stand(ctx context.Context, o manager.Owner) error {
+	switch {
+	case Fenced(o.Meta):
+		return nil
+	case o.Terminating():
+		return fmt.Errorf("fencing %s: %w", o.Ref, ErrTerminating)
+	}
+	if err := CheckWrite(ctx, k.Client, o); err != nil {
+		return err
+	}
+	_, err := k.Client.Patch(ctx, o.Meta, addFence(o))
+	return err
+}
+
+// Adopt returns whatever hold is on an owner, without a write, so that it can be lifted. If someone else claims the
+// owner in between, lifting fails with [ErrLost].
+func (k *Keeper) Adopt(o manager.Owner) *Hold {
+	claim, claimed := ClaimOn(o.Meta)
+	return &Hold{keeper: k, owner: o, holder: claim.Holder, claimed: claimed, suspended: SuspensionOf(o) == Ours}
+}
+
+func (k *Keeper) term() time.Duration {
+	return min(cmp.Or(k.Term, DefaultTerm), MaxTerm)
+}
+
+func (k *Keeper) claim(standing bool) string {
+	expires := k.Client.Now().Add(k.term()).UTC().Truncate(time.Second)
+	return Claim{Holder: k.Holder, Expires: expires, Standing: standing}.encode()
+}
+
+func addFence(o manager.Owner) cluster.Op {
+	return cluster.Set(append(slices.Clone(o.Finalizers), Fence), "metadata", "finalizers")
+}

@@ -1,0 +1,116 @@
+// Package hold keeps an owner from vanishing, and its manager from acting, while unmoor works on its release.
+//
+// A fence is a finalizer. A suspension is the manager's own switch. A claim is an annotation that says who holds them
+// and until when. A fence with no claim is a standing one, which the guard label asks for.
+package hold
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// What unmoor puts on an owner.
+const (
+	Fence           = "unmoor.dev/uninstall-fence"
+	ClaimAnnotation = "unmoor.dev/hold"
+)
+
+const (
+	// DefaultTerm is how long a claim lasts unless it is extended.
+	DefaultTerm = 10 * time.Minute
+	// MaxTerm is the longest that a claim is honoured after it was written, whatever it says.
+	MaxTerm = time.Hour
+)
+
+// Holder says who holds an owner.
+type Holder string
+
+// Controller is the holder of the controller's repairs. Every replica uses it, since only the leader works.
+const Controller Holder = "controller"
+
+// Command returns the holder for one run of a command, such as "delete".
+func Command(verb string) Holder {
+	return Holder("unmoor " + verb + " at " + manager.NewToken())
+}
+
+// Claim says whose a hold is.
+type Claim struct {
+	Holder  Holder    `json:"holder"`
+	Expires time.Time `json:"expires"`
+	// Standing is whether a standing fence was there first, and so stays afterwards.
+	Standing bool `json:"standing,omitempty"`
+}
+
+// ClaimOn returns the claim on an owner, with its expiry clamped. One that cannot be read has expired.
+func ClaimOn(m object.Meta) (Claim, bool) {
+	text, ok := m.Annotations[ClaimAnnotation]
+	var claim Claim
+	if json.Unmarshal([]byte(text), &claim) != nil {
+		return Claim{}, ok
+	}
+	if latest := m.Written.Add(MaxTerm); claim.Expires.After(latest) {
+		claim.Expires = latest
+	}
+	return claim, true
+}
+
+// Commanded reports whether a command holds the owner, so that the controller must leave it alone.
+func (c Claim) Commanded(now time.Time) bool {
+	// The time of a write can be forged too, but no honest claim ends this far ahead.
+	return c.Holder != Controller && c.Expires.After(now) && c.Expires.Before(now.Add(MaxTerm+time.Minute))
+}
+
+func (c Claim) encode() string {
+	text, _ := json.Marshal(c) //nolint:errchkjson // Only a year past 9999 fails, and a term is at most MaxTerm.
+	return string(text)
+}
+
+// Fenced reports whether an owner has the fence.
+func Fenced(m object.Meta) bool {
+	return slices.Contains(m.Finalizers, Fence)
+}
+
+// Suspension says whose an owner's suspension is.
+type Suspension int
+
+// The kinds of suspension.
+const (
+	// NotSuspended means that the manager is free to act.
+	NotSuspended Suspension = iota
+	// Ours is owned by unmoor alone, which may lift it.
+	Ours
+	// Shared is owned by unmoor and by someone else, who has since asked for it too.
+	Shared
+	// Theirs is someone else's, or of unknown origin.
+	Theirs
+)
+
+// SuspensionOf tells whose an owner's suspension is, from its managedFields alone.
+func SuspensionOf(o manager.Owner) Suspension {
+	switch {
+	case !o.Suspended:
+		return NotSuspended
+	case !slices.Contains(o.SuspendedBy, cluster.FieldManager):
+		return Theirs
+	case len(o.SuspendedBy) > 1:
+		return Shared
+	default:
+		return Ours
+	}
+}
+
+// Foreign reports whether someone else wants the suspension.
+func (s Suspension) Foreign() bool {
+	return s == Shared || s == Theirs
+}
+
+// Marked reports whether an owner carries anything of unmoor's that has to come off again.
+func Marked(o manager.Owner) bool {
+	_, claimed := o.Annotations[ClaimAnnotation]
+	return claimed || Fenced(o.Meta) || SuspensionOf(o) == Ours
+}

@@ -1,0 +1,148 @@
+package hold
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/unmoor-dev/unmoor/internal/manager"
+)
+
+const (
+	// lookAgain is the longest that a watch is trusted to stay silent.
+	lookAgain = 30 * time.Second
+	// pollPause is the pace for a user who may not watch.
+	pollPause = time.Second
+)
+
+// Await waits until Flux has worked through the hold's latest request, which tells that no action from before it is
+// still in flight. For k3s, and for a hold that made no request, it returns at once. The error wraps [ErrLost] or
+// [ErrGone], or is the context's.
+func (h *Hold) Await(ctx context.Context) error {
+	h.mu.Lock()
+	token, before, ref := h.token, h.handled, h.owner.Ref
+	h.mu.Unlock()
+	if token == "" {
+		return nil
+	}
+	err := h.Until(ctx, func(o manager.Owner) bool {
+		// A request made after the hold's replaces it, and proves as much.
+		return o.HandledToken == token || o.HandledToken != before && o.HandledToken == o.Annotations[manager.RequestedAt]
+	})
+	if err != nil {
+		return fmt.Errorf("waiting for Flux to finish with %s: %w", ref, err)
+	}
+	return nil
+}
+
+// Until waits until the owner meets a condition. The error wraps [ErrLost] or [ErrGone], or is the context's.
+func (h *Hold) Until(ctx context.Context, met func(manager.Owner) bool) error {
+	for {
+		o, err := h.look(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case errors.Is(err, ErrLost), errors.Is(err, ErrGone):
+			return err
+		case err == nil && met(o):
+			return nil
+		}
+		if err != nil || !h.keeper.changes(ctx, o) {
+			select {
+			case <-ctx.Done():
+			case <-time.After(pollPause):
+			}
+		}
+	}
+}
+
+// Watch returns a context that ends when the hold is lost, with a cause that wraps [ErrLost] or [ErrGone]. Until
+// stop is called it also extends the claim. Lifting the hold through its own methods is no loss.
+func (h *Hold) Watch(ctx context.Context) (held context.Context, stop func()) {
+	held, cancel := context.WithCancelCause(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for pause := h.keeper.term() / 3; held.Err() == nil; {
+			period, end := context.WithTimeout(held, pause)
+			err := h.Until(period, func(manager.Owner) bool { return false })
+			end()
+			switch {
+			case h.isLifted():
+				return
+			case errors.Is(err, ErrLost), errors.Is(err, ErrGone):
+				cancel(err)
+			default:
+				_ = h.Extend(held) // Two more tries come before the claim expires, and a takeover is seen as a loss.
+			}
+		}
+	}()
+	return held, func() {
+		cancel(nil)
+		<-done
+	}
+}
+
+func (h *Hold) isLifted() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.lifted
+}
+
+// look reads the owner and checks that the hold is still on it. The lock keeps the hold's own writes from falling
+// between the read and the check.
+func (h *Hold) look(ctx context.Context) (manager.Owner, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	o, err := h.keeper.read(ctx, h.owner)
+	if err != nil {
+		return o, err
+	}
+	h.owner = o
+	claim, claimed := ClaimOn(o.Meta)
+	var how string
+	switch {
+	case h.lifted:
+		return o, nil
+	case claimed && claim.Holder != h.holder:
+		how = "it is now held by " + string(claim.Holder)
+	case !Fenced(o.Meta):
+		how = "its fence was removed"
+	case h.claimed && !claimed:
+		how = "its annotation " + ClaimAnnotation + " was removed"
+	case h.suspended && !o.Suspended:
+		how = "someone resumed it"
+	default:
+		return o, nil
+	}
+	return o, fmt.Errorf("%s: %w: %s", o.Ref, ErrLost, how)
+}
+
+// changes waits until the owner may have changed. It returns false if it cannot watch.
+func (k *Keeper) changes(ctx context.Context, o manager.Owner) bool {
+	ctx, cancel := context.WithTimeout(ctx, lookAgain)
+	defer cancel()
+	kind, err := k.Client.Kind(ctx, o.GroupKind())
+	if err != nil {
+		return false
+	}
+	watcher, err := k.Client.Metadata.Resource(kind.GVR()).Namespace(o.Namespace).Watch(ctx, metav1.ListOptions{
+		FieldSelector: fields.OneTermEqualSelector("metadata.name", o.Name).String(),
+	})
+	if err != nil {
+		return false
+	}
+	defer watcher.Stop()
+	// The watch begins with the owner as it is, since the version last read may be too old to watch from.
+	for event := range watcher.ResultChan() {
+		seen, ok := event.Object.(*metav1.PartialObjectMetadata)
+		if !ok || seen.ResourceVersion != o.ResourceVersion {
+			return ok
+		}
+	}
+	return ctx.Err() != nil
+}

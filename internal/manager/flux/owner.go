@@ -1,0 +1,177 @@
+// Package flux holds the rules of Flux's helm-controller: which release a HelmRelease means, when Flux would
+// uninstall it, how to ask for a reconcile, and how to reach a remote cluster.
+package flux
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// Finalizer is Flux's own.
+const Finalizer = "finalizers.fluxcd.io"
+
+// helmRelease is the part of a HelmRelease that unmoor reads. Flux's own type would fail to decode a duration that
+// the CRD accepts, and an owner that cannot be read could not have its fence lifted.
+type helmRelease struct {
+	Spec struct {
+		ReleaseName        string `json:"releaseName"`
+		TargetNamespace    string `json:"targetNamespace"`
+		StorageNamespace   string `json:"storageNamespace"`
+		ServiceAccountName string `json:"serviceAccountName"`
+		Suspend            bool   `json:"suspend"`
+		Timeout            string `json:"timeout"`
+		KubeConfig         *struct {
+			SecretRef    reference  `json:"secretRef"`
+			ConfigMapRef *reference `json:"configMapRef"`
+		} `json:"kubeConfig"`
+		Chart *struct {
+			Spec struct {
+				SourceRef reference `json:"sourceRef"`
+			} `json:"spec"`
+		} `json:"chart"`
+		DependsOn []reference `json:"dependsOn"`
+		Install   action      `json:"install"`
+		Upgrade   action      `json:"upgrade"`
+		Rollback  action      `json:"rollback"`
+		Uninstall struct {
+			Timeout             string `json:"timeout"`
+			KeepHistory         bool   `json:"keepHistory"`
+			DisableHooks        bool   `json:"disableHooks"`
+			DeletionPropagation string `json:"deletionPropagation"`
+		} `json:"uninstall"`
+	} `json:"spec"`
+	Status struct {
+		StorageNamespace           string      `json:"storageNamespace"`
+		HelmChart                  string      `json:"helmChart"`
+		LastAttemptedReleaseAction string      `json:"lastAttemptedReleaseAction"`
+		LastHandledReconcileAt     string      `json:"lastHandledReconcileAt"`
+		History                    []snapshot  `json:"history"`
+		Conditions                 []condition `json:"conditions"`
+	} `json:"status"`
+}
+
+type reference struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace"`
+	Key       string `json:"key"`
+}
+
+type snapshot struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace"`
+	Version   int64  `json:"version"`
+}
+
+type condition struct {
+	Type    string `json:"type"`
+	Status  string `json:"status"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Parse reads a HelmRelease.
+func Parse(u *unstructured.Unstructured) (manager.Owner, error) {
+	hr, err := cluster.As[helmRelease](u)
+	if err != nil {
+		return manager.Owner{}, err
+	}
+	spec := hr.Spec
+	o := manager.NewOwner(manager.Flux, u)
+	moved := hr.identify(&o)
+	o.Driver, o.ServiceAccount = history.Secrets, spec.ServiceAccountName
+	if o.Remote = spec.KubeConfig != nil; o.Remote && spec.KubeConfig.ConfigMapRef == nil {
+		o.KubeConfig = manager.SecretKey{Name: spec.KubeConfig.SecretRef.Name, Key: spec.KubeConfig.SecretRef.Key}
+	}
+	if o.Suspended = spec.Suspend; o.Suspended {
+		o.SuspendedBy = manager.FieldOwners(u.GetManagedFields(), manager.Flux.SuspensionPath()...)
+	}
+	for _, d := range spec.DependsOn {
+		o.DependsOn = append(o.DependsOn, object.NewRef(object.HelmRelease, cmp.Or(d.Namespace, o.Namespace), d.Name))
+	}
+	for _, timeout := range []string{spec.Install.Timeout, spec.Upgrade.Timeout, spec.Rollback.Timeout, spec.Uninstall.Timeout} {
+		o.Timeout = max(o.Timeout, manager.ParseTimeout(cmp.Or(timeout, spec.Timeout)))
+	}
+	o.Uninstall = manager.Uninstall{
+		KeepHistory: spec.Uninstall.KeepHistory, DisableHooks: spec.Uninstall.DisableHooks,
+		Propagation: propagation(spec.Uninstall.DeletionPropagation),
+	}
+	o.UninstallRisk, o.InstallRisk = hr.risks(moved)
+	o.Ready, o.Stalled = hr.condition("Ready"), hr.condition("Stalled")
+	o.HandledToken, o.Tracking = hr.Status.LastHandledReconcileAt, hr.Status.StorageNamespace != ""
+	o.Finalizer = slices.Contains(o.Finalizers, Finalizer)
+	o.Belongings = hr.sourceCharts(o.Ref)
+	return o, nil
+}
+
+// identify names the release, and reports whether the spec has since come to name another.
+func (hr helmRelease) identify(o *manager.Owner) (moved bool) {
+	name := o.Name
+	if hr.Spec.TargetNamespace != "" {
+		name = hr.Spec.TargetNamespace + "-" + name
+	}
+	o.ReleaseName = shorten(cmp.Or(hr.Spec.ReleaseName, name))
+	o.TargetNamespace = cmp.Or(hr.Spec.TargetNamespace, o.Namespace)
+	storage := cmp.Or(hr.Spec.StorageNamespace, o.Namespace)
+	o.StorageNamespace = cmp.Or(hr.Status.StorageNamespace, storage)
+	if len(hr.Status.History) == 0 {
+		return false
+	}
+	latest := slices.MaxFunc(hr.Status.History, func(a, b snapshot) int { return cmp.Compare(a.Version, b.Version) })
+	wanted := o.Marks()
+	o.ReleaseName, o.TargetNamespace = cmp.Or(latest.Name, o.ReleaseName), cmp.Or(latest.Namespace, o.TargetNamespace)
+	return o.Marks() != wanted || o.StorageNamespace != storage
+}
+
+// shorten fits a name into Helm's limit the way Flux does.
+func shorten(name string) string {
+	const limit, hashLength = 53, 12
+	if len(name) <= limit {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	return name[:limit-hashLength-1] + "-" + hex.EncodeToString(sum[:])[:hashLength]
+}
+
+func (hr helmRelease) condition(name string) manager.Condition {
+	for _, c := range hr.Status.Conditions {
+		if c.Type == name {
+			return manager.Condition{True: c.Status == string(metav1.ConditionTrue), Reason: c.Reason, Message: c.Message}
+		}
+	}
+	return manager.Condition{}
+}
+
+// sourceCharts returns the HelmChart that Flux made from spec.chart, and the one it is going to make if that differs.
+func (hr helmRelease) sourceCharts(owner object.Ref) []object.Ref {
+	var charts []object.Ref
+	if namespace, name, ok := strings.Cut(hr.Status.HelmChart, "/"); ok {
+		charts = append(charts, object.NewRef(object.SourceChart, namespace, name))
+	}
+	if chart := hr.Spec.Chart; chart != nil {
+		namespace := cmp.Or(chart.Spec.SourceRef.Namespace, owner.Namespace)
+		charts = append(charts, object.NewRef(object.SourceChart, namespace, owner.Namespace+"-"+owner.Name))
+	}
+	return slices.Compact(charts)
+}
+
+func propagation(name string) metav1.DeletionPropagation {
+	switch name {
+	case "foreground":
+		return metav1.DeletePropagationForeground
+	case "orphan":
+		return metav1.DeletePropagationOrphan
+	default:
+		return metav1.DeletePropagationBackground
+	}
+}

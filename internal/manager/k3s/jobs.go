@@ -1,0 +1,62 @@
+package k3s
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// ChartLabel is on every Job that k3s makes, with its HelmChart's name.
+const ChartLabel = "helmcharts.helm.cattle.io/chart"
+
+const deletePrefix = "helm-delete-"
+
+// InstallJob names the Job that installs and upgrades a HelmChart's release.
+func InstallJob(chart object.Ref) object.Ref {
+	return object.NewRef(object.Job, chart.Namespace, "helm-install-"+chart.Name)
+}
+
+// DeleteJob names the Job that uninstalls a HelmChart's release.
+func DeleteJob(chart object.Ref) object.Ref {
+	return object.NewRef(object.Job, chart.Namespace, deletePrefix+chart.Name)
+}
+
+// ChartOfDeleteJob names the HelmChart that a Job would uninstall, if it is one of k3s's delete Jobs.
+func ChartOfDeleteJob(job object.Meta) (object.Ref, bool) {
+	name, ok := strings.CutPrefix(job.Name, deletePrefix)
+	return object.NewRef(object.HelmChart, job.Namespace, name), ok && job.Labels[ChartLabel] == name
+}
+
+// Stale reports whether a delete Job is left from an earlier HelmChart, so that k3s would take its end for the end of
+// an uninstall that never ran. The chart is nil if none has the name, and must have been read after the Job.
+func Stale(job object.Meta, chart *object.Meta) bool {
+	if chart == nil {
+		return true
+	}
+	for _, owner := range job.Owners {
+		if job.OwnerRef(owner).Is(object.HelmChart) {
+			return owner.UID != chart.UID
+		}
+	}
+	return !chart.Terminating() || job.Created.Before(chart.Deleted)
+}
+
+// RerunInstall makes k3s run Helm again, by deleting the install Job. Where the new Job could uninstall the release,
+// it deletes nothing and returns a [manager.ProvokesError]. With no Job there is nothing to do: k3s makes one.
+func RerunInstall(ctx context.Context, c *cluster.Client, o manager.Owner) error {
+	if o.UninstallRisk != "" {
+		return &manager.ProvokesError{Owner: o.Ref, Risk: o.UninstallRisk}
+	}
+	job, err := c.GetMeta(ctx, InstallJob(o.Ref))
+	if err == nil && o.Owns(job) {
+		err = c.Delete(ctx, job)
+	}
+	if errors.Is(err, cluster.ErrAbsent) || errors.Is(err, cluster.ErrChanged) {
+		return nil
+	}
+	return err
+}

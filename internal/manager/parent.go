@@ -1,0 +1,64 @@
+package manager
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// The kinds that apply owners from a source.
+var (
+	Kustomization = schema.GroupKind{Group: "kustomize.toolkit.fluxcd.io", Kind: "Kustomization"}
+	Addon         = schema.GroupKind{Group: "k3s.cattle.io", Kind: "Addon"}
+)
+
+// Parent is something that made an owner, and would make it again.
+type Parent struct {
+	object.Ref
+	// UID is known only of a controlling owner.
+	UID types.UID
+	// Reason follows the parent's name in a sentence, such as "applies it from its source".
+	Reason string
+}
+
+// ParentsOf returns the parents that an object's metadata names. Some may be gone.
+func ParentsOf(m object.Meta) []Parent {
+	var parents []Parent
+	exempt := strings.EqualFold(m.Annotations[Kustomization.Group+"/reconcile"], "disabled") ||
+		strings.EqualFold(m.Annotations[Kustomization.Group+"/ssa"], "ignore")
+	if ref := fluxParent(m, Kustomization); ref.Name != "" && !exempt {
+		parents = append(parents, Parent{Ref: ref, Reason: "applies it from its source"})
+	}
+	if ref := Applier(m); ref.Is(Addon) {
+		parents = append(parents, Parent{Ref: ref, Reason: "applies it from a server's manifests folder"})
+	}
+	for _, owner := range m.Owners {
+		if owner.Controller != nil && *owner.Controller {
+			parents = append(parents, Parent{Ref: m.OwnerRef(owner), UID: owner.UID, Reason: "controls it"})
+		}
+	}
+	if marks, ok := m.Marks(); ok {
+		ref := fluxParent(m, object.HelmRelease)
+		if ref.Name == "" {
+			ref = object.NewRef(object.Release, marks.Namespace, marks.Name)
+		}
+		parents = append(parents, Parent{Ref: ref, Reason: "has it in its chart"})
+	}
+	return parents
+}
+
+// Applier returns the object for which one of k3s's controllers applied this one. Its name is empty if there is none.
+func Applier(m object.Meta) object.Ref {
+	const prefix = "objectset.rio.cattle.io/owner-"
+	apiVersion, kind, _ := strings.Cut(m.Annotations[prefix+"gvk"], ", Kind=")
+	groupKind := schema.FromAPIVersionAndKind(apiVersion, kind).GroupKind()
+	return object.NewRef(groupKind, m.Annotations[prefix+"namespace"], m.Annotations[prefix+"name"])
+}
+
+// fluxParent reads the labels that each of Flux's controllers puts, under its own group, on what it applies.
+func fluxParent(m object.Meta, kind schema.GroupKind) object.Ref {
+	return object.NewRef(kind, m.Labels[kind.Group+"/namespace"], m.Labels[kind.Group+"/name"])
+}
