@@ -70,6 +70,16 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/uninstalljob$, desc: not in a lower row}
+        owners:
+          files: ["**/internal/owners/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/unmoor-dev/unmoor/internal/cli$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/controller$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/sweep$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/diagnose$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/uninstalljob$, desc: not in a lower row}
         managers:
           files: ["**/internal/manager/flux/*.go", "**/internal/manager/k3s/*.go", "**/internal/hold/*.go", "!$test"]
           deny:
@@ -80,6 +90,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/uninstalljob$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/owners$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/manager/flux$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/manager/k3s$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/hold$, desc: not in a lower row}
@@ -93,6 +104,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/uninstalljob$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/owners$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/manager/flux$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/manager/k3s$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/hold$, desc: not in a lower row}
@@ -110,6 +122,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/uninstalljob$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/owners$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/manager/flux$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/manager/k3s$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/hold$, desc: not in a lower row}
@@ -131,6 +144,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/uninstalljob$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/owners$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/manager/flux$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/manager/k3s$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/hold$, desc: not in a lower row}

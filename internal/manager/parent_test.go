@@ -1,0 +1,37 @@
+package manager
+
+import (
+	"fmt"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+func TestParentsOf(t *testing.T) {
+	type texts = map[string]string
+	kustomized := texts{"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "flux"}
+	marks := texts{object.ReleaseNameAnnotation: "tenant", object.ReleaseNamespaceAnnotation: "root"}
+	for _, c := range []struct {
+		meta object.Meta
+		want string
+	}{
+		{object.Meta{}, "[]"},
+		{object.Meta{Labels: kustomized}, "[Kustomization flux/apps]"},
+		{object.Meta{Labels: kustomized, Annotations: texts{"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}}, "[]"},
+		{object.Meta{Annotations: texts{
+			"objectset.rio.cattle.io/owner-gvk":  "k3s.cattle.io/v1, Kind=Addon",
+			"objectset.rio.cattle.io/owner-name": "traefik", "objectset.rio.cattle.io/owner-namespace": "kube-system",
+		}}, "[Addon kube-system/traefik]"},
+		{object.Meta{Owners: []metav1.OwnerReference{{Kind: "App", Name: "a", Controller: new(true)}, {Kind: "App", Name: "b"}}}, "[App a]"},
+		{object.Meta{Labels: texts{object.ManagedByLabel: "Helm"}, Annotations: marks}, "[Release root/tenant]"},
+		{object.Meta{Annotations: marks, Labels: texts{
+			object.ManagedByLabel: "Helm", "helm.toolkit.fluxcd.io/name": "t", "helm.toolkit.fluxcd.io/namespace": "flux",
+		}}, "[HelmRelease flux/t]"},
+	} {
+		if got := fmt.Sprint(ParentsOf(c.meta)); got != c.want {
+			t.Errorf("got %s, want %s", got, c.want)
+		}
+	}
+}
