@@ -34,7 +34,9 @@ type Cluster struct {
 	Plane *controlplane.Plane
 	Node  *node.Node
 
-	types typeCache
+	options    Options
+	types      typeCache
+	unmoorPods sync.Map // UID to *node.Container
 }
 
 // Start returns a running cluster. It ends with Stop, or with this process.
@@ -44,7 +46,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("starting the test cluster: %w", err)
 	}
-	c := &Cluster{Plane: plane, Kubeconfig: filepath.Join(plane.Processes.Dir, "kubeconfig")}
+	c := &Cluster{Plane: plane, options: options, Kubeconfig: filepath.Join(plane.Processes.Dir, "kubeconfig")}
 	if err := c.connect(ctx); err != nil {
 		return nil, errors.Join(err, plane.Stop())
 	}
@@ -67,14 +69,18 @@ func (c *Cluster) connect(ctx context.Context) (err error) {
 	if c.Dynamic, err = dynamic.NewForConfig(c.Config); err != nil {
 		return err
 	}
-	c.Node, err = node.Start(ctx, c.Plane)
-	return err
+	if c.Node, err = node.Start(ctx, c.Plane); err != nil {
+		return err
+	}
+	c.Node.Register("unmoor", c.runUnmoor)
+	return nil
 }
 
 // Stop ends every process of the cluster and removes its files.
+// Its error includes any invariant that unmoor broke in a Pod.
 func (c *Cluster) Stop() error {
 	c.Node.Stop()
-	return c.Plane.Stop()
+	return errors.Join(c.checkPods(), c.Plane.Stop())
 }
 
 var shared struct {

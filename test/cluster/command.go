@@ -19,6 +19,7 @@ import (
 const commandTimeout = 6 * time.Minute
 
 // Unmoor runs the binary built from this checkout, to its end.
+// Every run is held to package invariants; see Tolerating.
 func (e *Env) Unmoor(args ...string) *Result { e.T.Helper(); return e.StartUnmoor(args...).Wait() }
 
 // Helm runs Helm 4 to its end.
@@ -152,6 +153,7 @@ func (c *Command) Wait() *Result {
 		c.env.T.Fatalf("%s still runs after %s:\n%s", c, commandTimeout, c.Output())
 	}
 	c.result = &Result{Command: c, Code: c.Process.Wait(), Stdout: c.stdout.String(), Stderr: c.stderr.String()}
+	c.result.checkInvariants()
 	return c.result
 }
 

@@ -29,6 +29,10 @@
 // breaks the whole cluster (a dead APIService or converter), or looks at all of it, takes
 // [Private]. Outside a test, use [Start] and [Script].
 //
+// Every run of unmoor is held to the rules of package invariants. Pods of an image whose
+// repository ends in "unmoor" run the same binary, and [Env.Program] gives any other image
+// something to do. Packages operator, flux and k3s add those controllers.
+//
 // Package node says how Pods, Services and volumes behave and how to steer them.
 // Package audit describes the history of requests.
 //

@@ -17,6 +17,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/test/cluster/audit"
 	"github.com/unmoor-dev/unmoor/test/cluster/binaries"
+	"github.com/unmoor-dev/unmoor/test/invariants"
 )
 
 // Patience bounds every wait for a condition. It is meant for a loaded machine.
@@ -36,6 +37,7 @@ type Env struct {
 	identity   Identity
 	helm       binaries.Binary
 	variables  []string
+	tolerated  []invariants.Rule
 	stdin      string
 	middleware func(http.Handler) http.Handler
 }
@@ -125,13 +127,21 @@ func (e *Env) Check(err error) {
 // Eventually waits until holds returns true. What completes "waiting for ...".
 func (e *Env) Eventually(what string, holds func() bool) {
 	e.T.Helper()
+	if !e.poll(holds) {
+		e.T.Fatalf("gave up after %s of waiting for %s", Patience, what)
+	}
+}
+
+func (e *Env) poll(holds func() bool) bool {
+	e.T.Helper()
 	deadline := time.Now().Add(Patience)
 	for pause := 10 * time.Millisecond; !holds(); pause = min(pause*3/2, 250*time.Millisecond) {
 		if time.Now().After(deadline) {
-			e.T.Fatalf("gave up after %s of waiting for %s", Patience, what)
+			return false
 		}
 		<-time.After(pause)
 	}
+	return true
 }
 
 // File writes a file under Home, and returns its path.

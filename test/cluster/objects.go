@@ -27,7 +27,7 @@ const fieldManager = "harness"
 // Apply applies YAML documents on the server side, in order, and waits for each CRD to be established.
 func (e *Env) Apply(manifests string) {
 	e.T.Helper()
-	for decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(manifests), 4096); ; {
+	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifests)); ; {
 		object := &unstructured.Unstructured{}
 		err := decoder.Decode(&object.Object)
 		if errors.Is(err, io.EOF) {

@@ -79,9 +79,6 @@ func (g *Group) Start(cmd *exec.Cmd) (*Process, error) {
 	return p, nil
 }
 
-// ID is the operating system's id of the process group.
-func (g *Group) ID() int { return g.anchor.Process.Pid }
-
 // Close kills every member, waits for them, and removes the directory.
 func (g *Group) Close() error {
 	g.mu.Lock()

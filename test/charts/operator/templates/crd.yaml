@@ -1,0 +1,3 @@
+{{- if .Values.templateCRD }}
+{{ .Files.Get "files/crd.yaml" | replace "GROUP" .Values.group }}
+{{- end }}

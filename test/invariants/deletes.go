@@ -1,0 +1,119 @@
+package invariants
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/unmoor-dev/unmoor/test/cluster/audit"
+)
+
+// deletesAfterRecord finds what was deleted after a record of its release. One run may take
+// down several releases in turn, so an object counts if its marks name the release; and, where
+// that release is the only target, whatever it is.
+func deletesAfterRecord(e *evidence) []string {
+	if e.command != "delete" {
+		return nil
+	}
+	type release struct{ namespace, name string }
+	purged := map[release]*audit.Request{}
+	var target *audit.Request
+	var details []string
+	for _, r := range e.deletes() {
+		if name := releaseOfRecord(r); name != "" {
+			purged[release{r.Namespace, name}] = r
+			if name == e.soleRelease() {
+				target = r
+			}
+			continue
+		}
+		if len(purged) == 0 {
+			continue
+		}
+		marks := e.before(r).Metadata.Annotations
+		record := purged[release{marks["meta.helm.sh/release-namespace"], marks["meta.helm.sh/release-name"]}]
+		if record == nil && !isManagers(r, marks) {
+			record = target
+		}
+		if record != nil && (r.Type() != "namespaces" || r.Name != record.Namespace) {
+			details = append(details, fmt.Sprintf("%s comes after %s", r, record))
+		}
+	}
+	return details
+}
+
+// soleRelease returns NAME if the command line's one target is release/NAME.
+func (e *evidence) soleRelease() string {
+	targets := slices.DeleteFunc(slices.Clone(e.Args), func(arg string) bool { return strings.IndexAny(arg, "/-") == 0 || !strings.Contains(arg, "/") })
+	if len(targets) == 1 && strings.HasPrefix(targets[0], "release/") {
+		return strings.TrimPrefix(targets[0], "release/")
+	}
+	return ""
+}
+
+// isManagers reports whether the object is an owner, or something that a manager made for one.
+func isManagers(r *audit.Request, annotations map[string]string) bool {
+	return strings.HasSuffix(r.Group, ".toolkit.fluxcd.io") || r.Group == "helm.cattle.io" || annotations["objectset.rio.cattle.io/owner-name"] != ""
+}
+
+var workloads = []string{
+	"deployments.apps", "statefulsets.apps", "daemonsets.apps", "replicasets.apps", "replicationcontrollers",
+	"cronjobs.batch", "jobs.batch", "pods", "persistentvolumeclaims", "persistentvolumes", "namespaces",
+}
+
+func destructiveRepairs(e *evidence) []string {
+	if !slices.Contains([]string{"recover", "controller", "sweep"}, e.command) {
+		return nil
+	}
+	return describe(e.deletes().Where(func(r *audit.Request) bool {
+		if releaseOfRecord(r) != "" {
+			return readable(r.Type(), e.before(r).Data["release"])
+		}
+		return slices.Contains(workloads, r.Type()) && !e.isMachinery(r)
+	}))
+}
+
+// isMachinery reports whether a deleted object was a hook, k3s's Job or unmoor's own, or a Pod of one.
+func (e *evidence) isMachinery(r *audit.Request) bool {
+	object := e.before(r).Metadata
+	if object.Annotations["helm.sh/hook"] != "" {
+		return true
+	}
+	if r.Type() == "pods" && len(object.OwnerReferences) == 1 && object.OwnerReferences[0].Kind == "Job" {
+		job := e.byObject[objectKey{"jobs.batch", r.Namespace, object.OwnerReferences[0].Name}]
+		return len(job) > 0 && e.isMachinery(&audit.Request{Group: "batch", Resource: "jobs", Namespace: r.Namespace, Name: job[0].Name, Received: r.Received})
+	}
+	if r.Type() != "jobs.batch" {
+		return false
+	}
+	for label := range object.Labels {
+		if strings.HasPrefix(label, "unmoor.dev/") {
+			return true
+		}
+	}
+	return strings.HasPrefix(r.Name, "helm-install-") || strings.HasPrefix(r.Name, "helm-delete-")
+}
+
+// readable reports whether Helm could use the payload.
+func readable(resourceType, payload string) bool {
+	if resourceType == "secrets" {
+		inner, _ := base64.StdEncoding.DecodeString(payload)
+		payload = string(inner)
+	}
+	text, err := base64.StdEncoding.DecodeString(payload)
+	if err != nil {
+		return false
+	}
+	if unzipped, err := gzip.NewReader(bytes.NewReader(text)); err == nil {
+		if text, err = io.ReadAll(unzipped); err != nil {
+			return false
+		}
+	}
+	var release struct{ Info *struct{} }
+	return json.Unmarshal(text, &release) == nil && release.Info != nil
+}
