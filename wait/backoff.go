@@ -28,7 +28,7 @@ type backoff struct{ next time.Duration }
 func (b *backoff) pause(ctx context.Context) bool {
 	b.next = min(max(2*b.next, firstPause), lastPause)
 	// Jitter keeps scopes that failed together from retrying together.
-	timer := time.NewTimer(b.next - rand.N(b.next/4)) //nolint:gosec // Not a secret.
+	timer := time.NewTimer(b.next - rand.N(b.next/4))
 	defer timer.Stop()
 	select {
 	case <-timer.C:

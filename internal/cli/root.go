@@ -80,7 +80,9 @@ seen, but not everything could be seen.`,
 }
 
 func (a *app) commands() []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{
+		a.waitCommand(),
+	}
 }
 
 func (a *app) prepare() error {

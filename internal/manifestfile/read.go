@@ -110,7 +110,7 @@ func (r *reader) path(path string) error {
 }
 
 func (r *reader) file(path string) error {
-	file, err := os.Open(path) //nolint:gosec // The user named this file.
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/unmoor-dev/unmoor/internal/manifestfile"
+	"github.com/unmoor-dev/unmoor/wait"
+)
+
+type waitFlags struct {
+	condition, selector           string
+	files                         []string
+	all, allNamespaces, recursive bool
+}
+
+// waitRequest is what the user asked for. It has targets, types or objects from files, and only one of these.
+type waitRequest struct {
+	condition     wait.Condition
+	targets       []target
+	types         []string
+	selector      labels.Selector
+	allNamespaces bool
+	fromFiles     []manifestfile.Object
+}
+
+func (a *app) waitCommand() *cobra.Command {
+	var f waitFlags
+	cmd := &cobra.Command{
+		Use:   "wait (TARGET... | TYPE[,TYPE...] (-l SELECTOR | --all) | -f FILE)",
+		Short: "Wait until objects or releases are ready, finished or gone",
+		Long: `Wait until objects or Helm releases are ready, finished or gone. Changes are
+printed as they happen, and whatever falls short is named, with the reason.
+
+  ready    rolled out and available; a paused Deployment is not waited for
+  jobs     ready, and Jobs are complete
+  hooks    Jobs and Pods have succeeded, and other kinds exist
+  deleted  confirmed gone; what cannot be read never counts as gone`,
+		Example: `  unmoor wait release/web -n shop
+  unmoor wait deploy,sts -l tier=db --timeout 10m
+  unmoor wait --for jobs job/migrate
+  helm get manifest web | unmoor wait --for deleted -f -`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx, cancel := a.bounded(cmd.Context())
+			defer cancel()
+			request, err := f.request(args, cmd.Flags().Changed("selector"))
+			if err != nil {
+				return err
+			}
+			if request.fromFiles, err = a.readManifests(ctx, f.files, f.recursive); err != nil {
+				return err
+			}
+			s, err := a.connect(ctx)
+			if err != nil {
+				return err
+			}
+			document, err := newWaitRun(a, s, request).run(ctx)
+			if err != nil {
+				return err
+			}
+			return a.reportWait(document)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.condition, "for", string(wait.Ready), "What to wait for: ready, jobs, hooks or deleted")
+	flags.StringVarP(&f.selector, "selector", "l", "", "Wait for the objects of the given types that match these labels")
+	flags.BoolVar(&f.all, "all", false, "Wait for every object of the given types")
+	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "With -l or --all, look in every namespace")
+	flags.StringSliceVarP(&f.files, "filename", "f", nil, "Wait for the objects in this file or folder; - is standard input")
+	flags.BoolVarP(&f.recursive, "recursive", "R", false, "With -f, also read subfolders")
+	return cmd
+}
+
+func (f waitFlags) request(args []string, hasSelector bool) (waitRequest, error) {
+	request := waitRequest{condition: wait.Condition(strings.ToLower(f.condition)), allNamespaces: f.allNamespaces}
+	if request.condition == "delete" { // As kubectl spells it.
+		request.condition = wait.Deleted
+	}
+	selects := hasSelector || f.all
+	var err error
+	switch {
+	case !slices.Contains([]wait.Condition{wait.Ready, wait.Jobs, wait.Hooks, wait.Deleted}, request.condition):
+		err = fmt.Errorf("--for is %q; it takes ready, jobs, hooks or deleted", f.condition)
+	case f.allNamespaces && !selects:
+		err = errors.New("-A needs -l or --all")
+	case f.recursive && len(f.files) == 0:
+		err = errors.New("-R needs -f")
+	case len(f.files) > 0 && (selects || len(args) > 0):
+		err = errors.New("-f names the objects itself, so it takes no target, -l or --all; give -f once for each file")
+	case len(f.files) > 0:
+	case hasSelector && f.all:
+		err = errors.New("give -l or --all, not both")
+	case hasSelector && strings.TrimSpace(f.selector) == "":
+		err = errors.New("-l is empty; to wait for every object, give --all")
+	case selects && (len(args) != 1 || strings.Contains(args[0], "/")):
+		err = errors.New("-l and --all take types and no names, as in: unmoor wait deploy,sts --all")
+	case selects:
+		request.types = strings.Split(args[0], ",")
+		if request.selector, err = labels.Parse(f.selector); err != nil {
+			err = fmt.Errorf("-l %q is not a label selector: %w", f.selector, err)
+		}
+	case len(args) == 0:
+		err = errors.New("name what to wait for: a target such as release/NAME, a type with -l or --all, or -f")
+	default:
+		request.targets, err = parseTargets(args)
+	}
+	return request, err
+}
+
+// readManifests gives up when ctx ends, since a pipe may never close. The read itself cannot be interrupted, and
+// ends with the process.
+func (a *app) readManifests(ctx context.Context, paths []string, recursive bool) ([]manifestfile.Object, error) {
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	var objects []manifestfile.Object
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		objects, err = manifestfile.Read(paths, recursive, a.In)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return objects, err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("the input of -f had not ended: %w", context.Cause(ctx))
+	}
+}

@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/report"
+	"github.com/unmoor-dev/unmoor/wait"
+)
+
+// waitWords complete the sentence "the object is".
+var waitWords = map[wait.Condition]string{wait.Ready: "ready", wait.Jobs: "ready", wait.Hooks: "done", wait.Deleted: "gone"}
+
+// waitOutcome is how a wait ended.
+type waitOutcome string
+
+const (
+	waitMet         waitOutcome = "met"
+	waitFailed      waitOutcome = "failed"
+	waitTimedOut    waitOutcome = "timeout"
+	waitInterrupted waitOutcome = "interrupted"
+	// waitUnverified means that all that was found met the condition, and not everything could be looked at.
+	waitUnverified waitOutcome = "unverified"
+)
+
+type waitDocument struct {
+	report.Header
+	Condition  wait.Condition `json:"condition"`
+	Outcome    waitOutcome    `json:"outcome"`
+	Objects    []waitedObject `json:"objects"`
+	Skipped    []string       `json:"skipped,omitempty"`
+	BlindSpots []string       `json:"blindSpots,omitempty"`
+}
+
+type waitedObject struct {
+	object.Ref
+	Presence   string   `json:"presence"`
+	Met        bool     `json:"met"`
+	Failed     bool     `json:"failed"`
+	Reason     string   `json:"reason"`
+	Finalizers []string `json:"finalizers,omitempty"`
+}
+
+// newWaitDocument takes the error of the wait's context, if that has ended.
+func newWaitDocument(condition wait.Condition, set *waitSet, statuses []wait.Status, ended error) waitDocument {
+	d := waitDocument{
+		Header: report.NewHeader("Wait"), Condition: condition,
+		Objects: make([]waitedObject, len(statuses)), Skipped: set.skipped, BlindSpots: set.blind,
+	}
+	for i, s := range statuses {
+		d.Objects[i] = waitedObject{refOfWaited(s.Object), s.Presence.String(), s.Met, s.Failed, s.Reason, s.Finalizers}
+	}
+	switch met := len(d.unmet()) == 0; {
+	case met && len(set.blind) > 0:
+		d.Outcome = waitUnverified
+	case met:
+		d.Outcome = waitMet
+	case errors.Is(ended, context.DeadlineExceeded):
+		d.Outcome = waitTimedOut
+	case ended != nil:
+		d.Outcome = waitInterrupted
+	default:
+		d.Outcome = waitFailed
+	}
+	return d
+}
+
+func (d waitDocument) unmet() []waitedObject {
+	var unmet []waitedObject
+	for _, o := range d.Objects {
+		if !o.Met {
+			unmet = append(unmet, o)
+		}
+	}
+	return unmet
+}
+
+func (a *app) reportWait(d waitDocument) error {
+	a.progress.Done()
+	exit := statusStuck
+	switch d.Outcome {
+	case waitMet:
+		exit = statusOK
+		a.printWaitMet(d)
+	case waitUnverified:
+		exit = statusBlind
+		a.out.Linef(report.Warn, "Unverified: all that was found is %s, but not everything could be looked at.", waitWords[d.Condition])
+	case waitTimedOut:
+		a.printWaitUnmet("Timed out after "+a.timeout.String(), d)
+	case waitInterrupted:
+		a.printWaitUnmet("Interrupted", d)
+	case waitFailed:
+		a.printWaitUnmet("Failed", d)
+	}
+	for _, text := range d.Skipped {
+		a.out.Linef(report.Plain, "  Not waited for: %s", text)
+	}
+	for _, text := range d.BlindSpots {
+		a.out.Linef(report.Warn, "  Not seen: %s", text)
+	}
+	return finish(a, d, exit)
+}
+
+func (a *app) printWaitMet(d waitDocument) {
+	switch word := waitWords[d.Condition]; len(d.Objects) {
+	case 0:
+		a.out.Linef(report.Good, "Nothing to wait for.")
+	case 1:
+		a.out.Linef(report.Good, "%s is %s (%s).", d.Objects[0].Ref, word, strings.TrimSuffix(d.Objects[0].Reason, "."))
+		return
+	default:
+		a.out.Linef(report.Good, "All %d objects are %s.", len(d.Objects), word)
+	}
+	if d.Condition != wait.Deleted {
+		return
+	}
+	// A misspelt name is gone too, so say what was never seen to exist.
+	var reasons []string
+	byReason := map[string][]object.Ref{}
+	for _, o := range d.Objects {
+		if byReason[o.Reason] == nil {
+			reasons = append(reasons, o.Reason)
+		}
+		byReason[o.Reason] = append(byReason[o.Reason], o.Ref)
+	}
+	for _, reason := range reasons {
+		a.out.Linef(report.Plain, "  %s:", reason)
+		a.out.Objects("    ", byReason[reason])
+	}
+}
+
+func (a *app) printWaitUnmet(how string, d waitDocument) {
+	unmet := d.unmet()
+	a.out.Linef(report.Bad, "%s: %d of %s not %s.", how, len(unmet), finding.Count(len(d.Objects), "object"), waitWords[d.Condition])
+	rows := make([][]string, len(unmet))
+	for i, o := range unmet {
+		rows[i] = []string{o.String(), o.Reason}
+		switch {
+		case o.Presence == wait.Unknown.String() && !(o.Failed && d.Condition == wait.Hooks):
+			rows[i][1] = "unknown: " + o.Reason
+		case o.Failed:
+			rows[i][1] = "failed: " + o.Reason
+		}
+	}
+	a.out.Table("  ", rows)
+}
