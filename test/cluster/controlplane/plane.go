@@ -51,6 +51,9 @@ type Plane struct {
 
 	mu          sync.Mutex
 	controllers *server
+	// apiServer is kept with its flags so that it can be started again.
+	etcd, apiServer *server
+	apiServerArgs   []string
 }
 
 // Start returns once the API server is ready.
@@ -94,15 +97,12 @@ func (p *Plane) start(ctx context.Context) error {
 	if err := p.prepare(); err != nil {
 		return err
 	}
-	etcd, err := p.launch(binaries.Etcd, p.etcdFlags("http://"+addresses[1], "http://"+addresses[2]))
-	if err != nil {
+	var err error
+	if p.etcd, err = p.launch(binaries.Etcd, p.etcdFlags("http://"+addresses[1], "http://"+addresses[2])); err != nil {
 		return err
 	}
-	apiServer, err := p.launch(binaries.APIServer, p.apiServerFlags("http://"+addresses[1]))
-	if err != nil {
-		return err
-	}
-	if err := p.awaitReady(ctx, etcd, apiServer); err != nil {
+	p.apiServerArgs = p.apiServerFlags("http://" + addresses[1])
+	if err := p.startAPIServer(ctx); err != nil {
 		return err
 	}
 	return p.RestartControllers()
