@@ -138,7 +138,7 @@ func (k *kind) discover(ctx context.Context) lookup {
 	case !meta.IsNoMatchError(err):
 		return lookup{problem: fmt.Errorf("discovery failed: %w", err)}
 	}
-	if err := k.confirmRemoved(ctx); err != nil {
+	if err := k.confirmRemoved(ctx, mapping != nil); err != nil {
 		return lookup{problem: fmt.Errorf("the kind %s is not being served, but %w", k.name, err)}
 	}
 	if err := k.misplaced(ctx); err != nil {

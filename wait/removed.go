@@ -2,6 +2,7 @@ package wait
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -28,7 +29,8 @@ var (
 // confirmRemoved returns nil only if nothing can hold objects of the kind.
 // Discovery alone cannot show that: a mapper drops a group whose discovery
 // failed without a word, and a CRD that serves no version keeps its objects.
-func (k *kind) confirmRemoved(ctx context.Context) error {
+// discovered says that discovery still lists the kind, though it answers 404.
+func (k *kind) confirmRemoved(ctx context.Context, discovered bool) error {
 	if err := k.confirmNoCRD(ctx); err != nil {
 		return err
 	}
@@ -40,6 +42,9 @@ func (k *kind) confirmRemoved(ctx context.Context) error {
 		switch service.GetLabels()[managedLabel] {
 		case managedForCRDs:
 		case managedBuiltIn:
+			if discovered {
+				return errors.New("discovery lists it, so the 404 may be a proxy's")
+			}
 			version, _, _ := strings.Cut(service.GetName(), ".")
 			resource, _ := meta.UnsafeGuessKindToResource(k.name.WithVersion(version))
 			served, err := k.serves(ctx, resource)
