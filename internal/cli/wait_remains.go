@@ -24,7 +24,10 @@ func (w *waitRun) gatherRemains(ctx context.Context, apis *cluster.APIs, r *wait
 		marked, blind := w.findMarked(ctx, apis, r.marks)
 		set.blind = append(set.blind, blind...)
 		for _, m := range marked {
-			live[m.Ref], named[m.Ref] = m, named[m.Ref]
+			live[m.Ref] = m
+			if _, known := named[m.Ref]; !known {
+				named[m.Ref] = false
+			}
 		}
 	}
 	for _, ref := range slices.SortedFunc(maps.Keys(named), object.Compare) {

@@ -138,8 +138,9 @@ func (a *app) printWaitUnmet(how string, d waitDocument) {
 	rows := make([][]string, len(unmet))
 	for i, o := range unmet {
 		rows[i] = []string{o.String(), o.Reason}
-		switch {
-		case o.Presence == wait.Unknown.String() && !(o.Failed && d.Condition == wait.Hooks):
+		// A hook that its record shows failed is not read, so its presence says nothing.
+		switch recorded := o.Failed && d.Condition == wait.Hooks; {
+		case o.Presence == wait.Unknown.String() && !recorded:
 			rows[i][1] = "unknown: " + o.Reason
 		case o.Failed:
 			rows[i][1] = "failed: " + o.Reason
