@@ -1,0 +1,72 @@
+package waiting
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/unmoor-dev/unmoor/test/cluster"
+)
+
+func TestAReleaseIsNotReadyWhileHelmIsAtWork(t *testing.T) {
+	e := begin(t)
+	files := map[string]string{
+		"templates/app.yaml":  cluster.Deployment("web") + job("seed", true),
+		"templates/hook.yaml": cluster.HookJob("migrate", "pre-upgrade", cluster.RunUntilTold),
+	}
+	e.Helm("install", "web", e.Chart(files)).OK()
+	e.AwaitAbsent("job/seed")
+	e.Unmoor("wait", "release", "--all").OK().Says("All 2 objects are ready", "seed has a TTL and is gone")
+	e.Unmoor("wait", "release/web", "--for", "jobs").Exits(2).Says("its outcome is unknown")
+	e.Unmoor("wait", "release/wbe").Exits(1).Says(`did you mean "web"?`)
+
+	// The Deployment is ready throughout, but as the revision before left it.
+	files["templates/app.yaml"] = cluster.Deployment("web")
+	for code, want := range []string{"is ready", "revision 3 is failed"} {
+		upgrade := e.StartHelm("upgrade", "web", e.Chart(files))
+		e.AwaitRunning("app=migrate")
+		ready, hooks := e.StartUnmoor("wait", "release/web"), e.StartUnmoor("wait", "release/web", "--for", "hooks")
+		ready.AwaitOutput("pending-upgrade")
+		hooks.AwaitOutput("migrate: not complete")
+		e.FinishPods("app=migrate", code)
+		upgrade.Wait().Exits(code)
+		ready.Wait().Exits(2 * code).Says(want).WroteNothing()
+		hooks.Wait().Exits(2 * code).Says("Job " + e.Namespace + "/migrate")
+	}
+}
+
+func TestAReleaseIsGoneWhenItsObjectsAre(t *testing.T) {
+	e := begin(t)
+	kept := strings.Replace(cluster.ConfigMap("kept"), "name: kept", "name: kept\n  annotations: {helm.sh/resource-policy: keep}", 1)
+	chart := e.Chart(map[string]string{"templates/app.yaml": held("held") + kept + cluster.ConfigMap("taken")})
+	e.Helm("install", "web", chart).OK()
+	e.Patch("cm/taken", `metadata: {finalizers: [`+finalizer+`], annotations: {meta.helm.sh/release-name: other}}`)
+
+	byRecords := e.StartUnmoor("wait", "--for", "deleted", "release/web")
+	byRecords.AwaitOutput("revision 1 is deployed")
+	e.Helm("uninstall", "web").OK()
+	if got := e.Statuses("web"); got != "" {
+		t.Fatalf("Helm left the records %q", got)
+	}
+	byMarks := e.StartUnmoor("wait", "--for", "deleted", "release/web")
+	byRecords.AwaitOutput("held by the finalizer")
+	byMarks.AwaitOutput("held by the finalizer")
+	e.Unmoor("wait", "release/web").Exits(2).Says("it has no records, though objects still carry its marks")
+
+	e.Patch("cm/held", noFinalizer)
+	byRecords.Wait().OK().Says("kept is kept by its resource policy", "taken now belongs to the release")
+	byMarks.Wait().OK().Says("kept is kept by its resource policy")
+
+	// A tenant cannot rule out objects elsewhere, and nobody without rights can rule out anything.
+	e.As(e.User(cluster.Everything)).Unmoor("wait", "--for", "deleted", "release/web").Exits(4).Says("could not be searched everywhere")
+	e.As(e.User()).Unmoor("wait", "--for", "deleted", "release/web").Exits(1).Says("forbidden").Omits("is gone")
+}
+
+func TestAReleaseWithKeptHistoryIsGone(t *testing.T) {
+	e := begin(t)
+	e.Helm("install", "web", e.Chart(map[string]string{"templates/app.yaml": cluster.ConfigMap("a")})).OK()
+	waiting := e.StartUnmoor("wait", "--for", "deleted", "release/web")
+	waiting.AwaitOutput("revision 1 is deployed")
+	e.Helm("uninstall", "web", "--keep-history").OK()
+	waiting.Wait().OK().Says("revision 1 is uninstalled")
+	e.Absent("cm/a")
+}
