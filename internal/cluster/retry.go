@@ -18,7 +18,7 @@ const (
 	firstPause = 50 * time.Millisecond
 )
 
-// retry repeats a request that failed for a passing reason. client-go has by then already honoured any Retry-After.
+// retry repeats a request that failed for a passing reason.
 // Repeating a write is safe because each carries a precondition: one that had landed comes back as a conflict.
 func retry(ctx context.Context, request func() error) error {
 	pause := firstPause
@@ -37,6 +37,9 @@ func retry(ctx context.Context, request func() error) error {
 }
 
 func passing(err error) bool {
+	if _, told := apierrors.SuggestsClientDelay(err); told && apierrors.IsTooManyRequests(err) {
+		return false // client-go has already waited and tried again ten times.
+	}
 	var network *net.OpError
 	return apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err) ||
 		apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err) || apierrors.IsUnexpectedServerError(err) && code(err) >= 500 ||

@@ -1,0 +1,184 @@
+package hooks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/wait"
+)
+
+// Error says which hook ended a run.
+type Error struct {
+	Hook Hook
+	// Failed is whether it ran and failed. Otherwise it could not be made, or did not finish in time.
+	Failed bool
+	Err    error
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("hook %s: %v", e.Hook.Ref, e.Err)
+}
+
+func (e *Error) Unwrap() error {
+	return e.Err
+}
+
+// Runner runs the hooks of one event of one release.
+type Runner struct {
+	Client *cluster.Client
+	Waiter *wait.Waiter
+	// Record stores a Job's or Pod's phase in the release's record. It is what a later attempt resumes from.
+	Record func(ctx context.Context, hook Hook, phase string) error
+	// Begin is told of each hook in turn.
+	Begin func(Hook)
+
+	// Made holds the objects of the hooks that were reached, whether or not a policy has deleted them since.
+	Made []object.Meta
+}
+
+// Run runs the hooks in order, and stops at the first that fails. When it resumes, it skips the Jobs and Pods that
+// succeeded, waits for one that is still running, and makes the other objects again where they are missing.
+func (r *Runner) Run(ctx context.Context, hooks []Hook) error {
+	resumed := slices.ContainsFunc(hooks, func(h Hook) bool { return h.Runs() && h.Phase != "" })
+	live := make([]object.Meta, len(hooks))
+	for i, hook := range hooks {
+		r.Begin(hook)
+		var err error
+		if live[i], err = r.one(ctx, hook, resumed); live[i].UID != "" {
+			r.Made = append(r.Made, live[i])
+		}
+		if err == nil {
+			continue
+		}
+		var stopped *Error
+		if !errors.As(err, &stopped) {
+			return &Error{Hook: hook, Err: err}
+		}
+		if stopped.Failed {
+			// As in Helm, the hook's own failure is the error, whatever becomes of tidying up.
+			_ = r.tidy(ctx, hooks[i:i+1], live[i:i+1], onFailure)
+			_ = r.tidy(ctx, hooks[:i], live[:i], onSuccess)
+		}
+		return err
+	}
+	return r.tidy(ctx, hooks, live, onSuccess)
+}
+
+func (r *Runner) one(ctx context.Context, hook Hook, resumed bool) (object.Meta, error) {
+	live, err := r.existing(ctx, hook)
+	switch {
+	case hook.Done():
+		return live, nil
+	case err != nil:
+		return live, err
+	case live.UID == "" || live.Terminating():
+	case Lasting(hook.Ref) || resumed && !hook.Runs():
+		// A running Job's token would die with its ServiceAccount.
+		return live, nil
+	case hook.Runs() && hook.Phase == history.HookRunning:
+		// The old object is removed before a record says Running, so this one is from the interrupted attempt.
+		return live, r.finish(ctx, hook, live)
+	}
+	if err := r.remove(ctx, live); err != nil {
+		return live, err
+	}
+	if hook.Runs() {
+		if err := r.Record(ctx, hook, history.HookRunning); err != nil {
+			return object.Meta{}, err
+		}
+	}
+	if live, err = r.create(ctx, hook); err != nil || !hook.Runs() {
+		return live, err
+	}
+	return live, r.finish(ctx, hook, live)
+}
+
+// existing returns the object that has the hook's name, or the zero Meta.
+func (r *Runner) existing(ctx context.Context, hook Hook) (object.Meta, error) {
+	if hook.Name == "" {
+		return object.Meta{}, nil
+	}
+	live, err := r.Client.GetMeta(ctx, hook.Ref)
+	switch {
+	case errors.Is(err, cluster.ErrAbsent):
+		return object.Meta{}, nil
+	case err == nil && !live.IsHook():
+		return object.Meta{}, errors.New("an object that is not a hook has its name, and is left alone")
+	}
+	return live, err
+}
+
+func (r *Runner) create(ctx context.Context, hook Hook) (object.Meta, error) {
+	wanted := &unstructured.Unstructured{}
+	if wanted.UnmarshalJSON(hook.content) != nil {
+		return object.Meta{}, errors.New("its manifest is not a Kubernetes object")
+	}
+	wanted.SetGroupVersionKind(schema.GroupVersionKind{Group: hook.Group, Version: hook.version, Kind: hook.Kind})
+	wanted.SetNamespace(hook.Namespace)
+	made, err := r.Client.Create(ctx, wanted)
+	if apierrors.IsAlreadyExists(err) {
+		// The name was free a moment ago: the create landed, and its reply was lost.
+		if live, readErr := r.existing(ctx, hook); readErr == nil && live.UID != "" {
+			return live, nil
+		}
+	}
+	if err != nil {
+		return object.Meta{}, err
+	}
+	return cluster.MetaOf(made), nil
+}
+
+func (r *Runner) finish(ctx context.Context, hook Hook, live object.Meta) error {
+	result, err := r.Waiter.For(ctx, wait.Hooks, []wait.Object{awaited(live)})
+	if err == nil {
+		return r.Record(ctx, hook, history.HookSucceeded)
+	}
+	if len(result.Objects) == 0 {
+		return err
+	}
+	status := result.Objects[0]
+	stopped := &Error{Hook: hook, Failed: status.Failed, Err: errors.New(status.Reason)}
+	if status.Failed {
+		// If this write is lost, the next attempt finds the same failed object and tries it again.
+		_ = r.Record(ctx, hook, history.HookFailed)
+	}
+	return stopped
+}
+
+func (r *Runner) tidy(ctx context.Context, hooks []Hook, live []object.Meta, policy string) error {
+	for i, hook := range slices.Backward(hooks) {
+		if !slices.Contains(hook.policies, policy) || Lasting(hook.Ref) {
+			continue
+		}
+		if err := r.remove(ctx, live[i]); err != nil {
+			return &Error{Hook: hook, Err: err}
+		}
+	}
+	return nil
+}
+
+func (r *Runner) remove(ctx context.Context, live object.Meta) error {
+	if live.UID == "" {
+		return nil
+	}
+	if !live.Terminating() {
+		if err := r.Client.Delete(ctx, live); err != nil && !errors.Is(err, cluster.ErrAbsent) && !errors.Is(err, cluster.ErrChanged) {
+			return err
+		}
+	}
+	_, err := r.Waiter.For(ctx, wait.Deleted, []wait.Object{awaited(live)})
+	return err
+}
+
+func awaited(m object.Meta) wait.Object {
+	return wait.Object{Group: m.Group, Kind: m.Kind, Namespace: m.Namespace, Name: m.Name, UID: m.UID, ResourceVersion: m.ResourceVersion}
+}
