@@ -1,13 +1,16 @@
 package history
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
@@ -68,8 +71,14 @@ func Rewrite(encoded string, change Change, now time.Time) (string, error) {
 		return "", err
 	}
 	var release, info fields
+	if ambiguous(raw) {
+		return "", errAmbiguous
+	}
 	if json.Unmarshal(raw, &release) != nil || json.Unmarshal(release["info"], &info) != nil || info == nil {
 		return "", errors.New("its payload is not a Helm release in JSON")
+	}
+	if ambiguous(release["info"]) {
+		return "", errAmbiguous
 	}
 	if change.Status != "" {
 		set(info, "status", change.Status)
@@ -122,6 +131,34 @@ func rewriteHooks(hooks []fields, change Change, now time.Time) []fields {
 		kept = append(kept, hook)
 	}
 	return kept
+}
+
+var errAmbiguous = errors.New("its payload was not written by Helm: a field is repeated, or is not in lower case")
+
+// ambiguous reports whether an object has keys that Go's decoder, which ignores case and merges repeats, reads
+// otherwise than an edit by exact key would. Such an edit could leave the field that Helm goes by as it was.
+func ambiguous(raw []byte) bool {
+	decoder := json.NewDecoder(bytes.NewReader(raw))
+	if open, _ := decoder.Token(); open != json.Delim('{') {
+		return false
+	}
+	seen := map[string]bool{}
+	for decoder.More() {
+		token, _ := decoder.Token()
+		key, _ := token.(string)
+		if decoder.Decode(new(json.RawMessage)) != nil {
+			return false
+		}
+		aliased := slices.ContainsFunc([]string{"info", "status", "description", "manifest", "hooks"}, func(edited string) bool {
+			return key != edited && strings.EqualFold(key, edited)
+		})
+		folded := strings.ToLower(strings.ToUpper(key))
+		if aliased || seen[folded] {
+			return true
+		}
+		seen[folded] = true
+	}
+	return false
 }
 
 // fields is a JSON object whose values are kept as they were written.
