@@ -81,6 +81,7 @@ seen, but not everything could be seen.`,
 
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
+		a.recoverCommand(),
 		a.waitCommand(),
 	}
 }

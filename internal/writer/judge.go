@@ -189,7 +189,7 @@ func awaited(s Snapshot) []string {
 			add(hook.Ref, "is an old hook that is still being deleted")
 		case hook.Runs():
 			add(hook.Ref, hook.Unready)
-		case begun && !hook.Exists() && !hook.removedByHelm():
+		case begun && !hook.Exists() && hook.Replaced() && !hook.removedByHelm():
 			add(hook.Ref, "is a hook that began and has vanished")
 		}
 	}

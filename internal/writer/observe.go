@@ -63,6 +63,9 @@ func (s *Snapshot) observeHooks(ctx context.Context, c *cluster.Client, apis *cl
 
 func (s *Snapshot) observeObjects(ctx context.Context, c *cluster.Client, apis *cluster.APIs, payload *history.Payload, namespace string, maxReads int) {
 	refs := s.named(apis, payload.Manifest, namespace)
+	if maxReads > 0 && len(group(refs)) > maxReads {
+		refs = slices.DeleteFunc(refs, alwaysReady)
+	}
 	if n := len(group(refs)); maxReads > 0 && n > maxReads {
 		s.Unseen = append(s.Unseen, fmt.Sprintf("its objects are of %d kinds, too many to look at", n))
 		return

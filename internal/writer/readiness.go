@@ -37,10 +37,12 @@ func assess(u *unstructured.Unstructured) Object {
 	o := Object{Meta: cluster.MetaOf(u)}
 	// A custom kind may give these fields any shape, and then kstatus alone decides.
 	w, _ := cluster.As[waited](u)
-	finished := false
+	complete, failed := w.Status.Phase == corev1.PodSucceeded, w.Status.Phase == corev1.PodFailed
 	for _, condition := range w.Status.Conditions {
 		o.Settled = latest(o.Settled, condition.LastTransitionTime.Time)
-		finished = finished || (condition.Type == "Complete" || condition.Type == "Failed") && condition.Status == metav1.ConditionTrue
+		if condition.Status == metav1.ConditionTrue {
+			complete, failed = complete || condition.Type == "Complete", failed || condition.Type == "Failed"
+		}
 	}
 	if o.IsWorkload() && !o.Is(object.CronJob) || o.Is(object.Service, object.Claim) {
 		// These can become ready with no condition changing.
@@ -52,7 +54,7 @@ func assess(u *unstructured.Unstructured) Object {
 	}
 	switch {
 	case o.Is(object.Job), o.Is(object.Pod) && o.IsHook():
-		if !finished && w.Status.Phase != corev1.PodSucceeded && w.Status.Phase != corev1.PodFailed {
+		if o.Failed = failed; !complete && !failed {
 			o.Unready = "has not finished"
 		}
 	case o.Is(object.Service):

@@ -26,8 +26,8 @@ type Limits struct {
 	HelmTimeout time.Duration
 	// AssumeDead overrides both. It does not override a hook that runs, or one that cannot be read.
 	AssumeDead bool
-	// MaxReads, unless zero, bounds the requests for the manifest's objects. If they need more, none is read, and
-	// the writer gets all the time that it could use.
+	// MaxReads, unless zero, bounds the requests for the manifest's objects. If they need more, the kinds that have
+	// no status are left out. If that is not enough, none is read, and the writer gets all the time that it could use.
 	MaxReads int
 }
 
@@ -53,6 +53,8 @@ type Object struct {
 	Err error
 	// Unready says why Helm's waiter may not be content with it, and is empty if it is.
 	Unready string
+	// Failed is whether it is a Job or Pod that has failed.
+	Failed bool
 	// Settled is when its readiness last changed, as far as its status tells.
 	Settled time.Time
 }
@@ -84,9 +86,9 @@ func (h Hook) Replaced() bool {
 	return len(h.Stored.DeletePolicies) == 0 || slices.Contains(h.Stored.DeletePolicies, "before-hook-creation")
 }
 
-// IsLock reports whether a status says that Helm is at work on the release.
+// IsLock reports whether a status says that Helm may be at work on the release: it is none that a run ends with.
 func IsLock(status history.Status) bool {
-	return status.Pending() || status == history.Uninstalling || status == history.Unknown
+	return !slices.Contains([]history.Status{history.Deployed, history.Superseded, history.Failed, history.Uninstalled}, status)
 }
 
 // Locks returns the records that say that Helm is at work, newest first. Only the newest readable record counts,

@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unmoor-dev/unmoor/internal/recovery"
+	"github.com/unmoor-dev/unmoor/internal/writer"
+)
+
+// recoverFlags are the flags of unmoor recover.
+type recoverFlags struct {
+	writing
+	options                  recovery.Options
+	strategy                 string
+	all, allNamespaces, wait bool
+}
+
+func (a *app) recoverCommand() *cobra.Command {
+	f := &recoverFlags{}
+	cmd := &cobra.Command{
+		Use:   "recover (TARGET... | --all)",
+		Short: "Make a wedged release upgradable again",
+		Long: `Make a release upgradable again after an interrupted install, upgrade, rollback
+or uninstall, or when its records are damaged or name APIs that are gone.
+
+TARGET is release/NAME, a Flux helmrelease/NAME or a k3s helmchart/NAME. A
+release that has an owner is recovered by its manager's rules.
+
+recover refuses while the Helm that locked the release may still be at work, and
+where a manager could answer the repair with an uninstall.`,
+		Example: `  # See what is wrong, and what would be done
+  unmoor recover release/web -n shop --dry-run
+
+  # In a pipeline, before helm upgrade --install
+  unmoor recover release/web -n shop --wait --timeout 20m --ignore-not-found -y
+
+  # You killed Helm yourself, and want the last good revision back
+  unmoor recover release/web -n shop --assume-dead --strategy rollback
+
+  # Everything that is wedged, in every namespace
+  unmoor recover --all -A`,
+		RunE: func(cmd *cobra.Command, args []string) error { return a.recover(cmd.Context(), f, args) },
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&f.all, "all", false, "Recover every wedged release of the namespace")
+	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "With --all, look in every namespace")
+	flags.DurationVar(&f.options.OlderThan, "older-than", writer.DefaultOlderThan, "How long the release must have gone unwritten")
+	flags.DurationVar(&f.options.HelmTimeout, "helm-timeout", writer.DefaultHelmTimeout, "The --timeout that plain Helm was run with")
+	flags.BoolVar(&f.wait, "wait", false, "Wait, up to --timeout, until Helm has finished or counts as dead")
+	flags.BoolVar(&f.options.AssumeDead, "assume-dead", false, "Take Helm for dead now; a running hook still refuses")
+	flags.BoolVar(&f.options.StopHooks, "stop-hooks", false, "Delete the release's hook Jobs and Pods that are still running")
+	flags.StringVar(&f.strategy, "strategy", "unlock", "unlock, or rollback to also go back to the last good revision")
+	flags.BoolVar(&f.options.OutsideNamespace, "outside-namespace", false, "Let a rollback write outside the release's namespace")
+	f.addFlags(flags)
+	return cmd
+}
+
+// check needs no cluster, so usage errors come first.
+func (f *recoverFlags) check(args []string) ([]target, error) {
+	f.options.Rollback = f.strategy == "rollback"
+	switch {
+	case !f.options.Rollback && f.strategy != "unlock":
+		return nil, fmt.Errorf("--strategy is %q; it takes unlock or rollback", f.strategy)
+	case f.options.OlderThan < 0:
+		return nil, fmt.Errorf("--older-than is %s; it must be zero or more", f.options.OlderThan)
+	case f.options.HelmTimeout <= 0:
+		return nil, fmt.Errorf("--helm-timeout is %s; it must be more than zero", f.options.HelmTimeout)
+	case f.options.OutsideNamespace && !f.options.Rollback:
+		return nil, errors.New("--outside-namespace goes with --strategy rollback")
+	case f.allNamespaces && !f.all:
+		return nil, errors.New("-A goes with --all; a target's namespace is given with -n")
+	case f.all && len(args) > 0:
+		return nil, errors.New("give targets or --all, not both")
+	case f.all:
+		return nil, nil
+	case len(args) == 0:
+		return nil, errors.New("name a target, such as release/NAME, or give --all")
+	}
+	return parseTargets(args)
+}
+
+func (a *app) recover(ctx context.Context, f *recoverFlags, args []string) error {
+	targets, err := f.check(args)
+	if err != nil {
+		return err
+	}
+	r := &recoverRun{app: a, flags: f}
+	if r.store, err = a.backupStore(&f.writing); err != nil {
+		return err
+	}
+	if r.session, err = a.connect(ctx); err != nil {
+		return err
+	}
+	if err := r.plan(ctx, targets); err != nil {
+		return err
+	}
+	r.run(ctx)
+	return r.report()
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/recovery"
+)
+
+// findNamed returns a job for each release that the targets name, once.
+func (r *recoverRun) findNamed(ctx context.Context, targets []target) ([]*recoverJob, error) {
+	refs, err := r.session.resolve(ctx, targets)
+	if err != nil {
+		return nil, err
+	}
+	for _, ref := range refs {
+		if !ref.Is(object.Release) && !owners.Is(ref) {
+			return nil, fmt.Errorf("%s cannot be recovered; name a release, a Flux helmrelease or a k3s helmchart", ref)
+		}
+	}
+	listing := owners.List(ctx, r.session.Client, "", r.session.namespace)
+	var jobs []*recoverJob
+	for _, ref := range refs {
+		t := recovery.Find(listing, ref, r.session.driver)
+		if owners.Is(ref) {
+			owner, err := owners.Get(ctx, r.session.Client, ref)
+			if errors.Is(err, cluster.ErrAbsent) {
+				if err = r.missing(ctx, ref); err == nil {
+					continue
+				}
+			}
+			if err != nil {
+				return nil, err
+			}
+			if t = recovery.OwnedBy(owner); !owner.Remote {
+				t.Several = recovery.Find(listing, t.Release, t.Driver).Several
+			}
+		}
+		t.Named = ref
+		jobs = addRecoverJob(jobs, t)
+	}
+	return jobs, nil
+}
+
+// missing returns the error for a target that does not exist, unless that is to be ignored.
+func (r *recoverRun) missing(ctx context.Context, ref object.Ref) error {
+	if !r.flags.ignoreNotFound {
+		return r.session.notFound(ctx, ref)
+	}
+	r.notFound = append(r.notFound, ref)
+	return nil
+}
+
+// findAll returns a job for each release that is stored in the namespace, and for each owner there.
+func (r *recoverRun) findAll(ctx context.Context) ([]*recoverJob, error) {
+	namespace := r.session.namespace
+	if r.flags.allNamespaces {
+		namespace = ""
+	} else if _, err := r.session.GetMeta(ctx, object.NewRef(object.Namespace, "", namespace)); errors.Is(err, cluster.ErrAbsent) {
+		// A misspelt namespace must not pass for one in which nothing is wedged.
+		return nil, r.missing(ctx, object.NewRef(object.Namespace, "", namespace))
+	}
+	releases, err := history.Index(ctx, r.session.Client, r.session.driver, namespace)
+	if err != nil {
+		return nil, err
+	}
+	listing := owners.List(ctx, r.session.Client, "", r.session.namespace)
+	var jobs []*recoverJob
+	seen := map[object.Ref]bool{}
+	for _, release := range releases {
+		if t := recovery.Find(listing, release.Ref(), r.session.driver); !seen[t.Release] {
+			seen[t.Release], jobs = true, append(jobs, &recoverJob{target: t})
+		}
+	}
+	for _, owner := range listing.Owners {
+		switch {
+		case namespace != "" && owner.Namespace != namespace:
+		case owner.Remote:
+			jobs = append(jobs, &recoverJob{target: recovery.OwnedBy(owner)})
+		case !seen[owner.Release()]:
+			seen[owner.Release()], jobs = true, append(jobs, &recoverJob{target: recovery.Find(listing, owner.Release(), owner.Driver)})
+		}
+	}
+	return jobs, nil
+}
+
+func addRecoverJob(jobs []*recoverJob, t recovery.Target) []*recoverJob {
+	ownerOf := func(t recovery.Target) object.Ref {
+		if t.Owner == nil {
+			return object.Ref{}
+		}
+		return t.Owner.Ref
+	}
+	if slices.ContainsFunc(jobs, func(j *recoverJob) bool { return j.target.Release == t.Release && ownerOf(j.target) == ownerOf(t) }) {
+		return jobs
+	}
+	return append(jobs, &recoverJob{target: t})
+}

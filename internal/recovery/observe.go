@@ -1,0 +1,129 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/manager/k3s"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/writer"
+)
+
+// FrugalReads is the [writer.Limits.MaxReads] with which a repair of a HelmRelease, from [Observe] to the end of
+// [Apply], takes at most 12 requests, if it edits one record, removes one hook Job and meets no conflict.
+const FrugalReads = 4
+
+// Options are the choices of whoever asks for a recovery.
+type Options struct {
+	// Limits has the timeout of plain Helm. An owner's own takes its place.
+	writer.Limits
+	// StopHooks ends the release's running hooks.
+	StopHooks bool
+	// Rollback rolls a plain release back once it is unlocked.
+	Rollback bool
+	// OutsideNamespace lets a rollback write outside the release's namespace.
+	OutsideNamespace bool
+	// LeaveStalled makes no repair of a Stalled HelmRelease whose records are sound.
+	LeaveStalled bool
+}
+
+// Target is a release to recover, and how it came to be chosen.
+type Target struct {
+	Release object.Ref
+	Driver  history.Driver
+	// Owner is nil for plain Helm.
+	Owner *manager.Owner
+	// Named is what a person named, the release or its owner. It is zero if nobody did, and then a release is left
+	// alone where it may not be wanted.
+	Named object.Ref
+	// Several and Unseen are why the owner is in doubt.
+	Several *owners.SeveralError
+	Unseen  error
+}
+
+// OwnedBy returns the target for an owner's release.
+func OwnedBy(o manager.Owner) Target {
+	return Target{Release: o.Release(), Driver: o.Driver, Owner: &o}
+}
+
+// Find returns the target for a release of the local cluster, with its owner if the listing has one.
+func Find(listing owners.Listing, release object.Ref, driver history.Driver) Target {
+	t := Target{Release: release, Driver: driver, Unseen: listing.Err()}
+	owner, found, err := listing.Of(release)
+	if !errors.As(err, &t.Several) && found {
+		t.Owner = &owner
+	}
+	return t
+}
+
+// Snapshot is all that [Decide] goes by.
+type Snapshot struct {
+	Target
+	History history.Release
+	APIs    *cluster.APIs
+	Writer  writer.Snapshot
+	// Live has what was read for a rollback, or for k3s.
+	Live map[object.Ref]writer.Object
+	// OthersHooks is read only if a hook might be deleted. See [history.HooksOfOthers].
+	OthersHooks map[object.Ref]string
+	OthersErr   error
+}
+
+// Observe reads what a recovery needs, through the client that reaches the release. A sound release costs one
+// request for each driver. A release with no record is not an error.
+func Observe(ctx context.Context, c *cluster.Client, target Target, options Options) (Snapshot, error) {
+	s := Snapshot{Target: target}
+	var err error
+	if s.History, err = history.Load(ctx, c, target.Driver, target.Release.Namespace, target.Release.Name); err != nil {
+		return s, err
+	}
+	if s.APIs, err = c.APIs(ctx); err != nil {
+		return s, err
+	}
+	// An API that arrived since the last discovery must not pass for one that was removed.
+	if found := Classify(s.History, s.APIs); found.Has(APIRemoved) || len(found.Unknown) > 0 {
+		if s.APIs, err = c.Rediscover(ctx); err != nil {
+			return s, err
+		}
+	}
+	if s.Writer, err = writer.Observe(ctx, c, s.History, options.Limits); err != nil {
+		return s, err
+	}
+	deletesHooks := slices.ContainsFunc(s.Writer.Hooks, func(h writer.Hook) bool { return h.Runs() || s.isStale(h) })
+	switch {
+	case s.Owner != nil && s.Owner.Manager == manager.K3s:
+		s.Live = writer.Read(ctx, c, []object.Ref{k3s.InstallJob(s.Owner.Ref)})
+	case s.Owner == nil && options.Rollback && s.interrupted(Classify(s.History, s.APIs)):
+		if r, ok := s.outlineRollback(); ok {
+			s.Live = writer.Read(ctx, c, slices.Concat(r.applies, r.hooks, r.strays))
+			deletesHooks = deletesHooks || len(r.hooks) > 0
+		}
+	}
+	if deletesHooks {
+		s.OthersHooks, s.OthersErr = history.HooksOfOthers(ctx, c, s.History)
+	}
+	return s, ctx.Err()
+}
+
+// refs returns the objects that a manifest of this release names, of the kinds that are served.
+func (s Snapshot) refs(manifest string) []object.Ref {
+	entries, _ := history.ParseManifest(manifest) // Helm cannot have applied what is no object.
+	var refs []object.Ref
+	for _, entry := range entries {
+		if ref, err := entry.In(s.APIs, s.History.Marks().Namespace); err == nil {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}
+
+// lock returns the readable record that locks the release, if there is one.
+func (s Snapshot) lock() (history.Record, bool) {
+	record, ok := s.History.NewestReadable()
+	return record, ok && writer.IsLock(record.Status())
+}

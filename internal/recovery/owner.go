@@ -1,0 +1,157 @@
+package recovery
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/hold"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// Findings about a release's owner.
+const (
+	// SeveralOwners means that more than one owner names the release.
+	SeveralOwners finding.ID = "several-owners"
+	// OwnerUnknown means that the release may have an owner which could not be seen. It is a refusal if the records
+	// show Flux's hand, or if the reason is not a lack of rights.
+	OwnerUnknown finding.ID = "owner-unknown"
+	// OwnerUnproven means that a HelmRelease names records in another namespace, and that they do not name it back.
+	OwnerUnproven finding.ID = "owner-unproven"
+	// OwnerTerminating means that the owner is being deleted, so that the release is not wanted.
+	OwnerTerminating finding.ID = "owner-terminating"
+	// OwnerSuspended means that someone has suspended the owner, so that its manager will not act on a repair.
+	OwnerSuspended finding.ID = "owner-suspended"
+	// CouldUninstall means that the manager could answer a repair by uninstalling the release.
+	CouldUninstall finding.ID = "manager-could-uninstall"
+)
+
+// checkOwner adds what any manager has to say about a plan that writes.
+func (p *Plan) checkOwner(s Snapshot, options Options) {
+	switch {
+	case s.Several != nil:
+		p.refuse(finding.Finding{
+			ID: SeveralOwners, Object: s.Release, Objects: s.Several.Owners,
+			Summary: fmt.Sprintf("%s has %d owners, which would undo each other's work", s.Release, len(s.Several.Owners)),
+			Fix:     "Give each its own release.",
+			Caution: "Deleting or renaming one of them makes its manager uninstall this release, unless it is suspended first.",
+		})
+		return
+	case s.Owner == nil:
+		p.checkNoOwner(s)
+		return
+	}
+	o := s.Owner
+	if o.Terminating() {
+		p.refuse(finding.Finding{
+			ID: OwnerTerminating, Object: o.Ref, Summary: fmt.Sprintf("%s is being deleted", o.Ref),
+			Fix: "Finish the deletion:", Command: finding.Unmoor("delete", o.Ref),
+		})
+	}
+	if !s.ownerProven() && s.Named != s.Release {
+		p.refuse(finding.Finding{
+			ID: OwnerUnproven, Object: o.Ref,
+			Summary:  fmt.Sprintf("%s points at records in namespace %s, but none of them was written for it", o.Ref, s.Release.Namespace),
+			Evidence: []string{"Flux labels every object of a manifest with its HelmRelease, and no revision has that label"},
+			Fix:      "If that release is yours to repair, name it yourself:", Command: finding.Unmoor("recover", s.Release),
+		})
+	}
+	if options.Rollback {
+		p.refuse(finding.Finding{
+			ID: NoRollback, Object: o.Ref,
+			Summary: fmt.Sprintf("%s manages this release, and would undo a rollback", o.Ref),
+			Fix:     "Leave out --strategy rollback.",
+		})
+	}
+	if s.suspendedByOthers() && !p.Does(Force) {
+		p.note(s.suspension())
+	}
+}
+
+func (p *Plan) checkNoOwner(s Snapshot) {
+	var origin object.Ref
+	if origins := s.origins(); len(origins) > 0 {
+		origin = origins[0]
+	}
+	f := finding.Finding{ID: OwnerUnknown, Object: s.Release}
+	if s.Unseen != nil {
+		first, _, _ := strings.Cut(s.Unseen.Error(), "\n")
+		f.Evidence = []string{first}
+	}
+	switch {
+	case s.Unseen != nil && origin.Name != "":
+		f.Summary = fmt.Sprintf("%s was written for %s, which could not be read", s.Release, origin)
+		f.Fix = "Run this as a user who may list HelmReleases: some settings make Flux answer a repair with an uninstall."
+		p.refuse(f)
+	case s.Unseen != nil && !apierrors.IsForbidden(s.Unseen):
+		f.Summary = fmt.Sprintf("Whether %s has an owner is not known", s.Release)
+		p.refuse(f)
+	case s.Unseen != nil:
+		f.Summary, f.Evidence = "You may not list owners everywhere; the records show none, so the release is taken for plain Helm's", nil
+		p.note(f)
+	case origin.Name != "":
+		f.Summary = fmt.Sprintf("The release was written for %s, which does not manage it from this cluster", origin)
+		f.Caution = "If Flux manages it from another cluster, recover the HelmRelease there, where its remediation can be checked."
+		p.note(f)
+	}
+}
+
+func (s Snapshot) suspendedByOthers() bool {
+	return hold.SuspensionOf(*s.Owner).Foreign()
+}
+
+func (s Snapshot) suspension() finding.Finding {
+	f := finding.Finding{
+		ID: OwnerSuspended, Object: s.Owner.Ref,
+		Summary: fmt.Sprintf("%s is suspended, so %s will do nothing until someone resumes it", s.Owner.Ref, s.Owner.Manager),
+	}
+	if len(s.Owner.SuspendedBy) > 0 {
+		f.Evidence = []string{"suspended by " + strings.Join(s.Owner.SuspendedBy, ", ")}
+	}
+	return f
+}
+
+// ownerProven reports whether more than the owner's own word ties it to the records. It needs no proof for its own
+// namespace, nor in a cluster to which it brings the credentials, nor under k3s, where every HelmChart acts as admin.
+func (s Snapshot) ownerProven() bool {
+	o := s.Owner
+	return o.Manager != manager.Flux || o.Remote || o.Namespace == s.Release.Namespace ||
+		len(s.History.Records) == 0 || slices.Contains(s.origins(), o.Ref)
+}
+
+// origins returns the HelmReleases for which the records were written, newest first.
+func (s Snapshot) origins() []object.Ref {
+	var origins []object.Ref
+	for _, record := range slices.Backward(s.History.Records) {
+		if record.Payload == nil {
+			continue
+		}
+		documents := history.SplitManifest(record.Payload.Manifest)
+		i := slices.IndexFunc(documents, func(document string) bool { return strings.Contains(document, originLabel+"name") })
+		if i < 0 {
+			continue
+		}
+		entries, _ := history.ParseManifest(documents[i]) // What is no object has no labels.
+		var head struct {
+			Metadata struct {
+				Labels map[string]string `json:"labels"`
+			} `json:"metadata"`
+		}
+		if len(entries) > 0 && json.Unmarshal(entries[0].JSON, &head) == nil && originOf(head.Metadata.Labels).Name != "" {
+			origins = append(origins, originOf(head.Metadata.Labels))
+		}
+	}
+	return origins
+}
+
+var originLabel = object.HelmRelease.Group + "/"
+
+func originOf(labels map[string]string) object.Ref {
+	return object.NewRef(object.HelmRelease, labels[originLabel+"namespace"], labels[originLabel+"name"])
+}

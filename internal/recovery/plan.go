@@ -1,0 +1,207 @@
+package recovery
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/writer"
+)
+
+// LeftAlone means that nobody named a wedged release, and that there is a sign that it is not wanted as it was.
+const LeftAlone finding.ID = "left-alone"
+
+// thenAnnotation, on the newest readable record, says what is still to be done once the records are sound, so that a
+// run which dies in between can be finished. It is void once Helm has written that record or a newer one.
+const thenAnnotation = "unmoor.dev/recover-then"
+
+// Action is what a step does.
+type Action string
+
+// The actions, in the order in which a plan has them.
+const (
+	Fence       Action = "fence"
+	Hold        Action = "hold"
+	StopHook    Action = "stop-hook"
+	RemoveHook  Action = "remove-hook"
+	EditRecord  Action = "edit-record"
+	SetAside    Action = "set-aside"
+	RollBack    Action = "roll-back"
+	RerunJob    Action = "rerun-job"
+	ReleaseHold Action = "release-hold"
+	Force       Action = "force-reconcile"
+)
+
+// Step is one part of a plan.
+type Step struct {
+	Action  Action     `json:"action"`
+	Object  object.Ref `json:"object"`
+	Summary string     `json:"summary"`
+	// Applies, Hooks and Deletes are the objects of a rollback.
+	Applies []object.Ref `json:"applies,omitempty"`
+	Hooks   []object.Ref `json:"hooks,omitempty"`
+	Deletes []object.Ref `json:"deletes,omitempty"`
+
+	// record has only its Meta if the step's object is no record.
+	record   history.Record
+	change   history.Change
+	rollback rollback
+	// requests are the annotations that get a new token when the hold is released.
+	requests []string
+}
+
+// Plan is what [Decide] makes of a snapshot.
+type Plan struct {
+	Release object.Ref `json:"release"`
+	Owner   object.Ref `json:"owner,omitzero"`
+	// Faults say how the release is wedged.
+	Faults []finding.Finding `json:"faults,omitempty"`
+	// Steps are empty if there is nothing to do. They may not be taken while there are refusals.
+	Steps    []Step            `json:"steps,omitempty"`
+	Refusals []finding.Finding `json:"refusals,omitempty"`
+	// Notes say what the interrupted run left, and what else a person should know.
+	Notes []finding.Finding `json:"notes,omitempty"`
+
+	// AskAgain is how long it is worth waiting before deciding again. It is zero unless all refusals are about a
+	// writer that may be alive, since nothing else lapses by itself.
+	AskAgain time.Duration `json:"-"`
+	// Newest is the newest record, and is zero if there is none.
+	Newest history.Record `json:"-"`
+
+	owner *manager.Owner
+	// records are those that the plan was made from.
+	records []history.Record
+}
+
+// Decide returns the plan for a snapshot. It is pure.
+//
+// The steps are ordered so that the release stays visibly wedged until the last write to its records, and so that
+// what follows that write can be told from the cluster. A run may therefore die after any of them.
+func Decide(s Snapshot, options Options) Plan {
+	found := Classify(s.History, s.APIs)
+	p := Plan{Release: s.Release, Faults: found.Faults, Refusals: found.Unknown, owner: s.Owner, records: s.History.Records}
+	if len(s.History.Records) > 0 {
+		p.Newest = s.History.Newest()
+	}
+	if s.Owner != nil {
+		p.Owner = s.Owner.Ref
+	}
+	if note, ok := s.unwanted(found); ok {
+		p.Notes, p.Refusals = []finding.Finding{note}, nil
+		return p
+	}
+
+	verdict := writer.Judge(s.Writer, s.limits(options))
+	waiting := p.planHooks(s, options, verdict.Refusals)
+	then, after := "", []Step(nil)
+	switch {
+	case s.Owner == nil && options.Rollback:
+		then, after = p.planRollback(s, options, found)
+	case s.Owner != nil && s.Owner.Manager == manager.K3s:
+		then, after = p.planK3s(s, found)
+	}
+	p.planRecords(s, found, then)
+	p.Steps = append(p.Steps, after...)
+	if s.Owner != nil && s.Owner.Manager == manager.Flux {
+		p.planFlux(s, options, found)
+	}
+	if len(p.Steps) > 0 {
+		p.checkOwner(s, options)
+		p.noteLeftovers(s, found)
+	}
+	if len(p.Refusals) == 0 && len(waiting) > 0 {
+		p.AskAgain = verdict.AskAgain
+	}
+	p.Refusals = append(p.Refusals, waiting...)
+	return p
+}
+
+// limits trusts an owner's timeout only as far as it trusts the owner.
+func (s Snapshot) limits(options Options) writer.Limits {
+	limits := options.Limits
+	switch {
+	case s.Owner == nil:
+	case s.ownerProven():
+		limits.HelmTimeout = s.Owner.Timeout
+	default:
+		limits.HelmTimeout = max(limits.HelmTimeout, s.Owner.Timeout)
+	}
+	return limits
+}
+
+// unwanted returns why a wedged release that nobody named is to be left as it is.
+func (s Snapshot) unwanted(found Classification) (finding.Finding, bool) {
+	note := finding.Finding{ID: LeftAlone, Object: s.Release, Command: finding.Unmoor("recover", s.Release)}
+	switch {
+	case s.Named != object.Ref{} || len(found.Faults) == 0:
+		return note, false
+	case s.Owner == nil && s.Several == nil && found.Has(Uninstalling):
+		note.Summary = fmt.Sprintf("%s is left alone, since someone began to uninstall it", s.Release)
+		note.Fix = "To finish that, use unmoor delete. To keep the release, name it:"
+	case s.Owner != nil && s.suspendedByOthers():
+		note.Summary = fmt.Sprintf("%s is left alone, since someone has suspended %s", s.Release, s.Owner.Ref)
+		note.Fix, note.Command = "To repair it all the same, name it:", finding.Unmoor("recover", s.Owner.Ref)
+	default:
+		return note, false
+	}
+	return note, true
+}
+
+// planRecords adds the writes to the records, with a note of what is to follow them if anything is.
+func (p *Plan) planRecords(s Snapshot, found Classification, then string) {
+	edits := slices.Clone(found.edits)
+	if newest, ok := s.History.NewestReadable(); ok && then != "" && len(found.Faults) > 0 && newest.Annotations[thenAnnotation] != then {
+		i := slices.IndexFunc(edits, func(e edit) bool { return e.record.Ref == newest.Ref })
+		if i < 0 {
+			i, edits = 0, slices.Insert(edits, 0, edit{record: newest, does: []string{"note on it that this repair has begun"}})
+		}
+		edits[i].change.Annotations = map[string]string{thenAnnotation: then}
+	}
+	for _, e := range edits {
+		p.Steps = append(p.Steps, Step{
+			Action: EditRecord, Object: e.record.Ref, record: e.record, change: e.change,
+			Summary: fmt.Sprintf("Edit revision %d: %s", e.record.Revision, strings.Join(e.does, ", and ")),
+		})
+	}
+	for _, record := range found.unreadable {
+		p.Steps = append(p.Steps, Step{
+			Action: SetAside, Object: record.Ref, record: record,
+			Summary: fmt.Sprintf("Move revision %d to %s, which Helm ignores", record.Revision, asideRef(record)),
+		})
+	}
+}
+
+// then returns what an earlier run noted as still to be done.
+func (s Snapshot) then() string {
+	newest, _ := s.History.NewestReadable()
+	return newest.Annotations[thenAnnotation]
+}
+
+// Does reports whether a step has one of the actions.
+func (p Plan) Does(actions ...Action) bool {
+	return slices.ContainsFunc(p.Steps, func(step Step) bool { return slices.Contains(actions, step.Action) })
+}
+
+// Within reports whether the plan may run on the approval, and with the backup, that another one got.
+func (p Plan) Within(approved Plan) bool {
+	return len(p.Refusals) == 0 && !slices.ContainsFunc(p.Steps, func(step Step) bool {
+		// A hold may become a fence as the work shrinks, and neither takes anything away.
+		return step.Action != Fence && !slices.ContainsFunc(approved.Steps, func(a Step) bool {
+			return a.Summary == step.Summary && a.record.UID == step.record.UID &&
+				slices.Equal(slices.Concat(a.Applies, a.Hooks, a.Deletes), slices.Concat(step.Applies, step.Hooks, step.Deletes))
+		})
+	})
+}
+
+func (p *Plan) refuse(f finding.Finding) {
+	p.Refusals = append(p.Refusals, f)
+}
+
+func (p *Plan) note(f finding.Finding) {
+	p.Notes = append(p.Notes, f)
+}

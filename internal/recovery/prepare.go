@@ -1,0 +1,99 @@
+package recovery
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/unmoor-dev/unmoor/internal/backup"
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// CheckRights returns an error that names a missing right, if the actor lacks one that the plan needs.
+func (p Plan) CheckRights(ctx context.Context, actor Actor) error {
+	denied, err := actor.Client.Denied(ctx, p.needs())
+	if err == nil && p.writesOwner() {
+		var more []cluster.Need
+		more, err = actor.Keeper.Client.Denied(ctx, []cluster.Need{{Verb: "patch", Ref: p.Owner}})
+		denied = append(denied, more...)
+	}
+	switch {
+	case err != nil || len(denied) == 0:
+		return err
+	case len(denied) == 1:
+		return fmt.Errorf("you may not %s, which the recovery needs", denied[0])
+	default:
+		return fmt.Errorf("you may not %s, and lack %s that the recovery needs", denied[0], pluralRights(len(denied)-1))
+	}
+}
+
+func pluralRights(n int) string {
+	if n == 1 {
+		return "one more right"
+	}
+	return fmt.Sprintf("%d more rights", n)
+}
+
+func (p Plan) writesOwner() bool {
+	return p.Does(Fence, Hold, ReleaseHold, Force)
+}
+
+func (p Plan) needs() []cluster.Need {
+	var needs []cluster.Need
+	need := func(verb string, refs ...object.Ref) {
+		for _, ref := range refs {
+			if verb == "create" {
+				ref.Name = "" // The server authorizes a creation without one.
+			}
+			needs = append(needs, cluster.Need{Verb: verb, Ref: ref})
+		}
+	}
+	for _, step := range p.Steps {
+		switch step.Action {
+		case StopHook, RemoveHook, RerunJob:
+			need("delete", step.Object)
+		case EditRecord:
+			need("patch", step.Object)
+		case SetAside:
+			need("create", asideRef(step.record))
+			need("delete", step.Object)
+		case RollBack:
+			existing := map[object.Ref]bool{}
+			for _, m := range step.rollback.existing {
+				existing[m.Ref] = true
+			}
+			need("create", step.rollback.to.Ref)
+			need("update", step.rollback.to.Ref)
+			need("create", slices.DeleteFunc(slices.Clone(step.Applies), func(ref object.Ref) bool { return existing[ref] })...)
+			need("patch", step.Applies...)
+			need("create", step.Hooks...)
+			need("delete", slices.Concat(step.Hooks, step.Deletes)...)
+		}
+	}
+	return needs
+}
+
+// BackUp saves all that the plan edits or deletes. A remote release and its owner go in a file each.
+func (p Plan) BackUp(ctx context.Context, actor Actor, store *backup.Store) error {
+	var objects []object.Meta
+	for _, step := range p.Steps {
+		if step.record.UID != "" {
+			objects = append(objects, step.record.Meta)
+		}
+		if step.Action == RollBack {
+			objects = slices.Concat(objects, []object.Meta{step.rollback.to.Meta}, step.rollback.existing, step.rollback.prunes)
+		}
+	}
+	label := "recover-" + p.Release.Path()
+	switch {
+	case !p.writesOwner():
+	case p.owner.Remote:
+		if err := store.Save(ctx, actor.Keeper.Client, label+"-owner", []object.Meta{p.owner.Meta}); err != nil {
+			return err
+		}
+	default:
+		objects = append(objects, p.owner.Meta)
+	}
+	return store.Save(ctx, actor.Client, label, objects)
+}

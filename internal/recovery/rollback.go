@@ -1,0 +1,163 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+
+	"helm.sh/helm/v4/pkg/action"
+	"helm.sh/helm/v4/pkg/kube"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/wait/helmwait"
+)
+
+// Under any other field manager, the next helm upgrade would conflict with what the rollback applied.
+var writeAsHelm = sync.OnceFunc(func() { kube.ManagedFieldsManager = "helm" })
+
+// rollBack runs Helm's own rollback, whose writes carry no preconditions. What stands in for them: the records must
+// be as this run left them, Helm's creation of the next revision fails if anyone else got there first, Helm may touch
+// only what the plan names, and unmoor does the pruning itself, by UID.
+func (a *applier) rollBack(ctx context.Context, release object.Ref, r rollback) error {
+	driver := history.Driver(strings.ToLower(r.to.Kind))
+	before, err := history.Load(ctx, a.Client, driver, release.Namespace, release.Name)
+	if err != nil {
+		return err
+	}
+	if !a.unchanged(before) {
+		return fmt.Errorf("the history of %s: %w", release, cluster.ErrChanged)
+	}
+	writeAsHelm()
+	config := action.NewConfiguration()
+	config.SetLogger(slog.DiscardHandler)
+	if err := config.Init(helmGetter{a.Client, release.Namespace}, release.Namespace, string(driver)); err != nil {
+		return err
+	}
+	config.KubeClient = &confined{Interface: config.KubeClient, plan: r, prune: func() error {
+		return cluster.FirstError(cluster.Each(ctx, r.prunes, func(_ int, m object.Meta) error { return a.delete(ctx, m) }))
+	}}
+	if err := helmwait.Use(config); err != nil {
+		return err
+	}
+	helm := action.NewRollback(config)
+	helm.Version, helm.Timeout = r.to.Revision, r.timeout
+	helm.Description = fmt.Sprintf("Rollback to %d, by unmoor", r.to.Revision)
+	helm.WaitStrategy, helm.WaitOptions = kube.StatusWatcherStrategy, []kube.WaitOption{kube.WithWaitContext(ctx)}
+	if err = helm.Run(release.Name); err == nil {
+		return nil
+	}
+	// A validation error goes on to quote the value.
+	text, _, _ := strings.Cut(err.Error(), ": Invalid value")
+	err = fmt.Errorf("rolling %s back: %s", release, text)
+
+	// After a failed hook Helm leaves its record pending, which would wedge the release again.
+	ctx, cancel := afterwards(ctx)
+	defer cancel()
+	after, readErr := history.Load(ctx, a.Client, driver, release.Namespace, release.Name)
+	if own, ok := after.NewestReadable(); ok && own.Status() == history.PendingRollback && own.Payload.Description == helm.Description {
+		_, readErr = history.Edit(ctx, a.Client, own, history.Change{Status: history.Failed, Description: unlockedFrom + string(own.Status())})
+	}
+	return errors.Join(err, readErr)
+}
+
+// unchanged reports whether each record is one that the plan was made from, or that this run wrote.
+func (a *applier) unchanged(release history.Release) bool {
+	return len(release.Records) > 0 && !slices.ContainsFunc(release.Records, func(r history.Record) bool {
+		return a.versions[r.UID] != r.ResourceVersion
+	})
+}
+
+// confined is Helm's client, kept to the objects of a plan. Helm parses the manifests for itself, and a record can be
+// built so that two parsers disagree.
+type confined struct {
+	kube.Interface
+	plan  rollback
+	prune func() error
+}
+
+func (c *confined) Create(resources kube.ResourceList, options ...kube.ClientCreateOption) (*kube.Result, error) {
+	if err := within(resources, c.plan.hooks); err != nil {
+		return &kube.Result{}, err
+	}
+	return c.Interface.Create(resources, options...)
+}
+
+func (c *confined) Delete(resources kube.ResourceList, policy metav1.DeletionPropagation) (*kube.Result, []error) {
+	if err := within(resources, c.plan.hooks); err != nil {
+		return &kube.Result{}, []error{err}
+	}
+	return c.Interface.Delete(resources, policy)
+}
+
+// Update gives Helm an original for each target and for nothing else, so that it prunes nothing.
+func (c *confined) Update(original, target kube.ResourceList, options ...kube.ClientUpdateOption) (*kube.Result, error) {
+	if err := within(target, c.plan.applies); err != nil {
+		return &kube.Result{}, err
+	}
+	// After an interrupted rollback, Helm's original is the target itself, and a patch between them undoes nothing.
+	if from, err := c.Build(strings.NewReader(c.plan.from), false); err == nil {
+		original = from
+	}
+	original = append(original.Intersect(target), target.Difference(original)...)
+	result, err := c.Interface.Update(original, target, options...)
+	if err != nil {
+		return result, err
+	}
+	return result, c.prune()
+}
+
+func within(resources kube.ResourceList, planned []object.Ref) error {
+	allowed := setOf(planned)
+	for _, info := range resources {
+		ref := object.NewRef(info.Mapping.GroupVersionKind.GroupKind(), "", info.Name)
+		if info.Namespaced() {
+			ref.Namespace = info.Namespace
+		}
+		if !allowed[ref] {
+			return fmt.Errorf("the record names %s, which the plan did not show", ref)
+		}
+	}
+	return nil
+}
+
+// helmGetter gives Helm's SDK this run's connection, and no kubeconfig of its own.
+type helmGetter struct {
+	client    *cluster.Client
+	namespace string
+}
+
+func (g helmGetter) ToRESTConfig() (*rest.Config, error) {
+	return g.client.Config(), nil
+}
+
+func (g helmGetter) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
+	client, err := discovery.NewDiscoveryClientForConfig(g.client.Config())
+	if err != nil {
+		return nil, err
+	}
+	return memory.NewMemCacheClient(client), nil
+}
+
+func (g helmGetter) ToRESTMapper() (meta.RESTMapper, error) {
+	return g.client.Mapper, nil
+}
+
+func (g helmGetter) ToRawKubeConfigLoader() clientcmd.ClientConfig {
+	return clientcmd.NewDefaultClientConfig(*clientcmdapi.NewConfig(), &clientcmd.ConfigOverrides{
+		ClusterInfo: clientcmdapi.Cluster{Server: g.client.Config().Host},
+		Context:     clientcmdapi.Context{Namespace: g.namespace},
+	})
+}
