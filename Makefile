@@ -4,7 +4,7 @@ GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= $(shell command -v golangci-lint || echo bin/lint/bin/golangci-lint)
 PACKAGES ?= ./...
 
-.PHONY: help build test lint check bench test-tools
+.PHONY: help build test lint check bench test-tools generate
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-zA-Z0-9_-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -22,7 +22,12 @@ test-tools: ## Install or build the programs that the test cluster runs
 lint: $(GOLANGCI_LINT) ## Check format, import order and lint
 	$(GOLANGCI_LINT) run $(PACKAGES)
 
-check: lint ## Check all but the tests: lint, go.mod, and that macOS builds
+generate: ## Regenerate the HelmRelease CRD that tests install
+	go -C test/tools/generators tool controller-gen crd:maxDescLen=0 \
+		paths=github.com/fluxcd/helm-controller/api/v2 output:crd:dir=../../cluster/flux/crds
+
+check: lint generate ## Check all but the tests: lint, generated files, go.mod, and the macOS build
+	git diff --exit-code test/cluster/flux/crds
 	go mod tidy -diff
 	GOOS=darwin go vet $(PACKAGES)
 

@@ -37,6 +37,7 @@ type Cluster struct {
 	options    Options
 	types      typeCache
 	unmoorPods sync.Map // UID to *node.Container
+	addOns     sync.Map
 }
 
 // Start returns a running cluster. It ends with Stop, or with this process.

@@ -127,12 +127,13 @@ func (e *Env) Check(err error) {
 // Eventually waits until holds returns true. What completes "waiting for ...".
 func (e *Env) Eventually(what string, holds func() bool) {
 	e.T.Helper()
-	if !e.poll(holds) {
+	if !e.Poll(holds) {
 		e.T.Fatalf("gave up after %s of waiting for %s", Patience, what)
 	}
 }
 
-func (e *Env) poll(holds func() bool) bool {
+// Poll is Eventually for a caller that has more to say about a failure: it reports whether holds came true.
+func (e *Env) Poll(holds func() bool) bool {
 	e.T.Helper()
 	deadline := time.Now().Add(Patience)
 	for pause := 10 * time.Millisecond; !holds(); pause = min(pause*3/2, 250*time.Millisecond) {

@@ -73,7 +73,7 @@ func (e *Env) PodLog(pod corev1.Pod) string { return e.Node.Log(pod.UID) }
 // AwaitPodLog waits until the Pod's program has written text.
 func (e *Env) AwaitPodLog(pod corev1.Pod, text string) {
 	e.T.Helper()
-	if !e.poll(func() bool { return strings.Contains(e.PodLog(pod), text) }) {
+	if !e.Poll(func() bool { return strings.Contains(e.PodLog(pod), text) }) {
 		e.T.Fatalf("Pod %s never logged %q:\n%s", pod.Name, text, e.PodLog(pod))
 	}
 }

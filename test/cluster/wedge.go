@@ -2,14 +2,11 @@ package cluster
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,38 +15,6 @@ import (
 
 	"github.com/unmoor-dev/unmoor/test/cluster/binaries"
 )
-
-// A Record is one stored revision of a release, as its labels describe it.
-type Record struct {
-	// Ref is TYPE/NAME, for Get and its kin.
-	Ref      string
-	Revision int
-	Status   string
-}
-
-// Records returns a release's records under both storage drivers, oldest first.
-func (e *Env) Records(release string) []Record {
-	e.T.Helper()
-	var records []Record
-	for _, driver := range []string{"secret", "configmap"} {
-		for _, object := range e.List(driver, "owner=helm,name="+release) {
-			revision, _ := strconv.Atoi(object.GetLabels()["version"])
-			records = append(records, Record{Ref: driver + "/" + object.GetName(), Revision: revision, Status: object.GetLabels()["status"]})
-		}
-	}
-	slices.SortFunc(records, func(a, b Record) int { return cmp.Compare(a.Revision, b.Revision) })
-	return records
-}
-
-// Statuses returns the status of each record, oldest first and joined by spaces: "superseded deployed".
-func (e *Env) Statuses(release string) string {
-	e.T.Helper()
-	var statuses []string
-	for _, record := range e.Records(release) {
-		statuses = append(statuses, record.Status)
-	}
-	return strings.Join(statuses, " ")
-}
 
 // WithHelm3 makes KillHelm and KillHelmInHook use Helm 3.
 func (e *Env) WithHelm3() *Env { return e.with(func(e *Env) { e.helm = binaries.Helm3 }) }

@@ -154,9 +154,7 @@ func (o *Operator) Create(e *cluster.Env, name string, spec Spec) {
 func (o *Operator) Scale(replicas int) {
 	e := o.env
 	e.T.Helper()
-	e.Patch("deployment/"+Name, fmt.Sprintf("spec: {replicas: %d}", replicas), "scale")
-	e.Eventually("the operator to be scaled", func() bool { return len(e.Pods(Selector)) == replicas })
-	e.AwaitReady(Selector, replicas)
+	e.Scale(Name, replicas)
 	if o.options.Webhook {
 		e.AwaitBackend(Name, replicas > 0)
 	}
