@@ -3,6 +3,7 @@ package wait
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -138,11 +139,13 @@ func (k *kind) discover(ctx context.Context) lookup {
 	case !meta.IsNoMatchError(err):
 		return lookup{problem: fmt.Errorf("discovery failed: %w", err)}
 	}
-	if err := k.confirmRemoved(ctx, mapping != nil); err != nil {
-		return lookup{problem: fmt.Errorf("the kind %s is not being served, but %w", k.name, err)}
-	}
-	if err := k.misplaced(ctx); err != nil {
+	doubt := k.confirmRemoved(ctx, mapping != nil)
+	// Custom kinds, whose groups have a dot, share names without being related.
+	if err := k.misnamed(ctx, doubt == nil && !strings.Contains(k.name.Group, ".")); err != nil {
 		return lookup{hopeless: true, problem: err}
+	}
+	if doubt != nil {
+		return lookup{problem: fmt.Errorf("the kind %s is not being served, but %w", k.name, doubt)}
 	}
 	return lookup{removed: true, problem: fmt.Errorf("the cluster has no kind %s", k.name)}
 }

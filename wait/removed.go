@@ -95,17 +95,18 @@ func (k *kind) inGroup(ctx context.Context, resource schema.GroupVersionResource
 	return matches, err
 }
 
-// misplaced returns an error if the kind is a built-in one under the wrong
-// group, as in an old manifest's extensions/v1beta1. Its objects may well exist.
-func (k *kind) misplaced(ctx context.Context) error {
-	if strings.Contains(k.name.Group, ".") {
-		return nil
-	}
+// misnamed returns an error if the kind is a served one in the wrong case, or a
+// built-in one under the wrong group, as in an old manifest's
+// extensions/v1beta1. Its objects may well exist.
+func (k *kind) misnamed(ctx context.Context, anyGroup bool) error {
 	plural, _ := meta.UnsafeGuessKindToResource(k.name.WithVersion(""))
 	// No match is the usual answer, and other errors have surfaced already.
 	others, _ := meta.ToRESTMapperWithContext(k.Mapper).KindsForWithContext(ctx, schema.GroupVersionResource{Resource: plural.Resource})
 	for _, other := range others {
-		if other.Group != k.name.Group {
+		switch {
+		case other.Group == k.name.Group && other.Kind != k.name.Kind && strings.EqualFold(other.Kind, k.name.Kind):
+			return fmt.Errorf("the kind is spelt %s, not %s", other.Kind, k.name.Kind)
+		case other.Group != k.name.Group && anyGroup:
 			return fmt.Errorf("the cluster serves %s in the group %q, not in %q", other.Kind, other.Group, k.name.Group)
 		}
 	}

@@ -64,7 +64,34 @@ func (p *parser) parseYAML(text string) error {
 		// The name may be a password that begins with an asterisk.
 		problem = "a value starts with * and names no anchor; quote it"
 	}
-	return p.fault(line, "not valid YAML: %s", problem)
+	return p.fault(line, "not valid YAML: %s%s", problem, likelyCause(text, line))
+}
+
+// likelyCause names what is hard to see in a line, or in the one before, where pasted text often goes wrong.
+func likelyCause(text string, line int) string {
+	number, cause := 0, ""
+	for content := range strings.Lines(text) {
+		if number++; number < line-1 {
+			continue
+		}
+		if number > line {
+			break
+		}
+		switch content = strings.TrimLeft(content, " "); {
+		case strings.HasPrefix(content, "\t"):
+			cause = "is indented with a tab; use spaces"
+		case strings.HasPrefix(content, "```"):
+			cause = "is a Markdown fence; remove it"
+		case strings.HasPrefix(content, "//"):
+			cause = "is a // comment, which neither YAML nor JSON has"
+		case strings.Contains(content, "\u00a0"):
+			cause = "has a no-break space; use a plain one"
+		default:
+			continue
+		}
+		cause = fmt.Sprintf(" (line %d %s)", number, cause)
+	}
+	return cause
 }
 
 // eachYAML visits each document, and returns the first line of the last one

@@ -91,7 +91,9 @@ var malformed = map[string]struct {
 	problem string
 }{
 	"indentation":       {twoObjects + "spec:\n  a: 1\n  b:\n    c: 1\n   d: 2\n", 14, "not valid YAML"},
-	"tab":               {head + "metadata:\r\n\tname: a\r\n", 4, "not valid YAML"},
+	"tab":               {head + "metadata:\r\n\tname: a\r\n", 4, "line 4 is indented with a tab"},
+	"Markdown":          {"```yaml\n" + twoObjects, 1, "Markdown fence"},
+	"pasted space":      {"apiVersion:\u00a0v1\nkind: Pod\n", 2, "line 1 has a no-break space"},
 	"open quote":        {head + "metadata:\n  name: \"a\ndata: {}\n", 4, "not valid YAML"},
 	"control character": {twoObjects + "x: \x1b[31m\n", 10, "control characters"},
 	"unquoted asterisk": {head + "metadata: {name: a}\nstringData:\n  p: *hunter2\n", 5, "quote it"},

@@ -147,6 +147,7 @@ func TestABuiltInKindThatDiscoveryLacks(t *testing.T) {
 	e := begin(t)
 	start(e, wait.Deleted, objects(e, "policy", "PodSecurityPolicy", "a")).succeeds()
 	start(e, wait.Deleted, objects(e, "extensions", "Deployment", "a")).fails(`in the group "apps"`)
+	start(e, wait.Deleted, objects(e, "", "Configmap", "a")).fails("the kind is spelt ConfigMap")
 	start(e, wait.Deleted, configMaps(e.In(""), "a")).fails("no namespace was given")
 
 	// Without aggregated discovery, one group's can fail alone.
