@@ -11,6 +11,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/wait"
 )
@@ -19,8 +20,9 @@ import (
 type waitedRelease struct {
 	object.Ref
 	marks object.Marks
-	// named are the objects of every manifest seen so far, each with whether its newest manifest keeps it.
-	named map[object.Ref]bool
+	// kept has the objects of every manifest seen so far, each with whether its newest manifest keeps it.
+	kept       map[object.Ref]bool
+	dependents map[object.Ref]wait.Object
 	// recorded is whether any record was seen; incomplete, whether one could not be read.
 	recorded, incomplete bool
 }
@@ -28,7 +30,8 @@ type waitedRelease struct {
 func (w *waitRun) addReleaseName(ref object.Ref) {
 	if !slices.ContainsFunc(w.releases, func(r *waitedRelease) bool { return r.Ref == ref }) {
 		w.releases = append(w.releases, &waitedRelease{
-			Ref: ref, marks: object.Marks{Name: ref.Name, Namespace: ref.Namespace}, named: map[object.Ref]bool{},
+			Ref: ref, marks: object.Marks{Name: ref.Name, Namespace: ref.Namespace},
+			kept: map[object.Ref]bool{}, dependents: map[object.Ref]wait.Object{},
 		})
 	}
 }
@@ -49,7 +52,8 @@ func (w *waitRun) gatherRelease(ctx context.Context, apis *cluster.APIs, r *wait
 	case w.condition == wait.Deleted:
 		w.gatherRemains(ctx, apis, r, release, set)
 	case !r.recorded:
-		if marked, _ := w.findMarked(ctx, apis, r.marks); len(marked) == 0 {
+		world := inventory.NewWorld(apis)
+		if w.fetchMarked(ctx, world, r.marks); len(world.MarkedBy(r.marks)) == 0 {
 			return w.notFound(ctx, r.Ref)
 		}
 		own.Reason += ", though objects still carry its marks"

@@ -6,102 +6,109 @@ import (
 	"maps"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
 // gatherRemains adds what has to go for a release to be gone: what its manifests name or, where those are lost,
-// what carries its marks. Kept objects, and those that another release has taken, stay by design.
+// what carries its marks, and the Pods of both. Kept objects, and those that another release has taken, stay by design.
 func (w *waitRun) gatherRemains(ctx context.Context, apis *cluster.APIs, r *waitedRelease, release history.Release, set *waitSet) {
-	r.learn(apis, release)
-	named := maps.Clone(r.named)
-	live := w.readLive(ctx, named)
-	if !r.recorded || r.incomplete {
-		marked, blind := w.findMarked(ctx, apis, r.marks)
-		set.blind = append(set.blind, blind...)
-		for _, m := range marked {
-			live[m.Ref] = m
-			if _, known := named[m.Ref]; !known {
-				named[m.Ref] = false
-			}
+	named, err := inventory.NamedBy(apis, release)
+	r.incomplete = r.incomplete || err != nil
+	for _, n := range named {
+		if n.Source == inventory.FromManifest {
+			r.kept[n.Ref] = n.Keep
 		}
 	}
-	for _, ref := range slices.SortedFunc(maps.Keys(named), object.Compare) {
-		owner, marked := live[ref].Marks()
-		switch {
-		case named[ref] || object.Keep(live[ref].Annotations):
+	world := inventory.NewWorld(apis)
+	refs := slices.Collect(maps.Keys(r.kept))
+	if !r.recorded || r.incomplete {
+		set.blind = append(set.blind, w.fetchMarked(ctx, world, r.marks)...)
+		for _, m := range world.MarkedBy(r.marks) {
+			refs = append(refs, m.Ref)
+		}
+	}
+	slices.SortFunc(refs, object.Compare)
+	refs = slices.Compact(refs)
+	// Live metadata only ever excuses an object from the wait, so a read that fails is safe to pass over.
+	world.FetchObjects(ctx, w.Client, refs)
+
+	var workloads []*object.Meta
+	for _, ref := range refs {
+		live, err := world.Lookup(ref)
+		if err != nil {
+			live = &object.Meta{}
+		}
+		switch owner, marked := live.Marks(); {
+		case r.kept[ref] || object.Keep(live.Annotations):
 			set.skipped = append(set.skipped, ref.String()+" is kept by its resource policy")
 		case marked && owner != r.marks:
 			set.skipped = append(set.skipped, fmt.Sprintf("%s now belongs to the release %s", ref, owner))
 		default:
 			set.add(waitedByName(ref))
-		}
-	}
-}
-
-// learn adds the objects of every revision, oldest first, so that the newest decides what is kept.
-func (r *waitedRelease) learn(apis *cluster.APIs, release history.Release) {
-	var parser history.ManifestParser
-	for _, record := range release.Records {
-		if record.Payload == nil {
-			r.incomplete = true
-			continue
-		}
-		entries, err := parser.Parse(record.Payload.Manifest)
-		r.incomplete = r.incomplete || err != nil
-		for _, entry := range entries {
-			if ref, _ := entry.In(apis, r.marks.Namespace); ref.Name != "" {
-				r.named[ref] = entry.Keep
-			} else {
-				r.incomplete = true
+			if live.IsWorkload() {
+				workloads = append(workloads, live)
 			}
 		}
 	}
+	w.gatherDependents(ctx, world, r, workloads, set)
 }
 
-// readLive returns the metadata of those objects that can be listed. It only ever excuses an object from the wait,
-// so a list that fails is safe to pass over.
-func (w *waitRun) readLive(ctx context.Context, refs map[object.Ref]bool) map[object.Ref]object.Meta {
-	distinct := map[cluster.Query]bool{}
-	for ref := range refs {
-		distinct[cluster.Query{Kind: ref.GroupKind(), Namespace: ref.Namespace, Labels: object.MarkedSelector}] = true
-	}
-	queries := slices.Collect(maps.Keys(distinct))
-	lists := make([][]object.Meta, len(queries))
-	cluster.Each(ctx, queries, func(i int, query cluster.Query) (err error) {
-		lists[i], err = w.ListMeta(ctx, query)
-		return err
-	})
-	live := map[object.Ref]object.Meta{}
-	for _, m := range slices.Concat(lists...) {
-		live[m.Ref] = m
-	}
-	return live
-}
-
-// findMarked looks through every kind for a release's marks, and says where it could not.
-func (w *waitRun) findMarked(ctx context.Context, apis *cluster.APIs, marks object.Marks) (marked []object.Meta, blind []string) {
-	kinds := apis.Stored()
-	lists := make([][]object.Meta, len(kinds))
-	errs := cluster.Each(ctx, kinds, func(i int, kind cluster.Kind) (err error) {
-		query := cluster.Query{Kind: kind.GroupKind, Labels: object.MarkedSelector}
-		if lists[i], err = w.ListMeta(ctx, query); apierrors.IsForbidden(err) && kind.Namespaced {
-			query.Namespace = marks.Namespace
-			lists[i], _ = w.ListMeta(ctx, query) // The first refusal is reported either way.
+// gatherDependents adds what the workloads own, down to their Pods, which outlive them. They are remembered, since
+// nothing leads to a Pod once its owners are gone.
+func (w *waitRun) gatherDependents(ctx context.Context, world *inventory.World, r *waitedRelease, workloads []*object.Meta, set *waitSet) {
+	var scopes []inventory.Scope
+	for _, workload := range workloads {
+		for _, kind := range []schema.GroupKind{object.Pod, object.ReplicaSet, object.Job} {
+			scopes = append(scopes, inventory.Scope{Kind: kind, Namespace: workload.Namespace})
 		}
-		return err
-	})
-	marked = slices.DeleteFunc(slices.Concat(lists...), func(m object.Meta) bool { return !m.MarkedBy(marks) })
-	if errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil }); len(errs) > 0 {
-		blind = append(blind, fmt.Sprintf("%s could not be searched everywhere for the marks of %s; the first: %v",
-			finding.Count(len(errs), "kind"), marks, errs[0]))
 	}
-	for _, group := range apis.Down() {
+	world.Fetch(ctx, w.Client, scopes...)
+	set.blind = append(set.blind, waitBlindSpots(world.BlindSpots(scopes), "for the dependents of "+r.String())...)
+	for seen := map[object.Ref]bool{}; len(workloads) > 0; workloads = workloads[1:] {
+		for _, dependent := range world.Dependents(workloads[0].UID) {
+			if dependent.IsWorkload() && !seen[dependent.Ref] {
+				seen[dependent.Ref], r.dependents[dependent.Ref] = true, waitedByUID(*dependent)
+				workloads = append(workloads, dependent)
+			}
+		}
+	}
+	for _, ref := range slices.SortedFunc(maps.Keys(r.dependents), object.Compare) {
+		set.add(r.dependents[ref])
+	}
+}
+
+// fetchMarked looks through every kind for Helm's marks, and says where it could not.
+func (w *waitRun) fetchMarked(ctx context.Context, world *inventory.World, marks object.Marks) []string {
+	world.Fetch(ctx, w.Client, world.Marked()...)
+	unseen := world.BlindSpots(world.Marked())
+	// A tenant can still see the release's own namespace.
+	own := slices.DeleteFunc(world.Namespace(marks.Namespace), func(s inventory.Scope) bool { return unseen[s.Kind] == nil })
+	for i := range own {
+		own[i].Marked = true
+	}
+	world.Fetch(ctx, w.Client, own...)
+
+	blind := waitBlindSpots(unseen, "everywhere for the marks of "+marks.String())
+	for _, group := range world.APIs.Down() {
 		blind = append(blind, fmt.Sprintf("the API %s is not answering, so it was not searched for the marks of %s", group, marks))
 	}
-	return marked, blind
+	return blind
+}
+
+// waitBlindSpots folds the kinds that could not be listed into at most one line.
+func waitBlindSpots(unseen map[schema.GroupKind]error, purpose string) []string {
+	var causes []string
+	for _, err := range unseen {
+		causes = append(causes, err.Error())
+	}
+	if len(causes) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s could not be searched %s; the first: %s", finding.Count(len(causes), "kind"), purpose, slices.Min(causes))}
 }

@@ -61,12 +61,16 @@ func TestAReleaseIsGoneWhenItsObjectsAre(t *testing.T) {
 	e.As(e.User()).Unmoor("wait", "--for", "deleted", "release/web").Exits(1).Says("forbidden").Omits("is gone")
 }
 
-func TestAReleaseWithKeptHistoryIsGone(t *testing.T) {
+func TestAReleaseIsGoneWithItsPodsThoughItsHistoryIsKept(t *testing.T) {
 	e := begin(t)
-	e.Helm("install", "web", e.Chart(map[string]string{"templates/app.yaml": cluster.ConfigMap("a")})).OK()
+	e.Helm("install", "web", e.Chart(map[string]string{"templates/app.yaml": cluster.Deployment("web", cluster.NeverTerminates)})).OK()
+	pod := "pod/" + e.AwaitRunning("app=web")[0].Name
 	waiting := e.StartUnmoor("wait", "--for", "deleted", "release/web")
 	waiting.AwaitOutput("revision 1 is deployed")
 	e.Helm("uninstall", "web", "--keep-history").OK()
-	waiting.Wait().OK().Says("revision 1 is uninstalled")
-	e.Absent("cm/a")
+	waiting.AwaitOutput("Release " + e.Namespace + "/web is gone")
+	waiting.AwaitOutput("until its node confirms")
+	e.Kubectl("delete", pod, "--force", "--wait=false").OK()
+	waiting.Wait().OK().Says("All 4 objects are gone", "revision 1 is uninstalled")
+	e.Absent("deploy/web", pod)
 }
