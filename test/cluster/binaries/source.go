@@ -20,9 +20,8 @@ type source struct {
 	stamp func(moduleDir string) (string, error)
 }
 
-// FromSource is a program that is always built: pkg, as the module test/tools/MODULE pins it.
-func FromSource(name, module, pkg string) Binary {
-	return Binary{name, sync.OnceValues(func() (string, error) { return source{module, pkg, nil}.build(name) })}
+func fromSource(name string, src source) Binary {
+	return Binary{name, sync.OnceValues(func() (string, error) { return src.build(name) })}
 }
 
 func (s source) build(name string) (string, error) {

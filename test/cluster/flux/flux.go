@@ -36,8 +36,9 @@ const (
 	Namespace = "flux-system"
 	// Controller is the name of helm-controller's Deployment and ServiceAccount, and its field manager.
 	Controller = standin.Name
-	// Type is HelmRelease's, and ChartType that of Flux's own HelmChart.
-	Type      = "helmreleases.helm.toolkit.fluxcd.io"
+	// Type is the type of a HelmRelease.
+	Type = "helmreleases.helm.toolkit.fluxcd.io"
+	// ChartType is the type of a HelmChart of Flux, not of k3s.
 	ChartType = "helmcharts." + sourceGroup
 )
 
