@@ -113,7 +113,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/hooks$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/writer$, desc: not in a lower row}
         storage:
-          files: ["**/internal/history/*.go", "**/internal/backup/*.go", "**/internal/report/*.go", "**/wait/helmwait/*.go", "!$test"]
+          files: ["**/internal/history/*.go", "**/internal/backup/*.go", "**/internal/report/*.go", "**/internal/manifestfile/*.go", "**/wait/helmwait/*.go", "!$test"]
           deny:
             - {pkg: github.com/unmoor-dev/unmoor/internal/cli$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/controller$, desc: not in a lower row}
@@ -133,6 +133,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/history$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/backup$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/report$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/manifestfile$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/wait/helmwait$, desc: not in a lower row}
         base:
           files: ["**/internal/cluster/*.go", "**/internal/finding/*.go", "!$test"]
@@ -155,6 +156,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/history$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/backup$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/report$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/manifestfile$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/wait/helmwait$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/cluster$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/finding$, desc: not in a lower row}
@@ -163,6 +165,10 @@ linters:
           deny:
             - {pkg: github.com/unmoor-dev/unmoor/internal, desc: the public waiter stands alone}
             - {pkg: github.com/unmoor-dev/unmoor/wait/helmwait, desc: not in a lower row}
+        object:
+          files: ["**/internal/object/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/unmoor-dev/unmoor, desc: the bottom row imports nothing of this module}
 
 formatters:
   enable: [gofmt, goimports]
