@@ -82,6 +82,7 @@ seen, but not everything could be seen.`,
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.recoverCommand(),
+		a.deleteCommand(),
 		a.waitCommand(),
 	}
 }

@@ -54,11 +54,16 @@ func (d Driver) Kinds() []schema.GroupKind {
 	}
 }
 
+// ValidName reports whether records can be labelled with a name.
+func ValidName(name string) bool {
+	return name != "" && len(validation.IsValidLabelValue(name)) == 0
+}
+
 // Load reads all records of one release, with their payloads. A release with no record is not an error. A record
 // that is too large is: see [ErrTooLarge].
 func Load(ctx context.Context, c *cluster.Client, driver Driver, namespace, name string) (Release, error) {
 	release := Release{Name: name, StorageNamespace: namespace}
-	if name == "" || namespace == "" || len(validation.IsValidLabelValue(name)) > 0 {
+	if namespace == "" || !ValidName(name) {
 		return release, fmt.Errorf("%q in namespace %q cannot be the name of a Helm release", name, namespace)
 	}
 	for _, kind := range driver.Kinds() {

@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/hooks"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/report"
+	"github.com/unmoor-dev/unmoor/internal/teardown"
+)
+
+func printPlan(p *report.Printer, s *session, targets []object.Ref, plan *teardown.Plan) {
+	for _, ref := range plan.Missing() {
+		p.Linef(report.Plain, "%s was not found.", ref)
+	}
+	if plan.Empty() {
+		if len(plan.Refusals) == 0 {
+			p.Linef(report.Heading, "Nothing to delete.")
+		}
+	} else {
+		p.Linef(report.Heading, "Plan: delete %s, in %s", joinRefs(targets), s.where)
+		printUnits(p, plan.Units())
+		p.Blank()
+		printSteps(p, "", plan)
+	}
+	printSection(p, "Stays:", report.Plain, plan.Staying)
+	printSection(p, "Notes:", report.Warn, plan.Notes)
+	if !plan.Empty() {
+		p.Blank()
+	}
+}
+
+func printSection(p *report.Printer, heading string, tone report.Tone, findings []finding.Finding) {
+	if len(findings) > 0 {
+		p.Blank()
+		p.Linef(report.Heading, "%s", heading)
+		p.Findings(tone, findings)
+	}
+}
+
+func printUnits(p *report.Printer, units []*teardown.Unit) {
+	const most = 20
+	for i, u := range units {
+		if i == most && !p.Verbose {
+			p.Linef(report.Plain, "  and %d more releases", len(units)-most)
+			return
+		}
+		var facts []string
+		if record, ok := u.Release.NewestReadable(); ok {
+			facts = append(facts, record.Payload.Chart, fmt.Sprintf("revision %d", record.Revision), string(record.Status()))
+		}
+		if u.Owner != nil {
+			facts = append(facts, "owned by "+u.Owner.Ref.String())
+		}
+		if u.Owner != nil && u.Owner.Remote {
+			facts = append(facts, "in a remote cluster")
+		}
+		if u.Foreign {
+			facts = append(facts, "foreign")
+		}
+		if len(facts) == 0 {
+			facts = []string{"no records"}
+		}
+		p.Hang(report.Plain, "  ", "    ", fmt.Sprintf("%s (%s)", u.Release.Ref(), strings.Join(facts, ", ")))
+	}
+}
+
+func printSteps(p *report.Printer, indent string, plan *teardown.Plan) {
+	number, body := 0, indent+"    "
+	var previous teardown.Stage
+	for _, step := range plan.Steps {
+		if step.Idle() {
+			continue
+		}
+		if step.Stage == previous && step.Remote == nil {
+			p.Hang(report.Faint, body, body, "then")
+		} else {
+			number++
+			p.Hang(report.Heading, fmt.Sprintf("%s%2d. ", indent, number), body, step.Stage.Title())
+		}
+		previous = step.Stage
+		printItems(p, body, step)
+		for _, hook := range step.Hooks {
+			p.Hang(report.Plain, body, body+"  ", describeHook(hook))
+		}
+		for _, change := range step.Changes {
+			p.Hang(report.Plain, body, body+"  ", change)
+		}
+		if step.Remote != nil {
+			printSteps(p, body, step.Remote)
+		}
+	}
+}
+
+func printItems(p *report.Printer, indent string, step teardown.Step) {
+	var own, along, foreign []object.Ref
+	for i, items := range [][]*teardown.Item{step.Items, step.Along} {
+		for _, item := range items {
+			switch {
+			case item.Foreign:
+				foreign = append(foreign, item.Ref)
+			case i == 0:
+				own = append(own, item.Ref)
+			case p.Verbose || !item.MadeByKubernetes():
+				along = append(along, item.Ref)
+			}
+		}
+	}
+	p.Objects(indent, own)
+	if len(foreign) > 0 {
+		p.Hang(report.Warn, indent, indent, "foreign:")
+		p.Objects(indent+"  ", foreign)
+	}
+	if len(along) > 0 {
+		p.Hang(report.Faint, indent, indent, "and with them:")
+		p.Objects(indent+"  ", along)
+	}
+}
+
+func describeHook(hook hooks.Hook) string {
+	text := hook.Ref.String()
+	if hook.ServiceAccount != "" {
+		text += fmt.Sprintf(": image %s, as ServiceAccount %s", strings.Join(hook.Images, ", "), hook.ServiceAccount)
+	}
+	if hook.Done() {
+		text += " (has succeeded, and is skipped)"
+	}
+	return text
+}

@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/hooks"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/report"
+	"github.com/unmoor-dev/unmoor/internal/teardown"
+)
+
+// The outcomes of a delete.
+const (
+	outcomePlanned     = "planned"
+	outcomeNothing     = "nothing-to-do"
+	outcomeRefused     = "refused"
+	outcomeGone        = "gone"
+	outcomeStalled     = "stalled"
+	outcomeInterrupted = "interrupted"
+)
+
+type deleteDocument struct {
+	report.Header
+	Outcome  string            `json:"outcome"`
+	DryRun   bool              `json:"dryRun"`
+	Targets  []object.Ref      `json:"targets"`
+	Missing  []object.Ref      `json:"missing,omitempty"`
+	Releases []plannedRelease  `json:"releases,omitempty"`
+	Steps    []plannedStep     `json:"steps"`
+	Staying  []finding.Finding `json:"staying,omitempty"`
+	Notes    []finding.Finding `json:"notes,omitempty"`
+	Refusals []finding.Finding `json:"refusals,omitempty"`
+	Backups  []string          `json:"backups,omitempty"`
+
+	Gone       []object.Ref      `json:"gone,omitempty"`
+	Left       []object.Ref      `json:"left,omitempty"`
+	Unverified []object.Ref      `json:"unverified,omitempty"`
+	StalledAt  teardown.Stage    `json:"stalledAt,omitempty"`
+	Findings   []finding.Finding `json:"findings,omitempty"`
+	Resume     finding.Command   `json:"resume,omitempty"`
+}
+
+type plannedRelease struct {
+	object.Ref
+	Owner   object.Ref `json:"owner,omitzero"`
+	Via     object.Ref `json:"via,omitzero"`
+	Foreign bool       `json:"foreign,omitempty"`
+}
+
+type plannedStep struct {
+	Stage   teardown.Stage  `json:"stage"`
+	Objects []plannedObject `json:"objects,omitempty"`
+	Along   []plannedObject `json:"along,omitempty"`
+	Hooks   []hooks.Hook    `json:"hooks,omitempty"`
+	Changes []string        `json:"changes,omitempty"`
+	Remote  []plannedStep   `json:"remote,omitempty"`
+}
+
+type plannedObject struct {
+	object.Ref
+	Reason  teardown.Reason `json:"reason"`
+	Via     object.Ref      `json:"via,omitzero"`
+	Foreign bool            `json:"foreign,omitempty"`
+}
+
+func newDeleteDocument(targets []object.Ref, plan *teardown.Plan, dryRun bool) deleteDocument {
+	document := deleteDocument{
+		Header: report.NewHeader("Delete"), Outcome: outcomePlanned, DryRun: dryRun, Targets: targets, Missing: plan.Missing(),
+		Steps: plannedSteps(plan), Staying: plan.Staying, Notes: plan.Notes,
+	}
+	for _, u := range plan.Units() {
+		release := plannedRelease{Ref: u.Release.Ref(), Via: u.Via, Foreign: u.Foreign}
+		if u.Owner != nil {
+			release.Owner = u.Owner.Ref
+		}
+		document.Releases = append(document.Releases, release)
+	}
+	return document
+}
+
+func plannedSteps(plan *teardown.Plan) []plannedStep {
+	objects := func(items []*teardown.Item) []plannedObject {
+		all := make([]plannedObject, len(items))
+		for i, item := range items {
+			all[i] = plannedObject{item.Ref, item.Reason, item.Via, item.Foreign}
+		}
+		return all
+	}
+	steps := []plannedStep{}
+	for _, step := range plan.Steps {
+		if step.Idle() {
+			continue
+		}
+		planned := plannedStep{Stage: step.Stage, Objects: objects(step.Items), Along: objects(step.Along), Hooks: step.Hooks, Changes: step.Changes}
+		if step.Remote != nil {
+			planned.Remote = plannedSteps(step.Remote)
+		}
+		steps = append(steps, planned)
+	}
+	return steps
+}
+
+// reportDelete closes a run with what is gone, kept, left and unverified.
+func (a *app) reportDelete(document deleteDocument, result teardown.Result) error {
+	a.progress.Done()
+	a.localize(result.Staying)
+	document.Outcome, document.Staying = outcomeGone, result.Staying
+	document.Gone, document.Left, document.Unverified = append(result.Releases, result.Gone...), result.Left, result.Unverified
+
+	gone := finding.Count(len(result.Gone), "object")
+	if n := len(result.Releases); n > 3 {
+		gone = finding.Count(n, "release") + " and " + gone
+	} else if n > 0 {
+		gone = joinRefs(result.Releases) + " and " + gone
+	}
+	stall := result.Stall
+	if stall == nil {
+		a.out.Linef(report.Good, "Gone, and confirmed: %s.", gone)
+		a.printClosing(result)
+		return finish(a, document, statusOK)
+	}
+
+	a.localize(stall.Findings)
+	document.Outcome, document.StalledAt, document.Findings, document.Resume = outcomeStalled, stall.Stage, stall.Findings, a.again()
+	if len(document.Targets) > 1 && !slices.Contains(document.Resume, "--ignore-not-found") {
+		document.Resume = a.again("--ignore-not-found")
+	}
+	verb := "Stalled"
+	if stall.Interrupted {
+		document.Outcome, verb = outcomeInterrupted, "Interrupted"
+	}
+	a.out.Linef(report.Bad, "%s at: %s.", verb, stall.Stage.Title())
+	a.out.Findings(report.Warn, stall.Findings)
+	a.out.Blank()
+	a.out.Linef(report.Plain, "Gone so far: %s.", gone)
+	a.printClosing(result)
+	if needed := finding.NeededFlags(stall.Findings); len(needed) > 0 {
+		a.out.Linef(report.Heading, "Flags needed: %s", strings.Join(needed, "; "))
+	}
+	a.out.Linef(report.Heading, "To resume:")
+	a.out.Hang(report.Code, "$ ", "", document.Resume.String())
+	return finish(a, document, statusStuck)
+}
+
+func (a *app) printClosing(result teardown.Result) {
+	var kept []object.Ref
+	for _, f := range result.Staying {
+		kept = append(kept, f.Objects...)
+	}
+	if a.out.Verbose {
+		a.out.Objects("  ", result.Gone)
+	}
+	for _, list := range []struct {
+		heading string
+		objects []object.Ref
+	}{{"Kept:", kept}, {"Left, and still to go:", result.Left}, {"Unverified:", result.Unverified}} {
+		if len(list.objects) > 0 {
+			a.out.Linef(report.Heading, "%s", list.heading)
+			a.out.Objects("  ", list.objects)
+		}
+	}
+}

@@ -1,0 +1,90 @@
+package teardown
+
+import "slices"
+
+// graph orders nodes, numbered from zero. graph[a] lists the nodes that a must go before.
+type graph [][]int
+
+func (g graph) add(before, after int) {
+	if before != after && !slices.Contains(g[before], after) {
+		g[before] = append(g[before], after)
+	}
+}
+
+// prefer adds an edge unless that would make a cycle.
+func (g graph) prefer(before, after int) {
+	if !slices.Contains(g[before], after) && !g.reaches(after, before, map[int]bool{}) {
+		g.add(before, after)
+	}
+}
+
+func (g graph) reaches(from, to int, seen map[int]bool) bool {
+	if from == to {
+		return true
+	}
+	if seen[from] {
+		return false
+	}
+	seen[from] = true
+	return slices.ContainsFunc(g[from], func(next int) bool { return g.reaches(next, to, seen) })
+}
+
+// levels gives each node the earliest level that is after all that must go before it. The nodes of a cycle share a
+// level, and are also returned.
+func (g graph) levels() (level []int, cycles [][]int) {
+	level = make([]int, len(g))
+	components, componentOf := g.components()
+	for _, component := range slices.Backward(components) {
+		if len(component) > 1 {
+			cycles = append(cycles, component)
+		}
+		own := 0
+		for _, node := range component {
+			own = max(own, level[node])
+		}
+		for _, node := range component {
+			level[node] = own
+			for _, next := range g[node] {
+				if componentOf[next] != componentOf[node] {
+					level[next] = max(level[next], own+1)
+				}
+			}
+		}
+	}
+	return level, cycles
+}
+
+// components returns the strongly connected components by Tarjan's method, each after all that it has edges to.
+func (g graph) components() (components [][]int, componentOf []int) {
+	entered, low := make([]int, len(g)), make([]int, len(g))
+	componentOf = slices.Repeat([]int{-1}, len(g))
+	var stack []int
+	clock := 0
+	var visit func(node int)
+	visit = func(node int) {
+		clock++
+		entered[node], low[node] = clock, clock
+		base := len(stack)
+		stack = append(stack, node)
+		for _, next := range g[node] {
+			if entered[next] == 0 {
+				visit(next)
+			}
+			if componentOf[next] < 0 {
+				low[node] = min(low[node], low[next])
+			}
+		}
+		if low[node] == entered[node] {
+			for _, member := range stack[base:] {
+				componentOf[member] = len(components)
+			}
+			components, stack = append(components, slices.Clone(stack[base:])), stack[:base]
+		}
+	}
+	for node := range g {
+		if entered[node] == 0 {
+			visit(node)
+		}
+	}
+	return components, componentOf
+}

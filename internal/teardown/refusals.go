@@ -1,0 +1,184 @@
+package teardown
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// Refusals that rest on what the cascade holds.
+const (
+	// ProtectedNamespace refuses to delete default or a kube- namespace. No flag lifts it.
+	ProtectedNamespace finding.ID = "protected-namespace"
+	// ForeignObjects refuses to take along what is not part of the target.
+	ForeignObjects finding.ID = "foreign-objects"
+	// HistoryCannotStay refuses --keep-history where something else would remove the records.
+	HistoryCannotStay finding.ID = "history-cannot-stay"
+)
+
+func (p *Plan) refusals() []finding.Finding {
+	c := p.cascade
+	return slices.Concat(
+		c.protectedNamespaces(), c.blindRefusals(), c.dataRefusals(), p.protection.refusals,
+		c.foreignReleases(), c.foreignObjects(), c.historyRefusals(),
+	)
+}
+
+func (c *cascade) protectedNamespaces() []finding.Finding {
+	var refusals []finding.Finding
+	for _, namespace := range c.ofKind(object.Namespace) {
+		if namespace.Name != metav1.NamespaceDefault && !strings.HasPrefix(namespace.Name, "kube-") {
+			continue
+		}
+		refusal := finding.Finding{
+			ID: ProtectedNamespace, Object: namespace.Ref,
+			Summary: fmt.Sprintf("%s belongs to the cluster itself, and is never deleted", namespace.Ref),
+		}
+		if namespace.Reason == InManifest || namespace.Reason == ByMarks {
+			refusal.Fix = "Mark it to be kept, and the rest of its release can go"
+			refusal.Command = finding.Kubectl("annotate", namespace.Ref, object.ResourcePolicyAnnotation+"=keep")
+		}
+		refusals = append(refusals, refusal)
+	}
+	return refusals
+}
+
+// foreignFlag returns the one flag that allows all that is foreign in the cascade, and what is allowed already.
+func (c *cascade) foreignFlag() []string {
+	var kinds []string
+	add := func(ref object.Ref) {
+		name := strings.ToLower(ref.Kind)
+		if resolved, err := c.world.APIs.Resolve(name); !ref.Is(object.Release) && (err != nil || resolved.GroupKind != ref.GroupKind() || name == "release") {
+			name = strings.ToLower(ref.GroupKind().String())
+		}
+		kinds = append(kinds, name)
+	}
+	seen := map[object.Ref]bool{}
+	for _, item := range c.order {
+		if key := object.NewRef(item.GroupKind(), "", ""); item.Foreign && !seen[key] {
+			seen[key] = true
+			add(key)
+		}
+	}
+	for _, u := range c.units {
+		if u.Foreign {
+			add(u.Ref())
+		}
+	}
+	slices.Sort(kinds)
+	return []string{"--delete-foreign=" + strings.Join(slices.Compact(kinds), ",")}
+}
+
+func (c *cascade) foreignReleases() []finding.Finding {
+	var refusals []finding.Finding
+	for _, u := range c.units {
+		if !u.Foreign || c.Options.allowsForeign(c.world.APIs, u.Ref().GroupKind()) {
+			continue
+		}
+		summary := fmt.Sprintf("%s is not part of the target, and would be torn down with %s", u.Ref(), u.Via)
+		if u.Owner != nil && slices.Contains(u.Owner.DependsOn, u.Via) {
+			summary = fmt.Sprintf("%s is not part of the target, and depends on %s, so it would be torn down first", u.Ref(), u.Via)
+		}
+		refusals = append(refusals, finding.Finding{ID: ForeignObjects, Object: u.Ref(), Summary: summary, Flags: c.foreignFlag()})
+	}
+	return refusals
+}
+
+// foreignObjects makes one refusal for each thing that would take foreign objects with it.
+func (c *cascade) foreignObjects() []finding.Finding {
+	allowed := map[object.Ref]bool{}
+	var causes []object.Ref
+	groups := map[object.Ref][]*Item{}
+	for _, item := range c.order {
+		if !item.Foreign {
+			continue
+		}
+		kind := object.NewRef(item.GroupKind(), "", "")
+		if _, known := allowed[kind]; !known {
+			allowed[kind] = c.Options.allowsForeign(c.world.APIs, item.GroupKind())
+		}
+		if allowed[kind] {
+			continue
+		}
+		cause := item.Via
+		if cause == (object.Ref{}) {
+			cause = item.unit.Release.Ref()
+		}
+		if groups[cause] == nil {
+			causes = append(causes, cause)
+		}
+		groups[cause] = append(groups[cause], item)
+	}
+	var refusals []finding.Finding
+	for _, cause := range causes {
+		refusals = append(refusals, c.foreignRefusal(cause, groups[cause]))
+	}
+	return refusals
+}
+
+func (c *cascade) foreignRefusal(cause object.Ref, items []*Item) finding.Finding {
+	refusal := finding.Finding{
+		ID: ForeignObjects, Object: cause, Objects: refs(items), Flags: c.foreignFlag(),
+		Summary: fmt.Sprintf("Deleting %s would also delete %s outside the target", cause, finding.Count(len(items), "object")),
+	}
+	if cause.Is(object.Release) {
+		refusal.Summary = fmt.Sprintf("%s claims %s, but nothing shows that it made them", cause, finding.Count(len(items), "object"))
+		refusal.Evidence = []string{
+			"Its records or its HelmRelease are in another namespace than the one that the objects' marks name, and Flux's labels on the objects do not lead back there.",
+		}
+		refusal.Caution = "Someone who can write only in one namespace can set this up, to have you delete another's release."
+		return refusal
+	}
+	var releases []string
+	kept := 0
+	for _, item := range items {
+		if marks, ok := item.Marks(); ok && (item.unit == nil || marks != item.unit.marks) {
+			releases = append(releases, marks.String())
+		}
+		if object.Keep(item.Annotations) {
+			kept++
+		}
+	}
+	if slices.Sort(releases); len(releases) > 0 {
+		refusal.Evidence = append(refusal.Evidence, "Other releases that would lose objects: "+strings.Join(slices.Compact(releases), ", "))
+	}
+	if kept > 0 {
+		refusal.Evidence = append(refusal.Evidence, fmt.Sprintf("The keep policy is on %d of them, and cannot protect against this", kept))
+	}
+	if holder := c.itemAt(cause); holder != nil && holder.Reason == InManifest {
+		refusal.Fix = fmt.Sprintf("Or keep the %s, and all that it holds", cause.Kind)
+		refusal.Command = finding.Kubectl("annotate", cause, object.ResourcePolicyAnnotation+"=keep")
+	}
+	return refusal
+}
+
+func (c *cascade) historyRefusals() []finding.Finding {
+	var refusals []finding.Finding
+	for _, u := range c.units {
+		if !c.Options.KeepHistory || len(u.Release.Records) == 0 {
+			continue
+		}
+		refusal := finding.Finding{ID: HistoryCannotStay, Object: u.Release.Ref()}
+		switch {
+		case c.namespaces[u.Release.StorageNamespace] != nil:
+			refusal.Summary = fmt.Sprintf("The history of %s cannot be kept, because the namespace that stores it goes", u.Release.Ref())
+			refusal.Fix = "Leave out --keep-history; the backup holds the records"
+		case u.Owner != nil && !u.Owner.Uninstall.KeepHistory:
+			refusal.Summary = fmt.Sprintf("The history of %s cannot be kept, because the manager of %s would purge it", u.Release.Ref(), u.Owner.Ref)
+			refusal.Fix = "Leave out --keep-history; the backup holds the records"
+			if u.Owner.Is(object.HelmRelease) {
+				refusal.Fix = "Set spec.uninstall.keepHistory"
+				refusal.Command = finding.Kubectl("patch", u.Owner.Ref, "--type=merge", "-p", `{"spec":{"uninstall":{"keepHistory":true}}}`)
+			}
+		default:
+			continue
+		}
+		refusals = append(refusals, refusal)
+	}
+	return refusals
+}

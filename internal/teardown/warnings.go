@@ -1,0 +1,129 @@
+package teardown
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// Notes on what a teardown will break without deleting it.
+const (
+	// BackendGoes notes a webhook or an APIService that stays while its Service goes.
+	BackendGoes finding.ID = "backend-goes"
+	// ConverterGoes notes a CRD that stays while its conversion webhook goes.
+	ConverterGoes finding.ID = "converter-goes"
+	// ReleaseLosesObjects notes a release that stays while some of its objects go.
+	ReleaseLosesObjects finding.ID = "release-loses-objects"
+	// MayComeBack notes a target that a controller is likely to make again.
+	MayComeBack finding.ID = "may-come-back"
+	// Prunes notes a Flux Kustomization, whose deletion can remove objects that the plan does not show.
+	Prunes finding.ID = "kustomization-prunes"
+	// SnapshotsGo notes volume snapshots that go although --keep-data was given.
+	SnapshotsGo finding.ID = "snapshots-go"
+)
+
+func (p *Plan) warnings() []finding.Finding {
+	c := p.cascade
+	var notes []finding.Finding
+	for _, extension := range c.stranded() {
+		note := finding.Finding{
+			ID: BackendGoes, Object: extension.Ref, Fix: "Delete it too, by adding it as a target: " + extension.Args()[0],
+			Summary: fmt.Sprintf("%s is not part of the target and stays, but the Service that it calls goes", extension.Ref),
+		}
+		if len(extension.Required) > 0 {
+			note.Caution = "The requests that it covers will fail from then on, and that can stall this teardown."
+		}
+		notes = append(notes, note)
+	}
+	if pruning := c.ofKind(manager.Kustomization); len(pruning) > 0 {
+		notes = append(notes, finding.Finding{
+			ID: Prunes, Objects: refs(pruning), Summary: "A Kustomization with spec.prune deletes all that it applied, whether or not this plan shows it",
+			Fix: "To stop that, suspend it first",
+		})
+	}
+	return slices.Concat(notes, c.lostConverters(), c.damagedReleases(), c.comingBack(), c.lostSnapshots(), c.blindNotes())
+}
+
+// stranded returns the webhooks and APIServices that stay and call a Service that goes.
+func (c *cascade) stranded() []inventory.Extension {
+	return slices.DeleteFunc(slices.Clone(c.extensions), func(e inventory.Extension) bool {
+		return c.items[e.UID] != nil || !slices.ContainsFunc(e.Services, func(service object.Ref) bool { return c.itemAt(service) != nil })
+	})
+}
+
+func (c *cascade) lostConverters() []finding.Finding {
+	var crds []object.Ref
+	for _, s := range c.sortedStayers() {
+		if converter := c.definitions[s.Name].value.Converter; s.Is(object.CRD) && converter.Name != "" && c.itemAt(converter) != nil {
+			crds = append(crds, s.Ref)
+		}
+	}
+	if len(crds) == 0 {
+		return nil
+	}
+	return []finding.Finding{{
+		ID: ConverterGoes, Objects: crds, Summary: "CRDs stay while their conversion webhook goes",
+		Caution: "Their instances may become unreadable, and a namespace that holds one may never finish deleting.",
+		Fix:     "Delete these CRDs too, or their instances first, or install the converter again",
+	}}
+}
+
+func (c *cascade) damagedReleases() []finding.Finding {
+	going := map[object.Marks]bool{}
+	for _, u := range c.units {
+		going[u.marks] = true
+	}
+	lost := map[string][]object.Ref{}
+	for _, item := range c.order {
+		if marks, ok := item.Marks(); ok && !going[marks] && item.parent == nil && !item.Foreign {
+			lost[marks.String()] = append(lost[marks.String()], item.Ref)
+		}
+	}
+	var notes []finding.Finding
+	for _, release := range slices.Sorted(maps.Keys(lost)) {
+		notes = append(notes, finding.Finding{
+			ID: ReleaseLosesObjects, Objects: lost[release],
+			Summary: fmt.Sprintf("Release %s stays and loses %s; its next upgrade makes them again", release, finding.Count(len(lost[release]), "object")),
+		})
+	}
+	return notes
+}
+
+func (c *cascade) comingBack() []finding.Finding {
+	var notes []finding.Finding
+	for _, item := range c.where(func(item *Item) bool { return item.Reason == AsTarget }) {
+		var maker string
+		if name := item.Labels["kustomize.toolkit.fluxcd.io/name"]; name != "" {
+			maker = "Kustomization " + item.Labels["kustomize.toolkit.fluxcd.io/namespace"] + "/" + name
+		}
+		for _, owner := range item.Owners {
+			if _, gone := c.world.Owner(item.Meta, owner); !gone && c.items[owner.UID] == nil && owner.Controller != nil && *owner.Controller {
+				maker = owner.Kind + " " + owner.Name
+			}
+		}
+		if maker != "" {
+			notes = append(notes, finding.Finding{
+				ID: MayComeBack, Object: item.Ref, Summary: fmt.Sprintf("%s is managed by %s, which may make it again", item.Ref, maker),
+			})
+		}
+	}
+	return notes
+}
+
+func (c *cascade) lostSnapshots() []finding.Finding {
+	snapshots := c.where(func(item *Item) bool {
+		return item.Group == "snapshot.storage.k8s.io" && item.Kind != "VolumeSnapshotClass"
+	})
+	if len(snapshots) == 0 || c.Options.Data == DeleteData {
+		return nil
+	}
+	return []finding.Finding{{
+		ID: SnapshotsGo, Objects: refs(snapshots), Summary: "Volume snapshots go; --keep-data covers claims and volumes only",
+		Fix: "To keep what one holds, set the deletionPolicy of its VolumeSnapshotContent to Retain first",
+	}}
+}
