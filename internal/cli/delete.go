@@ -104,11 +104,11 @@ func (a *app) runDelete(ctx context.Context, f *deleteFlags, args []string) erro
 	document := newDeleteDocument(request.Targets, plan, f.dryRun)
 	printPlan(a.planPrinter(&f.writing), s, request.Targets, plan)
 	if plan.Empty() && len(plan.Refusals) == 0 {
-		document.Outcome = outcomeNothing
+		document.Outcome = deleteNothing
 		return finish(a, document, statusOK)
 	}
 	if document.Refusals = a.approve(ctx, &f.writing, "Delete all of this?", plan.Refusals); len(document.Refusals) > 0 {
-		document.Outcome = outcomeRefused
+		document.Outcome = deleteRefused
 		if slices.ContainsFunc(document.Refusals, func(f finding.Finding) bool { return f.ID == teardown.RemoteUnverified }) {
 			return finish(a, document, statusStuck)
 		}

@@ -13,12 +13,12 @@ import (
 
 // The outcomes of a delete.
 const (
-	outcomePlanned     = "planned"
-	outcomeNothing     = "nothing-to-do"
-	outcomeRefused     = "refused"
-	outcomeGone        = "gone"
-	outcomeStalled     = "stalled"
-	outcomeInterrupted = "interrupted"
+	deletePlanned     = "planned"
+	deleteNothing     = "nothing-to-do"
+	deleteRefused     = "refused"
+	deleteGone        = "gone"
+	deleteStalled     = "stalled"
+	deleteInterrupted = "interrupted"
 )
 
 type deleteDocument struct {
@@ -67,7 +67,7 @@ type plannedObject struct {
 
 func newDeleteDocument(targets []object.Ref, plan *teardown.Plan, dryRun bool) deleteDocument {
 	document := deleteDocument{
-		Header: report.NewHeader("Delete"), Outcome: outcomePlanned, DryRun: dryRun, Targets: targets, Missing: plan.Missing(),
+		Header: report.NewHeader("Delete"), Outcome: deletePlanned, DryRun: dryRun, Targets: targets, Missing: plan.Missing(),
 		Steps: plannedSteps(plan), Staying: plan.Staying, Notes: plan.Notes,
 	}
 	for _, u := range plan.Units() {
@@ -106,7 +106,7 @@ func plannedSteps(plan *teardown.Plan) []plannedStep {
 func (a *app) reportDelete(document deleteDocument, result teardown.Result) error {
 	a.progress.Done()
 	a.localize(result.Staying)
-	document.Outcome, document.Staying = outcomeGone, result.Staying
+	document.Outcome, document.Staying = deleteGone, result.Staying
 	document.Gone, document.Left, document.Unverified = append(result.Releases, result.Gone...), result.Left, result.Unverified
 
 	gone := finding.Count(len(result.Gone), "object")
@@ -123,13 +123,13 @@ func (a *app) reportDelete(document deleteDocument, result teardown.Result) erro
 	}
 
 	a.localize(stall.Findings)
-	document.Outcome, document.StalledAt, document.Findings, document.Resume = outcomeStalled, stall.Stage, stall.Findings, a.again()
+	document.Outcome, document.StalledAt, document.Findings, document.Resume = deleteStalled, stall.Stage, stall.Findings, a.again()
 	if len(document.Targets) > 1 && !slices.Contains(document.Resume, "--ignore-not-found") {
 		document.Resume = a.again("--ignore-not-found")
 	}
 	verb := "Stalled"
 	if stall.Interrupted {
-		document.Outcome, verb = outcomeInterrupted, "Interrupted"
+		document.Outcome, verb = deleteInterrupted, "Interrupted"
 	}
 	a.out.Linef(report.Bad, "%s at: %s.", verb, stall.Stage.Title())
 	a.out.Findings(report.Warn, stall.Findings)

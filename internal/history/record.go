@@ -34,6 +34,9 @@ func (s Status) Pending() bool {
 // Selector selects every record, of any release.
 const Selector = "owner=helm"
 
+// AsideLabel is on each copy that a repair made of an unreadable record, with its release's name.
+const AsideLabel = "unmoor.dev/set-aside-from"
+
 // Record is one stored revision.
 type Record struct {
 	// Meta is the Secret or ConfigMap.

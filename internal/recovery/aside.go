@@ -14,9 +14,6 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
-// AsideLabel is on each copy of an unreadable record, with its release's name.
-const AsideLabel = "unmoor.dev/set-aside-from"
-
 // asideRef names a record's copy by its content, so that a second try finds the first one's.
 func asideRef(record history.Record) object.Ref {
 	sum := sha256.Sum256([]byte(record.Encoded()))
@@ -30,7 +27,7 @@ func (a *applier) copyAside(ctx context.Context, record history.Record) error {
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: ref.Kind},
 		ObjectMeta: metav1.ObjectMeta{
 			Name: ref.Name, Namespace: ref.Namespace,
-			Labels:      map[string]string{AsideLabel: record.Labels["name"]},
+			Labels:      map[string]string{history.AsideLabel: record.Labels["name"]},
 			Annotations: map[string]string{"unmoor.dev/record": record.Ref.String(), "unmoor.dev/status": string(record.LabelStatus())},
 		},
 		Type: "unmoor.dev/unreadable-record",

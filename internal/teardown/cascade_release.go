@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hooks"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -57,6 +58,11 @@ func (c *cascade) addRelease(u *Unit) {
 		// Marks on an object with a live owner were copied there by a controller. It goes if its owner does.
 		if first, all := c.ownersGo(m); !isNamed[m.Ref] && (len(m.Owners) == 0 || all && first == nil) {
 			c.addMarked(Item{Meta: m, Reason: ByMarks, unit: u})
+		}
+	}
+	for _, m := range c.world.InNamespace(u.Release.StorageNamespace) {
+		if m.Labels[history.AsideLabel] == u.Release.Name {
+			c.stay(m, setAside)
 		}
 	}
 	for _, claim := range c.world.OfKind(object.Claim) {

@@ -131,6 +131,9 @@ func (o *observer) readAround(ctx context.Context, c *cascade) bool {
 	} else if len(o.units) > 0 {
 		scopes = o.world.Marked()
 	}
+	if slices.ContainsFunc(wanted, object.Ref.IsCustom) {
+		scopes = append(scopes, inventory.Scope{Kind: object.CRD})
+	}
 	for _, namespace := range namespaces {
 		scopes = append(scopes, o.world.Namespace(namespace)...)
 	}

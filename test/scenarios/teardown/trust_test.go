@@ -123,7 +123,7 @@ func TestBadInputGetsOneLine(t *testing.T) {
 		{e, []string{"release/shop", "--backup-dir", e.File("plain", "") + "/below"}, "--backup-dir"},
 	} {
 		run := remove(test.e, test.args...).Exits(1).Says(test.cause).WroteNothing()
-		if lines := strings.Count(run.Stderr, "error:"); lines != 1 || !strings.Contains(run.Stderr[strings.Index(run.Stderr, "error:"):], test.cause) {
+		if _, cause, _ := strings.Cut(run.Stderr, "error: "); strings.Count(cause, "\n") != 1 || !strings.Contains(cause, test.cause) {
 			t.Errorf("want the cause on one line, got:\n%s", run)
 		}
 	}
