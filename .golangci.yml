@@ -38,6 +38,9 @@ linters:
           msg: tests wait on conditions
         - pattern: ^[tb]\.Skip(f|Now)?$
           msg: a test that lacks what it needs fails
+    staticcheck:
+      # Without QF1008, which would turn owner.Ref.String() into owner.String() and hide which name is meant.
+      checks: [all, -QF1008, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022]
     nolintlint:
       require-explanation: true
       require-specific: true

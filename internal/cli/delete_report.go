@@ -107,7 +107,7 @@ func (a *app) reportDelete(document deleteDocument, result teardown.Result) erro
 	a.progress.Done()
 	a.localize(result.Staying)
 	document.Outcome, document.Staying = deleteGone, result.Staying
-	document.Gone, document.Left, document.Unverified = append(result.Releases, result.Gone...), result.Left, result.Unverified
+	document.Gone, document.Left, document.Unverified = slices.Concat(result.Releases, result.Gone), result.Left, result.Unverified
 
 	gone := finding.Count(len(result.Gone), "object")
 	if n := len(result.Releases); n > 3 {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/validation/path"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
@@ -46,7 +46,7 @@ func parseTargets(args []string) ([]target, error) {
 		switch {
 		case t.typ == "" || t.name == "":
 			return nil, fmt.Errorf("%q is not a target; it needs a type and a name", t.typ+"/"+t.name)
-		case len(path.IsValidPathSegmentName(t.name)) > 0 || len(t.name) > validation.DNS1123SubdomainMaxLength:
+		case len(content.IsPathSegmentName(t.name)) > 0 || len(t.name) > validation.DNS1123SubdomainMaxLength:
 			return nil, fmt.Errorf("%q cannot be the name of an object; a namespace is given with -n", t.name)
 		case t.isRelease() && len(validation.IsValidLabelValue(t.name)) > 0:
 			return nil, fmt.Errorf("%q cannot be the name of a Helm release", t.name)

@@ -101,8 +101,7 @@ func reach(s *Snapshot) *cascade {
 	for _, crd := range c.emptied {
 		c.addInstances(crd)
 	}
-	// The list grows while it is walked.
-	for i := 0; i < len(c.order); i++ {
+	for i := 0; i < len(c.order); i++ { //nolint:intrange // The list grows while it is walked.
 		c.expand(c.order[i])
 	}
 	c.classify()

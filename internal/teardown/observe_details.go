@@ -140,12 +140,10 @@ func (o *observer) readMentions(ctx context.Context, c *cascade) error {
 		uid      types.UID
 		mentions []mention
 	}
-	queries := scopes.merged(o.world)
+	// A user who may not list a kind has read its objects one by one, and does without.
+	queries := slices.DeleteFunc(scopes.merged(o.world), func(scope inventory.Scope) bool { return o.world.Blind(scope) != nil })
 	lists := make([][]found, len(queries))
 	errs := cluster.Each(ctx, queries, func(i int, scope inventory.Scope) (err error) {
-		if o.world.Blind(scope) != nil {
-			return nil // Its objects were read one by one, by a user who may not list them.
-		}
 		query := cluster.Query{Kind: scope.Kind, Namespace: scope.Namespace}
 		lists[i], err = cluster.Collect(ctx, o.client, query, func(u *unstructured.Unstructured) (found, bool, error) {
 			mentions := mentionsIn(u, names)
