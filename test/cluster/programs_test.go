@@ -14,6 +14,8 @@ import (
 	"github.com/unmoor-dev/unmoor/test/cluster/node"
 )
 
+var shell = binaries.Binary{Name: "sh", Path: func() (string, error) { return "/bin/sh", nil }}
+
 func pod(name, restartPolicy, container string) string {
 	return fmt.Sprintf(`---
 apiVersion: v1
@@ -44,7 +46,6 @@ func TestUnmoorRunsInItsImage(t *testing.T) {
 func TestProcessesGetSignalsAndPortsOfTheirOwn(t *testing.T) {
 	t.Parallel()
 	e := cluster.Shared(t)
-	shell := binaries.Binary{Name: "sh", Path: func() (string, error) { return "/bin/sh", nil }}
 	image := e.Program(func(ctx context.Context, c *node.Container) int {
 		return e.Exec(ctx, c, shell, "-c", `trap 'echo staying' TERM; echo "up $0"; while :; do sleep 0.1; done`, "--metrics-bind-address=:8080")
 	})
@@ -83,4 +84,26 @@ func TestProgramsActAsTheirServiceAccount(t *testing.T) {
 	e.ServiceAccount("default", cluster.Allow("", []string{"configmaps"}, "delete"))
 	awaitPod(e, "cleaner", "Succeeded ready=false exit=0")
 	e.Absent("cm/data")
+}
+
+func TestReadinessFollowsTheProbe(t *testing.T) {
+	t.Parallel()
+	e := cluster.Shared(t)
+	e.Apply(cluster.ConfigMap("unreadable"))
+	kubectl, err := binaries.Kubectl.Path()
+	e.Check(err)
+	// The probe reads a ConfigMap through kubectl proxy, so it passes once the Pod's account may.
+	image := e.Program(func(ctx context.Context, c *node.Container) int {
+		return e.Exec(ctx, c, shell, "-c", `exec "$0" proxy --port "${2##*:}"`, kubectl, "--probe-bind-address", ":8081")
+	})
+	e.Apply(pod("probed", "Always", fmt.Sprintf(`image: %s, ports: [{name: probe, containerPort: 8081}],
+     readinessProbe: {httpGet: {port: probe, path: /api/v1/namespaces/%s/configmaps/unreadable}}`, image, e.Namespace)))
+	probed := string(e.Get("pod/probed").GetUID())
+	e.Eventually("two failed probes", func() bool { return e.RequestsBy(probed).CountByVerb()["get"] >= 2 })
+	awaitPod(e, "probed", "Running ready=false")
+
+	e.ServiceAccount("default", cluster.Allow("", []string{"configmaps"}, "get"))
+
+	awaitPod(e, "probed", "Running ready=true")
+	e.Delete("pod/probed")
 }
