@@ -61,16 +61,27 @@ func (a *applier) rollBack(ctx context.Context, release object.Ref, r rollback) 
 	}
 	// A validation error goes on to quote the value.
 	text, _, _ := strings.Cut(err.Error(), ": Invalid value")
-	err = fmt.Errorf("rolling %s back: %s", release, text)
+	return errors.Join(fmt.Errorf("rolling %s back: %s", release, text), a.settle(ctx, driver, before, helm.Description))
+}
 
-	// After a failed hook Helm leaves its record pending, which would wedge the release again.
+// settle notes on the record of a failed rollback that another try is due. After a failed hook Helm also leaves that
+// record pending, which would wedge the release again.
+func (a *applier) settle(ctx context.Context, driver history.Driver, before history.Release, description string) error {
 	ctx, cancel := afterwards(ctx)
 	defer cancel()
-	after, readErr := history.Load(ctx, a.Client, driver, release.Namespace, release.Name)
-	if own, ok := after.NewestReadable(); ok && own.Status() == history.PendingRollback && own.Payload.Description == helm.Description {
-		_, readErr = history.Edit(ctx, a.Client, own, history.Change{Status: history.Failed, Description: unlockedFrom + string(own.Status())})
+	after, err := history.Load(ctx, a.Client, driver, before.StorageNamespace, before.Name)
+	own, ok := after.NewestReadable()
+	if !ok || own.Revision != before.Newest().Revision+1 {
+		return err
 	}
-	return errors.Join(err, readErr)
+	change := history.Change{Annotations: map[string]string{thenAnnotation: thenRollBack}}
+	if own.Status() == history.PendingRollback && own.Payload.Description == description {
+		change.Status, change.Description = history.Failed, unlockedFrom+string(own.Status())
+	} else if own.Status() != history.Failed {
+		return nil
+	}
+	_, err = history.Edit(ctx, a.Client, own, change)
+	return err
 }
 
 // unchanged reports whether each record is one that the plan was made from, or that this run wrote.

@@ -1,0 +1,108 @@
+package recovery_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/unmoor-dev/unmoor/test/cluster"
+)
+
+const rollBack = "--strategy=rollback"
+
+func changed(name string) string {
+	return strings.Replace(cluster.ConfigMap(name), "key: value", "key: changed\n  extra: added", 1)
+}
+
+func wantRolledBack(e *cluster.Env) {
+	e.T.Helper()
+	if key, extra := field(e, "configmap/app", "data", "key"), field(e, "configmap/app", "data", "extra"); key != "value" || extra != "" {
+		e.T.Errorf("the data is %q and %q, and not as at revision 1", key, extra)
+	}
+	e.Absent("configmap/stray")
+}
+
+func TestRollback(t *testing.T) {
+	t.Parallel()
+	for _, variant := range []string{"helm4 secret", "helm3 configmap"} {
+		t.Run(variant, func(t *testing.T) {
+			t.Parallel()
+			version, driver, _ := strings.Cut(variant, " ")
+			e := cluster.Shared(t).WithEnv("HELM_DRIVER=" + driver)
+			helm := e.Helm
+			if version == "helm3" {
+				e, helm = e.WithHelm3(), e.Helm3
+			}
+			helm("install", "web", chartOf(e, cluster.ConfigMap("app"), cluster.ConfigMap("dropped"), cluster.HookJob("undo", "pre-rollback"))).OK()
+			e.KillHelm("pending-upgrade", "upgrade", "web", chartOf(e, changed("app"), cluster.ConfigMap("stray"), cluster.ConfigMap("taken"), claim))
+			e.Patch("configmap/taken", "metadata: {annotations: {meta.helm.sh/release-name: other}}")
+			tenant := e.As(e.User(cluster.Everything))
+
+			recoverNow(tenant, rollBack).OK().Says("Roll back to revision 1", "runs as hooks:", "deletes:", "PersistentVolumeClaim", "rolled it back")
+
+			wantRolledBack(e)
+			wantStatuses(e, "web", "superseded failed deployed")
+			e.Present("configmap/dropped", "configmap/taken", "pvc/data", "job/undo")
+			recoverNow(tenant, rollBack).OK().WroteNothing()
+			helm("upgrade", "web", chartOf(e, changed("app"))).OK() // Helm still owns its fields.
+		})
+	}
+}
+
+func TestRollbackOfAnUninstall(t *testing.T) {
+	t.Parallel()
+	e := cluster.Shared(t)
+	e.Helm("install", "web", chartOf(e, changed("app"))).OK()
+	e.Helm("upgrade", "web", chartOf(e, cluster.ConfigMap("app"))).OK()
+	e.KillHelm("uninstalling", "uninstall", "web")
+	e.Delete("configmap/app")
+
+	recoverNow(e, rollBack).OK().Says("Roll back to revision 2")
+
+	wantRolledBack(e)
+}
+
+func TestRollbackThatFailsLeavesNoLock(t *testing.T) {
+	t.Parallel()
+	e := cluster.Shared(t)
+	chart := chartOf(e, cluster.ConfigMap("app"), cluster.HookJob("undo", "pre-rollback", cluster.Fails))
+	e.Helm("install", "web", chart).OK()
+	e.KillHelm("pending-upgrade", "upgrade", "web", chart)
+
+	recoverNow(e, rollBack).Exits(2).Says("[recovery-failed]", "undo")
+
+	wantStatuses(e, "web", "deployed failed failed")
+}
+
+func TestRollbackOfAForgedRecord(t *testing.T) {
+	t.Parallel()
+	e := cluster.Shared(t)
+	victim := e.In(e.NewNamespace())
+	wedge(e, "web")
+	record := recordRef("web", 1)
+	honest := payload(e, record)
+	plant := func(manifest string) {
+		setPayload(e, record, honest)
+		forge(e, record, `"manifest":"---`, `"manifest":"`+inJSON(manifest)+"---")
+	}
+	far := strings.Replace(cluster.ConfigMap("planted"), "metadata:\n", "metadata:\n  namespace: "+victim.Namespace+"\n", 1)
+
+	e.Apply(cluster.ConfigMap("theirs"))
+	plant(changed("theirs"))
+	recoverNow(e, rollBack, "--outside-namespace").Exits(3).Says("[rollback-foreign]", "/theirs").WroteNothing()
+
+	setPayload(e, record, honest)
+	forge(e, record, `"namespace":"`+e.Namespace, `"namespace":"`+victim.Namespace)
+	recoverNow(e, rollBack).Exits(3).Says("[no-rollback]").WroteNothing()
+
+	plant(far)
+	recoverNow(e, rollBack).Exits(3).Says("[rollback-outside-namespace]", victim.Namespace+"/planted", "--outside-namespace").WroteNothing()
+
+	// Helm opens anything that has items, whatever its kind is called.
+	plant(cluster.ConfigMap("cover") + "items:\n- {apiVersion: v1, kind: ConfigMap, metadata: {name: planted, namespace: " + victim.Namespace + "}}\n")
+	recoverNow(e, rollBack).Exits(2).Says("which the plan did not show")
+	victim.Absent("configmap/planted")
+
+	plant(far)
+	recoverNow(e, rollBack, "--outside-namespace").OK()
+	victim.Present("configmap/planted")
+}

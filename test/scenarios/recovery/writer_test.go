@@ -1,0 +1,127 @@
+package recovery_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/unmoor-dev/unmoor/test/cluster"
+	"github.com/unmoor-dev/unmoor/test/cluster/binaries"
+)
+
+// Each of these holds a live Helm up, though kstatus calls the last three ready.
+func TestLiveWriter(t *testing.T) {
+	t.Parallel()
+	job := strings.Replace(cluster.HookJob("batch", "x", cluster.RunUntilTold), "helm.sh/hook", "note", 1)
+	balancer := strings.Replace(cluster.Service("edge"), "spec:\n", "spec:\n  type: LoadBalancer\n", 1)
+	hook := strings.Replace(cluster.ConfigMap("old"), "metadata:\n", "metadata:\n  annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}\n", 1)
+	for name, test := range map[string]struct {
+		manifest, evidence string
+		helm3              bool
+		before, free       func(*cluster.Env)
+	}{
+		"hook": {
+			manifest: cluster.HookJob("migrate", "pre-upgrade", cluster.RunUntilTold), evidence: "migrate is still running",
+			free: func(e *cluster.Env) { e.FinishPods("app=migrate", 0) },
+		},
+		"rollout": {
+			manifest: cluster.Deployment("web", cluster.NeverReady), evidence: "web is not ready",
+			free: func(e *cluster.Env) { e.Patch("deployment/web", "spec: {replicas: 0}") },
+		},
+		"job": {
+			manifest: job, evidence: "batch has not finished",
+			free: func(e *cluster.Env) { e.FinishPods("app=batch", 0) },
+		},
+		"load balancer": {
+			manifest: balancer, evidence: "edge is a load balancer with no address", helm3: true,
+			free: func(e *cluster.Env) {
+				e.Patch("service/edge", "status: {loadBalancer: {ingress: [{ip: 127.0.0.9}]}}", "status")
+			},
+		},
+		"old hook": {
+			manifest: hook, evidence: "old is an old hook that is still being deleted",
+			before: func(e *cluster.Env) {
+				e.Apply(hook)
+				e.Patch("configmap/old", "metadata: {finalizers: [example.com/held]}")
+			},
+			free: func(e *cluster.Env) { e.Patch("configmap/old", "metadata: {finalizers: null}") },
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e := cluster.Shared(t)
+			start := e.StartHelm
+			if test.helm3 {
+				start = func(args ...string) *cluster.Command { return e.Start(binaries.Helm3, args...) }
+			}
+			start("install", "web", chartOf(e, cluster.ConfigMap("app"))).Wait().OK()
+			if test.before != nil {
+				test.before(e)
+			}
+			upgrade := start("upgrade", "web", chartOf(e, cluster.ConfigMap("app"), test.manifest), "--wait", "--wait-for-jobs")
+			upgrade.Await("the evidence", func() bool { return strings.Contains(recoverQuiet(e, "--dry-run").Stdout, test.evidence) })
+
+			recoverQuiet(e).Exits(3).Says(test.evidence, "[helm-may-be-waiting]", "--wait or --assume-dead").WroteNothing()
+
+			test.free(e)
+			upgrade.Wait().OK()
+			wantStatuses(e, "web", "superseded deployed")
+		})
+	}
+}
+
+func TestWaitOutlastsALiveWriter(t *testing.T) {
+	t.Parallel()
+	e := cluster.Shared(t)
+	install := e.StartHelm("install", "web", chartOf(e, cluster.HookJob("migrate", "pre-install", cluster.RunUntilTold)))
+	e.AwaitRunning("app=migrate")
+	recoverQuiet(e, "--wait", "--timeout=4s").Exits(2).Says("[hook-running]", "Gave up waiting").WroteNothing()
+
+	waiting := e.StartUnmoor("recover", "release/web", "--yes", "--wait")
+	waiting.AwaitOutput("Waiting: ")
+	e.FinishPods("app=migrate", 0)
+
+	install.Wait().OK()
+	waiting.Wait().OK().Says("is not wedged: revision 1 is deployed").WroteNothing()
+}
+
+func TestWaitOutlastsADeadWriter(t *testing.T) {
+	t.Parallel()
+	e := cluster.Shared(t)
+	wedge(e, "web")
+	e.Unmoor("recover", "release/web", "--yes", "--older-than=1h").Exits(3).Says("[recently-written]", "revision 2 was written").WroteNothing()
+
+	e.Unmoor("recover", "release/web", "--yes", "--older-than=3s", "--wait").OK().Says("Recovered")
+
+	wantStatuses(e, "web", "deployed failed")
+}
+
+func TestForgedHooksAreNotTouched(t *testing.T) {
+	t.Parallel()
+	e := cluster.Shared(t)
+	other := e.In(e.NewNamespace())
+	e.Helm("install", "web", chartOf(e, cluster.ConfigMap("app"))).OK()
+	e.KillHelmInHook("mine", "upgrade", "web", chartOf(e, keptHook("mine", "pre-upgrade", cluster.RunUntilTold)))
+	e.KillHelmInHook("theirs", "install", "neighbour", chartOf(e, keptHook("theirs", "pre-install", cluster.RunUntilTold)))
+	other.Apply(keptHook("far", "pre-upgrade", cluster.RunUntilTold))
+	e.Apply(strings.Replace(cluster.HookJob("plain", "x", cluster.RunUntilTold), "helm.sh/hook", "note", 1))
+	record := recordRef("web", 2)
+	honest := payload(e, record)
+
+	for _, victim := range []struct {
+		in                    *cluster.Env
+		name, metadata, doubt string
+	}{
+		{e, "theirs", "", "release neighbour names it too"},
+		{e, "plain", "", "it was not made as a Helm hook"},
+		{other, "far", "  namespace: " + other.Namespace + "\n", "it is outside the release's namespace"},
+	} {
+		setPayload(e, record, honest)
+		forge(e, record, inJSON("  name: mine\n"), inJSON("  name: "+victim.name+"\n"+victim.metadata))
+
+		recoverNow(e, "--stop-hooks").Exits(3).Says(victim.doubt).WroteNothing()
+
+		finishHook(victim.in, victim.name)
+		wantWrites(recoverNow(e, "--stop-hooks").OK().Says("[hook-left]", victim.doubt), t, "patch secrets")
+		victim.in.Present("job/" + victim.name)
+	}
+}
