@@ -1,0 +1,245 @@
+package recovery
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/hold"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/manager/k3s"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/writer"
+)
+
+var (
+	now = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+	web = object.NewRef(object.Release, "shop", "web")
+)
+
+func served(down ...string) *cluster.APIs {
+	kind := func(name schema.GroupKind, versions ...string) cluster.Kind {
+		return cluster.Kind{GroupKind: name, Version: versions[0], Versions: versions, Namespaced: true}
+	}
+	return cluster.NewAPIs([]cluster.Kind{
+		kind(object.ConfigMap, "v1"), kind(object.Deployment, "v1"), kind(object.Job, "v1"),
+		kind(schema.GroupKind{Group: "example.com", Kind: "Widget"}, "v3", "v2"),
+	}, down...)
+}
+
+// records builds a history from words: a status, "payload/label", or "junk". All are an hour old.
+func records(words string) history.Release {
+	release := history.Release{Name: web.Name, StorageNamespace: web.Namespace}
+	for i, word := range strings.Fields(words) {
+		status, label, differs := strings.Cut(word, "/")
+		if !differs {
+			label = status
+		}
+		record := history.Record{Revision: i + 1, Meta: object.Meta{
+			Ref: object.NewRef(object.Secret, "shop", fmt.Sprint("v", i+1)), UID: types.UID(fmt.Sprint(i + 1)),
+			Labels: map[string]string{"name": "web", "status": label}, Created: now.Add(-time.Hour), Written: now.Add(-time.Hour),
+		}}
+		if record.Payload = (&history.Payload{Name: "web", Namespace: "shop", Revision: i + 1, Status: history.Status(status)}); status == "junk" {
+			record.Payload, record.Unreadable = nil, errors.New("junk")
+		}
+		release.Records = append(release.Records, record)
+	}
+	return release
+}
+
+type change func(*Snapshot, *Options)
+
+func owned(name manager.Name, adjust func(*manager.Owner)) change {
+	return func(s *Snapshot, _ *Options) {
+		s.Owner = &manager.Owner{Manager: name, Timeout: time.Minute, Meta: object.Meta{Ref: object.NewRef(object.HelmRelease, "shop", "web")}}
+		if name == manager.K3s {
+			s.Owner.Ref, s.Owner.UID = object.NewRef(object.HelmChart, "kube-system", "web"), "chart"
+			job := object.Meta{Ref: k3s.InstallJob(s.Owner.Ref), UID: "job", Annotations: map[string]string{
+				"objectset.rio.cattle.io/owner-gvk": "helm.cattle.io/v1, Kind=HelmChart", "objectset.rio.cattle.io/owner-name": "web",
+				"objectset.rio.cattle.io/owner-namespace": "kube-system",
+			}}
+			s.Owner.Belongings, s.Live = []object.Ref{job.Ref}, map[object.Ref]writer.Object{job.Ref: {Meta: job}}
+		}
+		if s.Named = s.Owner.Ref; adjust != nil {
+			adjust(s.Owner)
+		}
+	}
+}
+
+func noted(then string) change {
+	return func(s *Snapshot, _ *Options) {
+		s.History.Records[len(s.History.Records)-1].Annotations = map[string]string{thenAnnotation: then}
+	}
+}
+
+func hook(unready string, adjust func(*writer.Hook)) change {
+	return func(s *Snapshot, _ *Options) {
+		h := writer.Hook{
+			Object: writer.Object{Unready: unready, Meta: object.Meta{
+				Ref: object.NewRef(object.Job, "shop", "hook"), UID: "hook", Created: now, Annotations: map[string]string{object.HookAnnotation: "pre-upgrade"},
+			}},
+			Stored: history.Hook{Events: []string{"pre-upgrade"}, DeletePolicies: []string{"hook-succeeded"}, LastRun: history.HookRun{Phase: history.HookRunning}},
+		}
+		if adjust != nil {
+			adjust(&h)
+		}
+		s.Writer.Hooks = append(s.Writer.Hooks, h)
+	}
+}
+
+// outline gives a plan's steps, then "!" and each refusal, then "+" and each note.
+func outline(p Plan) string {
+	var words []string
+	for _, step := range p.Steps {
+		word := string(step.Action)
+		switch step.Action {
+		case EditRecord, SetAside:
+			word = strings.TrimSuffix(fmt.Sprintf("%s:%s:%s", word, step.Object.Name, step.change.Status), ":")
+		case RollBack:
+			word += ":" + step.rollback.to.Name
+		case ReleaseHold:
+			word += fmt.Sprint(":", len(step.requests))
+		}
+		words = append(words, word)
+	}
+	for i, findings := range [][]finding.Finding{p.Refusals, p.Notes} {
+		for _, f := range findings {
+			words = append(words, "!+"[i:i+1]+string(f.ID))
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+func TestDecide(t *testing.T) {
+	const wedged, unlock, fenced = "deployed pending-upgrade", "edit-record:v2:failed", "fence edit-record:v2:failed release-hold:1"
+	unnamed := func(s *Snapshot, _ *Options) { s.Named = object.Ref{} }
+	rollback := func(_ *Snapshot, o *Options) { o.Rollback = true }
+	stop := func(_ *Snapshot, o *Options) { o.StopHooks = true }
+	stalled := func(o *manager.Owner) { o.Stalled = manager.Condition{True: true, Reason: "RetriesExceeded"} }
+	risky := func(o *manager.Owner) { o.UninstallRisk, o.InstallRisk = "risk", "risk" }
+	elsewhere := func(o *manager.Owner) { o.Namespace = "tenant" }
+	held := func(holder hold.Holder) func(*manager.Owner) {
+		return func(o *manager.Owner) {
+			o.Annotations = map[string]string{hold.ClaimAnnotation: fmt.Sprintf(`{"holder":%q}`, holder)}
+		}
+	}
+	unseen := func(err error) change { return func(s *Snapshot, _ *Options) { s.Unseen = err } }
+	for name, test := range map[string]struct {
+		records string
+		changes []change
+		want    string
+	}{
+		"no record":              {},
+		"failed":                 {records: "deployed failed"},
+		"uninstalled":            {records: "superseded uninstalled"},
+		"old lock and old junk":  {records: "junk pending-upgrade deployed"},
+		"unknown":                {records: "deployed unknown", want: unlock},
+		"odd status":             {records: "deployed bogus", want: unlock},
+		"three deployed":         {records: "deployed deployed deployed", want: "edit-record:v1:superseded edit-record:v2:superseded"},
+		"label alone is pending": {records: "deployed/pending-upgrade", want: "edit-record:v1"},
+		"junk over a lock":       {records: wedged + " junk junk", want: unlock + " set-aside:v3 set-aside:v4 +inventory-lost"},
+		"unnamed lock":           {wedged, []change{unnamed}, unlock},
+		"unnamed uninstall":      {"uninstalling", []change{unnamed}, "+left-alone"},
+		"owners forbidden":       {wedged, []change{unseen(apierrors.NewForbidden(schema.GroupResource{}, "", nil))}, unlock + " +owner-unknown"},
+		"owners unreadable":      {wedged, []change{unseen(errors.New("converter down"))}, unlock + " !owner-unknown"},
+
+		"finished hook":       {wedged, []change{hook("", nil)}, "remove-hook " + unlock},
+		"hook Helm replaces":  {wedged, []change{hook("", func(h *writer.Hook) { h.Stored.DeletePolicies = nil })}, unlock},
+		"hook of another run": {wedged, []change{hook("", func(h *writer.Hook) { h.Stored.LastRun.Phase = "" })}, unlock},
+		"hook is no Job":      {wedged, []change{hook("", func(h *writer.Hook) { h.Ref = object.NewRef(object.Claim, "shop", "x") })}, unlock + " +hook-left"},
+		"hook is too old":     {wedged, []change{hook("", func(h *writer.Hook) { h.Created = now.Add(-2 * time.Hour) })}, unlock + " +hook-left"},
+		"running hook":        {wedged, []change{hook("runs", nil)}, unlock + " !hook-running"},
+		"stopped hook, twice": {wedged, []change{hook("runs", nil), hook("runs", nil), stop}, "stop-hook " + unlock},
+		"others unreadable": {wedged, []change{hook("runs", nil), stop, func(s *Snapshot, _ *Options) { s.OthersErr = errors.New("no") }},
+			unlock + " !hook-running"},
+
+		"rollback":               {wedged, []change{rollback}, unlock + " roll-back:v1"},
+		"rollback of an install": {"pending-install", []change{rollback}, "edit-record:v1:failed !no-rollback"},
+		"rollback past junk":     {"superseded junk", []change{rollback}, "edit-record:v1 set-aside:v2 roll-back:v1 +inventory-lost"},
+		"rollback, not wedged":   {"deployed failed", []change{rollback}, ""},
+		"rollback, resumed":      {"deployed failed", []change{rollback, unnamed, noted(thenRollBack)}, "roll-back:v1"},
+		"rollback, not asked":    {"deployed failed", []change{noted(thenRollBack)}, ""},
+
+		"flux":                 {wedged, []change{owned(manager.Flux, nil)}, fenced},
+		"flux, uninstalling":   {"superseded uninstalling", []change{owned(manager.Flux, nil), unnamed}, fenced},
+		"flux, two writes":     {"deployed/failed pending-upgrade", []change{owned(manager.Flux, nil)}, "hold edit-record:v1 " + unlock + " release-hold:1"},
+		"flux, risky":          {wedged, []change{owned(manager.Flux, risky)}, fenced + " !manager-could-uninstall"},
+		"flux, risky and fine": {"deployed", []change{owned(manager.Flux, risky)}, ""},
+		"flux, stalled":        {"failed", []change{owned(manager.Flux, stalled)}, "force-reconcile"},
+		"flux, stalled, label": {"failed/deployed", []change{owned(manager.Flux, stalled)}, "fence edit-record:v1 release-hold:2"},
+		"flux, stall opted out": {"failed", []change{owned(manager.Flux, stalled), func(_ *Snapshot, o *Options) { o.LeaveStalled = true }},
+			""},
+		"flux, other stall": {"failed", []change{owned(manager.Flux, func(o *manager.Owner) { o.Stalled = manager.Condition{True: true, Reason: "AccessDenied"} })},
+			"!flux-not-retryable"},
+		"flux, repair's hold":   {"failed", []change{owned(manager.Flux, held(hold.Command(Verb)))}, "release-hold:1"},
+		"flux, teardown's hold": {"failed", []change{owned(manager.Flux, held(hold.Command("delete")))}, ""},
+		"flux, unproven":        {wedged, []change{owned(manager.Flux, elsewhere)}, fenced + " !owner-unproven"},
+		"flux, proven": {wedged, []change{owned(manager.Flux, elsewhere), func(s *Snapshot, _ *Options) {
+			s.History.Records[0].Payload.Manifest = "{apiVersion: v1, kind: ConfigMap, metadata: {labels: {helm.toolkit.fluxcd.io/name: web, helm.toolkit.fluxcd.io/namespace: tenant}}}"
+		}}, fenced},
+
+		"k3s, retry":           {wedged, []change{owned(manager.K3s, nil)}, unlock + " rerun-job"},
+		"k3s, reinstall":       {wedged, []change{owned(manager.K3s, risky)}, unlock + " !manager-could-uninstall"},
+		"k3s, still deployed":  {"deployed deployed", []change{owned(manager.K3s, risky)}, "edit-record:v1:superseded +k3s-will-not-retry"},
+		"k3s, abort":           {wedged, []change{owned(manager.K3s, func(o *manager.Owner) { o.FailurePolicy = k3s.Abort })}, unlock + " +k3s-will-not-retry"},
+		"k3s, resumed":         {"failed", []change{owned(manager.K3s, nil), noted("rerun Job job")}, "rerun-job"},
+		"k3s, Job is new":      {"failed", []change{owned(manager.K3s, nil), noted("rerun Job old")}, ""},
+		"k3s, policy reverted": {"failed", []change{owned(manager.K3s, risky), noted("rerun Job job")}, "!manager-could-uninstall"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := Snapshot{Target: Target{Release: web, Named: web}, History: records(test.records), APIs: served()}
+			s.Writer = writer.Snapshot{Now: now, Release: web, Locks: writer.Locks(s.History)}
+			options := Options{Limits: writer.Limits{HelmTimeout: time.Minute}}
+			for _, change := range test.changes {
+				change(&s, &options)
+			}
+			if got := outline(Decide(s, options)); got != test.want {
+				t.Errorf("got  %s\nwant %s", got, test.want)
+			}
+		})
+	}
+}
+
+func TestAskAgainOnlyWhereTimeHelps(t *testing.T) {
+	s := Snapshot{Target: Target{Release: web, Named: web}, History: records("pending-install"), APIs: served()}
+	s.Writer = writer.Snapshot{Now: now, Locks: writer.Locks(s.History)}
+	options := Options{Limits: writer.Limits{OlderThan: 90 * time.Minute}}
+	if got := Decide(s, options).AskAgain; got != 30*time.Minute {
+		t.Errorf("got %s, want 30m", got)
+	}
+	options.Rollback = true
+	if got := Decide(s, options).AskAgain; got != 0 {
+		t.Errorf("got %s for a refusal that does not lapse", got)
+	}
+}
+
+func TestAnUnprovenOwnerCannotShortenTheTimeout(t *testing.T) {
+	options := Options{Limits: writer.Limits{HelmTimeout: time.Hour}}
+	for namespace, want := range map[string]time.Duration{"shop": time.Minute, "tenant": time.Hour} {
+		s := Snapshot{Target: Target{Release: web}, History: records("pending-install")}
+		owned(manager.Flux, func(o *manager.Owner) { o.Namespace = namespace })(&s, nil)
+		if got := s.limits(options).HelmTimeout; got != want {
+			t.Errorf("an owner in %s: got %s, want %s", namespace, got, want)
+		}
+	}
+}
+
+func TestMayBeWedged(t *testing.T) {
+	for words, want := range map[string]bool{
+		"": false, "superseded deployed": false, "deployed failed": false, "pending-upgrade deployed": false, "uninstalled": false,
+		"deployed deployed": true, "deployed pending-rollback": true, "uninstalling": true, "unknown": true,
+	} {
+		if got := MayBeWedged(records(words)); got != want {
+			t.Errorf("%q: got %v", words, got)
+		}
+	}
+}
