@@ -127,6 +127,10 @@ func TestDecide(t *testing.T) {
 	stalled := func(o *manager.Owner) { o.Stalled = manager.Condition{True: true, Reason: "RetriesExceeded"} }
 	risky := func(o *manager.Owner) { o.UninstallRisk, o.InstallRisk = "risk", "risk" }
 	elsewhere := func(o *manager.Owner) { o.Namespace = "tenant" }
+	targeted := func(o *manager.Owner) { o.TargetNamespace = "target" }
+	inTarget := func(labels map[string]string) func(*writer.Hook) {
+		return func(h *writer.Hook) { h.Namespace, h.Labels = "target", labels }
+	}
 	held := func(holder hold.Holder) func(*manager.Owner) {
 		return func(o *manager.Owner) {
 			o.Annotations = map[string]string{hold.ClaimAnnotation: fmt.Sprintf(`{"holder":%q}`, holder)}
@@ -186,6 +190,10 @@ func TestDecide(t *testing.T) {
 		"flux, proven": {wedged, []change{owned(manager.Flux, elsewhere), func(s *Snapshot, _ *Options) {
 			s.History.Records[0].Payload.Manifest = "{apiVersion: v1, kind: ConfigMap, metadata: {labels: {helm.toolkit.fluxcd.io/name: web, helm.toolkit.fluxcd.io/namespace: tenant}}}"
 		}}, fenced},
+
+		"flux, hook in a target it only claims": {wedged, []change{owned(manager.Flux, targeted), hook("", inTarget(nil))}, fenced + " +hook-left"},
+		"flux, hook in its target": {wedged, []change{owned(manager.Flux, targeted), hook("", inTarget(map[string]string{originLabel + "name": "web", originLabel + "namespace": "shop"}))},
+			"fence remove-hook " + unlock + " release-hold:1"},
 
 		"k3s, retry":           {wedged, []change{owned(manager.K3s, nil)}, unlock + " rerun-job"},
 		"k3s, reinstall":       {wedged, []change{owned(manager.K3s, risky)}, unlock + " !manager-could-uninstall"},

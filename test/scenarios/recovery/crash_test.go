@@ -2,6 +2,7 @@ package recovery_test
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -18,14 +19,18 @@ func killAfter(e *cluster.Env, n int, args ...string) {
 	stored := make(chan struct{})
 	run := e.WithProxy(func(apiServer http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.Method == http.MethodGet || strings.Contains(r.URL.Path, "reviews") || writes.Add(1) < int64(n) {
+			if r.Method == http.MethodGet || strings.Contains(r.URL.Path, "reviews") {
 				apiServer.ServeHTTP(w, r)
 				return
 			}
-			if writes.Load() == int64(n) {
-				apiServer.ServeHTTP(httptest.NewRecorder(), r)
-				close(stored)
+			reply := httptest.NewRecorder()
+			if apiServer.ServeHTTP(reply, r); reply.Code >= http.StatusMultipleChoices || writes.Add(1) != int64(n) {
+				maps.Copy(w.Header(), reply.Header())
+				w.WriteHeader(reply.Code)
+				_, _ = reply.Body.WriteTo(w)
+				return
 			}
+			close(stored)
 			<-r.Context().Done()
 		})
 	}).StartUnmoor(args...)

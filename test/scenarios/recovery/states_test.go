@@ -143,6 +143,12 @@ func TestAPIRemoved(t *testing.T) {
 	recoverNow(e, "--strategy=rollback").Exits(3).Says("[no-rollback]").WroteNothing()
 	e.Helm("upgrade", "web", chartOf(e, cluster.ConfigMap("app"))).OK()
 	e.Absent("deployment/web") // The rewritten record still named it.
+
+	// Nothing in the labels shows it when this is the only fault.
+	forge(e, recordRef("web", 3), "apiVersion: v1", "apiVersion: v1beta3")
+	e.Helm("upgrade", "web", chart).Exits(1).Says("no matches for kind")
+	e.Unmoor("recover", "--all", "--yes").OK().Says("[api-removed]")
+	e.Helm("upgrade", "web", chart).OK()
 }
 
 func TestTwoDeployed(t *testing.T) {

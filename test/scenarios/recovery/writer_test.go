@@ -8,7 +8,7 @@ import (
 	"github.com/unmoor-dev/unmoor/test/cluster/binaries"
 )
 
-// Each of these holds a live Helm up, though kstatus calls the last three ready.
+// Each of these holds a live Helm up, though only the rollout is unready to kstatus.
 func TestLiveWriter(t *testing.T) {
 	t.Parallel()
 	job := strings.Replace(cluster.HookJob("batch", "x", cluster.RunUntilTold), "helm.sh/hook", "note", 1)
