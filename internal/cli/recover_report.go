@@ -3,7 +3,9 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/hold"
@@ -60,7 +62,9 @@ func (r *recoverRun) printPlan(p *report.Printer, job *recoverJob) {
 		p.Linef(report.Heading, "%s", plan.Release)
 	}
 	p.Findings(report.Warn, plan.Faults)
-	if len(plan.Steps) > 0 {
+	if len(plan.Steps) > 0 && len(plan.Refusals) > 0 {
+		p.Linef(report.Heading, "Plan (refused, see below)")
+	} else if len(plan.Steps) > 0 {
 		p.Linef(report.Heading, "Plan")
 	}
 	for i, step := range plan.Steps {
@@ -82,6 +86,19 @@ func (r *recoverRun) printPlan(p *report.Printer, job *recoverJob) {
 		p.Findings(report.Plain, plan.Notes)
 	}
 	p.Blank()
+}
+
+// adviseOnWaiting keeps a refusal from offering a --wait that would run out, or that just has.
+func (r *recoverRun) adviseOnWaiting(job *recoverJob) {
+	refusals := job.plan.Refusals
+	if job.timedOut {
+		for i := range refusals {
+			refusals[i].Flags = slices.DeleteFunc(refusals[i].Flags, func(flag string) bool { return flag == "--wait" })
+		}
+	}
+	if enough := job.plan.Lapses.Round(time.Minute) + 2*time.Minute; job.plan.Lapses > r.timeout-r.repairTime() {
+		refusals[len(refusals)-1].Fix = fmt.Sprintf("If you cannot be sure that Helm is dead, give --wait --timeout=%dm.", enough/time.Minute)
+	}
 }
 
 func (r *recoverRun) printSkipped(p *report.Printer, refusals []finding.Finding) {
@@ -182,17 +199,17 @@ func (r *recoverRun) printResult(result recoverResult) {
 		r.out.Linef(report.Good, "%s is not wedged: revision %d is %s.", result.Release, result.Newest.Revision, result.Newest.Status())
 	case outcome != outcomeRecovered:
 	case result.Does(recovery.RollBack):
-		r.out.Linef(report.Good, "Recovered %s, and rolled it back.", result.Release)
+		r.out.Linef(report.Good, "Recovered release %s, and rolled it back.", result.Release.Path())
 	case result.Does(recovery.Force):
 		r.out.Linef(report.Good, "Asked Flux to try %s once more. To follow it:", result.Owner)
 		r.printFollow(result.Owner)
 	case result.Does(recovery.ReleaseHold):
-		r.out.Linef(report.Good, "Recovered %s. To follow Flux:", result.Release)
+		r.out.Linef(report.Good, "Recovered release %s. To follow Flux:", result.Release.Path())
 		r.printFollow(result.Owner)
 	case result.Does(recovery.RerunJob):
-		r.out.Linef(report.Good, "Recovered %s. k3s now runs Helm again.", result.Release)
+		r.out.Linef(report.Good, "Recovered release %s. k3s now runs Helm again.", result.Release.Path())
 	default:
-		r.out.Linef(report.Good, "Recovered %s. It can be upgraded again.", result.Release)
+		r.out.Linef(report.Good, "Recovered release %s. It can be upgraded again.", result.Release.Path())
 	}
 }
 

@@ -152,17 +152,21 @@ func (r *recoverRun) reach(ctx context.Context, t recovery.Target) (*cluster.Cli
 	return remote, nil
 }
 
+// repairTime is the part of --timeout that --wait leaves for the repairs.
+func (r *recoverRun) repairTime() time.Duration {
+	return min(r.timeout/10, 30*time.Second)
+}
+
 // await decides again until no job has a writer that may be alive. A verdict must hold for two looks in a row, since
 // a live Helm takes a moment to notice that what it waited for has happened.
 func (r *recoverRun) await(ctx context.Context) {
 	waiting := slices.DeleteFunc(slices.Clone(r.jobs), func(j *recoverJob) bool { return j.unread != nil || j.plan.AskAgain == 0 })
-	// Some of the time is kept for the repairs that are possible by then.
 	deadline, _ := ctx.Deadline()
-	ctx, cancel := context.WithDeadline(ctx, deadline.Add(-min(r.timeout/10, 30*time.Second)))
+	ctx, cancel := context.WithDeadline(ctx, deadline.Add(-r.repairTime()))
 	defer cancel()
 	for len(waiting) > 0 {
 		if refusals := waiting[0].plan.Refusals; len(refusals) > 0 {
-			r.progress.Status("Waiting: " + refusals[len(refusals)-1].Summary)
+			r.progress.Status("Waiting: " + refusals[0].Summary)
 		}
 		select {
 		case <-ctx.Done():
@@ -189,6 +193,7 @@ func (r *recoverRun) run(ctx context.Context) {
 	var refusals []finding.Finding
 	for _, job := range r.jobs {
 		r.localize(job.plan.Refusals, job.plan.Notes)
+		r.adviseOnWaiting(job)
 		r.printPlan(printer, job)
 		if refusals = append(refusals, job.plan.Refusals...); job.ready() {
 			ready = append(ready, job)

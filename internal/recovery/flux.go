@@ -33,7 +33,7 @@ func (p *Plan) planFlux(s Snapshot, options Options, found Classification) {
 		risk = o.InstallRisk
 	}
 	release := Step{Action: ReleaseHold, Object: o.Ref, requests: []string{manager.RequestedAt}}
-	release.Summary = fmt.Sprintf("Release %s, and ask Flux for a reconcile", o.Ref)
+	release.Summary = fmt.Sprintf("Let go of %s, and ask Flux for a reconcile", o.Ref)
 	switch repairs := len(found.edits) + len(found.unreadable); {
 	case repairs > 0:
 		take := Step{Action: Fence, Object: o.Ref, Summary: fmt.Sprintf("Fence %s, so that it cannot vanish meanwhile", o.Ref)}
@@ -51,7 +51,9 @@ func (p *Plan) planFlux(s Snapshot, options Options, found Classification) {
 			ID: HoldLeft, Object: o.Ref, Summary: fmt.Sprintf("%s is still held by an earlier repair", o.Ref),
 		})
 		if risk != "" && hold.SuspensionOf(o) != hold.Ours {
-			release.Summary, release.requests, risk = fmt.Sprintf("Release %s", o.Ref), nil, ""
+			release.Summary, release.requests, risk = fmt.Sprintf("Let go of %s", o.Ref), nil, ""
+		} else if outOfRetries(o) && !o.Suspended {
+			release.requests = append(release.requests, manager.ForceAt)
 		}
 		p.Steps = append(p.Steps, release)
 	case o.Stalled.True && !options.LeaveStalled:

@@ -70,11 +70,13 @@ type Plan struct {
 	// AskAgain is how long it is worth waiting before deciding again. It is zero unless all refusals are about a
 	// writer that may be alive, since nothing else lapses by itself.
 	AskAgain time.Duration `json:"-"`
-	// Newest is the newest record, and is zero if there is none.
+	// Lapses is how long those refusals last at most, a running hook's aside.
+	Lapses time.Duration `json:"-"`
+	// Newest is the newest record without its payload, and is zero if there is none.
 	Newest history.Record `json:"-"`
 
 	owner *manager.Owner
-	// records are those that the plan was made from.
+	// records are those that the plan was made from. A plan with no steps keeps none, since callers hold thousands.
 	records []history.Record
 }
 
@@ -84,9 +86,9 @@ type Plan struct {
 // what follows that write can be told from the cluster. A run may therefore die after any of them.
 func Decide(s Snapshot, options Options) Plan {
 	found := Classify(s.History, s.APIs)
-	p := Plan{Release: s.Release, Faults: found.Faults, Refusals: found.Unknown, owner: s.Owner, records: s.History.Records}
+	p := Plan{Release: s.Release, Faults: found.Faults, Refusals: found.Unknown, owner: s.Owner}
 	if len(s.History.Records) > 0 {
-		p.Newest = s.History.Newest()
+		p.Newest = history.NewRecord(s.History.Newest().Meta)
 	}
 	if s.Owner != nil {
 		p.Owner = s.Owner.Ref
@@ -111,11 +113,12 @@ func Decide(s Snapshot, options Options) Plan {
 		p.planFlux(s, options, found)
 	}
 	if len(p.Steps) > 0 {
+		p.records = s.History.Records
 		p.checkOwner(s, options)
 		p.noteLeftovers(s, found)
 	}
 	if len(p.Refusals) == 0 && len(waiting) > 0 {
-		p.AskAgain = verdict.AskAgain
+		p.AskAgain, p.Lapses = verdict.AskAgain, max(verdict.Until.Sub(s.Writer.Now), 0)
 	}
 	p.Refusals = append(p.Refusals, waiting...)
 	return p

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -59,9 +60,14 @@ func (a *applier) rollBack(ctx context.Context, release object.Ref, r rollback) 
 	if err = helm.Run(release.Name); err == nil {
 		return nil
 	}
-	// A validation error goes on to quote the value.
-	text, _, _ := strings.Cut(err.Error(), ": Invalid value")
-	return errors.Join(fmt.Errorf("rolling %s back: %s", release, text), a.settle(ctx, driver, before, helm.Description))
+	return errors.Join(fmt.Errorf("rolling %s back: %s", release, withoutValues(err)), a.settle(ctx, driver, before, helm.Description))
+}
+
+// quoting matches the errors that go on to quote a manifest, up to where they do.
+var quoting = regexp.MustCompile(`(?s)( is invalid: [^:]*|failed to create typed patch object|cannot be handled as a \w+|error parsing|error validating).*`)
+
+func withoutValues(err error) string {
+	return quoting.ReplaceAllString(err.Error(), "$1")
 }
 
 // settle notes on the record of a failed rollback that another try is due. After a failed hook Helm also leaves that

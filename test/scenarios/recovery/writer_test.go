@@ -60,7 +60,7 @@ func TestLiveWriter(t *testing.T) {
 			upgrade := start("upgrade", "web", chartOf(e, cluster.ConfigMap("app"), test.manifest), "--wait", "--wait-for-jobs")
 			upgrade.Await("the evidence", func() bool { return strings.Contains(recoverQuiet(e, "--dry-run").Stdout, test.evidence) })
 
-			recoverQuiet(e).Exits(3).Says(test.evidence, "[helm-may-be-waiting]", "--wait or --assume-dead").WroteNothing()
+			recoverQuiet(e).Exits(3).Says(test.evidence, "[helm-may-be-waiting]", "--wait or --assume-dead", "--wait --timeout=").WroteNothing()
 
 			test.free(e)
 			upgrade.Wait().OK()
@@ -74,7 +74,7 @@ func TestWaitOutlastsALiveWriter(t *testing.T) {
 	e := cluster.Shared(t)
 	install := e.StartHelm("install", "web", chartOf(e, cluster.HookJob("migrate", "pre-install", cluster.RunUntilTold)))
 	e.AwaitRunning("app=migrate")
-	recoverQuiet(e, "--wait", "--timeout=4s").Exits(2).Says("[hook-running]", "Gave up waiting").WroteNothing()
+	recoverQuiet(e, "--wait", "--timeout=4s").Exits(2).Says("[hook-running]", "Gave up waiting").Omits("--wait or").WroteNothing()
 
 	waiting := e.StartUnmoor("recover", "release/web", "--yes", "--wait")
 	waiting.AwaitOutput("Waiting: ")
