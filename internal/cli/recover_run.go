@@ -181,7 +181,7 @@ func (r *recoverRun) await(ctx context.Context) {
 			if err := r.decide(ctx, job); err != nil && ctx.Err() == nil {
 				job.unread = err
 			}
-			return job.unread != nil || job.plan.AskAgain == 0 && !(refused && job.ready())
+			return job.unread != nil || job.plan.AskAgain == 0 && (!refused || !job.ready())
 		})
 	}
 }

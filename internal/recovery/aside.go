@@ -28,7 +28,7 @@ func (a *applier) copyAside(ctx context.Context, record history.Record) error {
 		ObjectMeta: metav1.ObjectMeta{
 			Name: ref.Name, Namespace: ref.Namespace,
 			Labels:      map[string]string{history.AsideLabel: record.Labels["name"]},
-			Annotations: map[string]string{"unmoor.dev/record": record.Ref.String(), "unmoor.dev/status": string(record.LabelStatus())},
+			Annotations: map[string]string{"unmoor.dev/record": record.String(), "unmoor.dev/status": string(record.LabelStatus())},
 		},
 		Type: "unmoor.dev/unreadable-record",
 		Data: map[string][]byte{"release": []byte(record.Encoded())},

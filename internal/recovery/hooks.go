@@ -64,9 +64,9 @@ func (p *Plan) noteHookLeft(hook writer.Hook, doubt string) {
 // isLeft reports whether the interrupted run made a hook object that the next run will not replace. Any other is
 // better left: it is in nobody's way, and its log may say what went wrong.
 func (s Snapshot) isLeft(hook writer.Hook) bool {
-	lock, _ := s.lock()
+	lock, locked := s.lock()
 	events := writer.Events(lock.Status())
-	return hook.Exists() && !hook.Replaced() && hook.Stored.LastRun.Phase != "" && (events == nil || hook.Stored.On(events...))
+	return locked && hook.Exists() && !hook.Replaced() && hook.Stored.LastRun.Phase != "" && (events == nil || hook.Stored.On(events...))
 }
 
 func (s Snapshot) isStale(hook writer.Hook) bool {

@@ -152,6 +152,8 @@ func (p *Plan) checkOverwrites(s Snapshot, r *rollback) {
 			why = live.Err.Error()
 		case !live.Exists():
 			continue
+		case isHook && holdsData(ref):
+			why = "it is a hook, which Helm deletes and makes again, and it may hold data"
 		case isHook && live.Namespace != s.Release.Namespace && live.IsHook():
 			// That it is outside is a refusal of its own, which a person can lift.
 		case isHook:
@@ -167,20 +169,24 @@ func (p *Plan) checkOverwrites(s Snapshot, r *rollback) {
 	if len(evidence) > 0 {
 		p.refuse(finding.Finding{
 			ID: RollbackForeign, Object: s.Release, Evidence: evidence,
-			Summary: "The rollback would write over objects that may not be this release's",
+			Summary: "The rollback would write over objects that are not safely this release's to replace",
 			Fix:     "Leave out --strategy rollback, and upgrade afterwards.",
 		})
 	}
 }
 
-// planPrunes picks the strays to delete. Data stays, as does all that would take other objects with it.
+// holdsData reports whether deleting an object can lose data, its own or that of what goes with it.
+func holdsData(ref object.Ref) bool {
+	return ref.Is(object.Claim, object.Volume, object.StatefulSet, object.Namespace, object.CRD)
+}
+
+// planPrunes picks the strays to delete. What a custom resource's deletion does is not known, so it stays too.
 func (p *Plan) planPrunes(s Snapshot, r *rollback) []object.Ref {
 	var deletes, stay []object.Ref
 	for _, ref := range r.strays {
 		switch live := s.Live[ref]; {
 		case live.Err == nil && !live.MarkedBy(s.History.Marks()):
-		case live.Err != nil, object.Keep(live.Annotations), ref.IsCustom(),
-			ref.Is(object.Claim, object.Volume, object.StatefulSet, object.Namespace, object.CRD):
+		case live.Err != nil, object.Keep(live.Annotations), ref.IsCustom(), holdsData(ref):
 			stay = append(stay, ref)
 		default:
 			deletes, r.prunes = append(deletes, ref), append(r.prunes, live.Meta)

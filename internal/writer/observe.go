@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/validation/path"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
@@ -31,10 +31,12 @@ func Observe(ctx context.Context, c *cluster.Client, release history.Release, li
 			s.Unseen = append(s.Unseen, fmt.Sprintf("revision %d cannot be read", lock.Revision))
 		}
 	}
-	if payload := s.Locks[len(s.Locks)-1].Payload; payload != nil {
+	// If the lock itself cannot be read, the revision before it probably had the same hooks.
+	if record, ok := release.NewestReadable(); ok {
 		namespace := release.Marks().Namespace
-		s.observeHooks(ctx, c, apis, payload, namespace)
-		s.observeObjects(ctx, c, apis, payload, namespace, limits.MaxReads)
+		if s.observeHooks(ctx, c, apis, record.Payload, namespace); IsLock(record.Status()) {
+			s.observeObjects(ctx, c, apis, record.Payload, namespace, limits.MaxReads)
+		}
 	}
 	s.Now = c.Now()
 	return s, ctx.Err()
@@ -87,7 +89,7 @@ func (s *Snapshot) named(apis *cluster.APIs, manifest, namespace string) []objec
 		ref, err := entry.In(apis, namespace)
 		switch {
 		case errors.Is(err, cluster.ErrNotServed):
-		case len(path.IsValidPathSegmentName(ref.Name))+len(path.IsValidPathSegmentName(ref.Namespace)) > 0:
+		case len(content.IsPathSegmentName(ref.Name))+len(content.IsPathSegmentName(ref.Namespace)) > 0:
 		case ref.Name == "":
 			s.Unseen = append(s.Unseen, fmt.Sprintf("a %s has a generated name", ref.Kind))
 		default:

@@ -38,7 +38,7 @@ type Snapshot struct {
 	Release object.Ref
 	// Locks is empty if no record says that Helm is at work, and then nothing was read. See [Locks].
 	Locks []history.Record
-	// Hooks and Objects are those of the readable lock, if there is one. Test hooks are left out.
+	// Hooks and Objects are those of the newest readable record; Objects only if it is a lock. Test hooks are left out.
 	Hooks   []Hook
 	Objects []Object
 	// Unseen says which parts of the record could not be followed to live objects.

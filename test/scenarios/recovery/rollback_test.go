@@ -73,6 +73,16 @@ func TestRollbackThatFailsLeavesNoLock(t *testing.T) {
 	wantStatuses(e, "web", "deployed failed failed")
 }
 
+func TestRollbackReplacesNoClaim(t *testing.T) {
+	t.Parallel()
+	e := cluster.Shared(t)
+	chart := chartOf(e, cluster.ConfigMap("app"), strings.Replace(claim, "name: data", "name: data, annotations: {helm.sh/hook: 'pre-install,pre-rollback'}", 1))
+	e.Helm("install", "web", chart).OK()
+	e.KillHelm("pending-upgrade", "upgrade", "web", chart)
+
+	recoverNow(e, rollBack).Exits(3).Says("[rollback-foreign]", "it may hold data").WroteNothing()
+}
+
 func TestRollbackOfAForgedRecord(t *testing.T) {
 	t.Parallel()
 	e := cluster.Shared(t)

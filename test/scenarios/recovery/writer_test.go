@@ -95,6 +95,20 @@ func TestWaitOutlastsADeadWriter(t *testing.T) {
 	wantStatuses(e, "web", "deployed failed")
 }
 
+func TestHookRunsUnderAnUnreadableLock(t *testing.T) {
+	t.Parallel()
+	e := cluster.Shared(t)
+	chart := chartOf(e, cluster.ConfigMap("app"), cluster.HookJob("migrate", "pre-upgrade", cluster.RunUntilTold))
+	e.Helm("install", "web", chart).OK()
+	e.KillHelmInHook("migrate", "upgrade", "web", chart)
+	setStored(e, recordRef("web", 2), "junk")
+
+	recoverNow(e).Exits(3).Says("[hook-running]").WroteNothing()
+	finishHook(e, "migrate")
+	recoverQuiet(e).Exits(3).Says("revision 2 cannot be read").WroteNothing()
+	wantWrites(recoverNow(e).OK(), t, "create secrets", "delete secrets")
+}
+
 func TestForgedHooksAreNotTouched(t *testing.T) {
 	t.Parallel()
 	e := cluster.Shared(t)
