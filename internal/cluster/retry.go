@@ -24,7 +24,7 @@ func retry(ctx context.Context, request func() error) error {
 	pause := firstPause
 	for attempt := 1; ; attempt++ {
 		err := request()
-		if err == nil || attempt == attempts || ctx.Err() != nil || !passing(err) {
+		if err == nil || attempt == attempts || ctx.Err() != nil || !passing(err) || ctx.Value(noRetries{}) != nil {
 			return err
 		}
 		select {

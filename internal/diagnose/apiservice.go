@@ -1,0 +1,77 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// APIServiceDown means that an aggregated API does not answer. No namespace can be deleted meanwhile.
+const APIServiceDown finding.ID = "apiservice-down"
+
+type apiService struct {
+	object.Meta
+	group string
+	// service is zero for an API that the API server serves itself.
+	service   object.Ref
+	available condition
+}
+
+func newAPIService(u *unstructured.Unstructured) (apiService, error) {
+	e, err := inventory.NewExtension(u)
+	api := apiService{Meta: e.Meta, group: e.Group, available: detail{conditions: conditionsOf(u)}.condition("Available")}
+	if len(e.Services) > 0 {
+		api.service = e.Services[0]
+	}
+	return api, err
+}
+
+// deadAPIs reports those of the chosen APIServices that are down.
+func (s *snapshot) deadAPIs(chosen func(apiService) bool) []finding.Finding {
+	var findings []finding.Finding
+	all, err := list(s, cluster.Query{Kind: object.APIService}, newAPIService)
+	if err != nil {
+		// Discovery is open to everyone, and shows the group if not its backend.
+		for _, group := range where(s.apis.Down(), func(group string) bool { return chosen(apiService{group: group}) }) {
+			findings = append(findings, finding.Finding{
+				ID: APIServiceDown, Summary: fmt.Sprintf("The API %s is not answering", group),
+				Fix: "Ask an administrator to restore it, or to remove its APIService.",
+			})
+		}
+	}
+	for _, api := range where(all, chosen) {
+		down := api.available.status == "False" || api.available.status != "True" && slices.Contains(s.apis.Down(), api.group)
+		if api.service.Name == "" || !down {
+			continue
+		}
+		v := s.apiBackend(api)
+		f := finding.Finding{
+			ID: APIServiceDown, Object: api.Ref, Summary: api.String() + " is down, so no namespace can be deleted",
+			Evidence: v.Evidence, Causes: v.Causes,
+		}
+		v.offerRemoval(&f, api.Ref)
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+// apiBackend judges what serves an APIService.
+func (s *snapshot) apiBackend(api apiService) Verdict {
+	if api.service.Name == "" {
+		return Verdict{Fitness: Working, Evidence: []string{"the API server serves it itself"}}
+	}
+	if api.available.status == "True" {
+		return Verdict{Fitness: Working, Evidence: []string{"it is Available"}}
+	}
+	v := s.backend(api.service)
+	if v.Fitness == Working {
+		v.Fitness, v.Evidence = Unfit, append(slices.Clip(v.Evidence), "yet it says "+api.available.String())
+	}
+	return v
+}

@@ -1,0 +1,65 @@
+package diagnose
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
+)
+
+// BlindSpot is all that went unseen for one reason. Nothing is known of it, least of all that it is absent.
+type BlindSpot struct {
+	Reason string   `json:"reason"`
+	Unseen []string `json:"unseen"`
+}
+
+// unseen notes a read that failed. An object that is confirmed absent has been seen.
+func (s *snapshot) unseen(what string, err error) {
+	if err == nil || inventory.Absent(err) {
+		return
+	}
+	var reason string
+	switch {
+	case apierrors.IsForbidden(err):
+		reason = "forbidden"
+	case errors.Is(err, cluster.ErrDiscovery):
+		reason = "the API is not answering"
+	case errors.Is(err, context.DeadlineExceeded):
+		reason = "no answer in time"
+	case conversionFailed(err):
+		reason = "conversion fails"
+	default:
+		reason = brief(err.Error())
+	}
+	s.blind[reason] = append(s.blind[reason], what)
+}
+
+// unseenKind notes a list that failed.
+func (s *snapshot) unseenKind(kind schema.GroupKind, namespace string, err error) {
+	if err == nil {
+		return
+	}
+	what := strings.ToLower(kind.String())
+	if served, err := s.apis.Kind(kind); err == nil {
+		what = served.FullName()
+	}
+	if namespace != "" {
+		what += " in " + namespace
+	}
+	s.unseen(what, err)
+}
+
+func (s *snapshot) blindSpots() []BlindSpot {
+	var spots []BlindSpot
+	for _, reason := range slices.Sorted(maps.Keys(s.blind)) {
+		spots = append(spots, BlindSpot{reason, sortedSet(s.blind[reason])})
+	}
+	return spots
+}

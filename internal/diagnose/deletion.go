@@ -1,0 +1,192 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/hold"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
+)
+
+const (
+	// ObjectHeld means that an object's deletion has begun and has not ended.
+	ObjectHeld finding.ID = "object-held"
+	// DeletionBlocked means that an object which has to go is not being deleted, and that something is in the way.
+	DeletionBlocked finding.ID = "deletion-blocked"
+	// NotDeleted means that an object which was expected to go is not being deleted, though nothing is in the way.
+	NotDeleted finding.ID = "not-deleted"
+	// InProgress means that something is under way, and that nothing was seen to stop it.
+	InProgress finding.ID = "in-progress"
+	// ControlPlaneStalled means that only Kubernetes' own controllers have work left, and that they are overdue.
+	ControlPlaneStalled finding.ID = "control-plane-stalled"
+	// CauseUnseen means that a deletion is overdue, and that its cause may be in a blind spot.
+	CauseUnseen finding.ID = "cause-unseen"
+)
+
+// place is where in the tree of causes a rule has been called.
+type place struct {
+	// under is the namespace or CRD that the objects keep from going, if there is one.
+	under object.Ref
+	// path has the objects above, so that a circle of causes ends.
+	path []types.UID
+}
+
+func (p place) below(d detail) place {
+	p.path = append(slices.Clip(p.path), d.UID)
+	if d.Is(object.Namespace, object.CRD) {
+		p.under = d.Ref
+	}
+	return p
+}
+
+// deletions explains objects that have to go, whether or not their deletion has begun. Objects that wait for the
+// same thing share a finding.
+func (s *snapshot) deletions(objects []detail, at place) []finding.Finding {
+	var findings []finding.Finding
+	objects = where(objects, func(d detail) bool { return !slices.Contains(at.path, d.UID) })
+	for _, group := range groupBy(objects, s.likeness) {
+		if group[0].Terminating() {
+			findings = append(findings, s.held(group, at))
+		} else {
+			findings = append(findings, s.undeleted(group, at)...)
+		}
+	}
+	return fold(findings)
+}
+
+// likeness is equal for objects whose deletions have the same causes.
+type likeness struct {
+	kind                       schema.GroupKind
+	terminating, overdue       bool
+	finalizers, verdicts, says string
+	webhooks, node             string
+	// alone is set where the causes lie in the object's own contents or users.
+	alone types.UID
+}
+
+func (s *snapshot) likeness(d detail) likeness {
+	l := likeness{kind: d.GroupKind(), terminating: d.Terminating(), finalizers: strings.Join(d.Finalizers, " "), node: d.node}
+	operation := opDelete
+	if d.Terminating() {
+		operation, l.overdue = opUpdate, s.overdue(d.Deleted)
+		for _, c := range d.reasons() {
+			l.says += c.typ + c.reason
+		}
+		if d.Is(object.Namespace, object.CRD, object.Claim, object.Volume, attachmentKind) || owners.Is(d.Ref) ||
+			slices.Contains(d.Finalizers, metav1.FinalizerDeleteDependents) {
+			l.alone = d.UID
+		}
+	}
+	for _, name := range d.OutsideFinalizers() {
+		l.verdicts += s.verdict(d, name).key()
+	}
+	for _, hook := range s.matchingWebhooks(d.Meta, operation) {
+		l.webhooks += hook.Name + " "
+	}
+	return l
+}
+
+// held explains like objects whose deletion has begun.
+func (s *snapshot) held(group []detail, at place) finding.Finding {
+	d := slices.MinFunc(group, func(a, b detail) int { return a.Deleted.Compare(b.Deleted) })
+	age := s.age(d.Deleted)
+	f := about(ObjectHeld, refsOf(group), "has been terminating for "+age, "have been terminating for up to "+age)
+	if d.Deleted.After(s.now) {
+		f = about(ObjectHeld, refsOf(group), "is within its grace period", "are within their grace period")
+	}
+	seen := d.read
+	switch {
+	case d.Is(object.Namespace):
+		seen = s.terminatingNamespace(&f, d, at.below(d))
+	case d.Is(object.CRD):
+		seen = s.terminatingCRD(&f, d, at.below(d))
+	case d.Is(object.Pod):
+		f.Causes = s.stoppingPods(group)
+	case owners.Is(d.Ref):
+		f.Causes = s.terminatingOwner(d)
+	case d.Is(object.Volume, attachmentKind):
+		f.Causes = s.attachments(d, at.below(d))
+	}
+	for _, name := range sortedSet(d.Finalizers) {
+		f.Causes = append(f.Causes, s.finalizer(name, d, group, at)...)
+	}
+	if ghost := s.ghostsAmong(group); ghost != nil {
+		f.Causes = append(ghost, f.Causes...)
+	} else if len(d.OutsideFinalizers()) > 0 || len(f.Causes) == 0 {
+		f.Causes = append(s.finalizerEdit(d), f.Causes...)
+	}
+	if f.Causes = distinct(f.Causes); len(f.Causes) == 0 {
+		f.Causes = []finding.Finding{s.unexplained(d, seen)}
+	}
+	return f
+}
+
+// finalizer explains one finalizer of like objects, of which d has waited longest.
+func (s *snapshot) finalizer(name string, d detail, group []detail, at place) []finding.Finding {
+	switch {
+	case name == metav1.FinalizerDeleteDependents:
+		return s.dependents(d, at.below(d))
+	case name == metav1.FinalizerOrphanDependents:
+		return s.collectorBlockers(d)
+	case name == claimProtection:
+		return s.claimUsers(d, at.below(d))
+	case name == volumeProtection:
+		return s.volumeClaim(d, at.below(d))
+	case name == hold.Fence:
+		return []finding.Finding{s.fence(d)}
+	case object.BuiltInFinalizer(name):
+		return nil
+	}
+	return []finding.Finding{s.controller(name, d, group, at)}
+}
+
+// undeleted explains like objects that have to go and are not being deleted. Under a namespace or CRD that is usual
+// for a while, so there it speaks only of what is in the way.
+func (s *snapshot) undeleted(group []detail, at place) []finding.Finding {
+	d := group[0]
+	f := about(DeletionBlocked, refsOf(group), "cannot be deleted", "cannot be deleted")
+	f.Causes = s.deleteRequest(d)
+	if f.Causes == nil {
+		f = about(DeletionBlocked, refsOf(group), "will be held once it is deleted", "will be held once they are deleted")
+	}
+	for _, name := range sortedSet(d.OutsideFinalizers()) {
+		if v := s.verdict(d, name); v.Fitness == Gone || v.Fitness == Unfit {
+			f.Causes = append(f.Causes, v.Finding("finalizer "+name))
+		}
+	}
+	switch {
+	case f.Causes != nil:
+		return []finding.Finding{f}
+	case at.path != nil:
+		return nil
+	}
+	f = about(NotDeleted, refsOf(group), "is not being deleted", "are not being deleted")
+	f.Evidence = []string{fmt.Sprintf("%s was created %s ago", d.Ref, s.age(d.Created))}
+	f.Fix = "Delete it. If that was done, find what makes it again."
+	return []finding.Finding{f}
+}
+
+// unexplained is the cause of a deletion in whose way nothing was found.
+func (s *snapshot) unexplained(d detail, seen bool) finding.Finding {
+	f := finding.Finding{ID: InProgress, Object: d.Ref, Summary: "Kubernetes is at work on " + d.String()}
+	if len(d.Finalizers) > 0 {
+		f.Evidence = []string{"finalizers: " + strings.Join(d.Finalizers, ", ")}
+	}
+	switch {
+	case !s.overdue(d.Deleted):
+	case seen:
+		f.ID, f.Summary = ControlPlaneStalled, "Only Kubernetes' own controllers have work left on "+d.String()
+		f.Fix = "They retry with a growing pause, so give them a few minutes. Then read kube-controller-manager's log."
+	default:
+		f.ID, f.Summary = CauseUnseen, "What holds "+d.String()+" could not be seen"
+		f.Fix = "Look at the blind spots, or ask someone with wider rights to run this."
+	}
+	return f
+}

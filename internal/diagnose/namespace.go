@@ -1,0 +1,102 @@
+package diagnose
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+const (
+	// NamespaceTerminating means that a namespace's deletion has begun and has not ended.
+	NamespaceTerminating finding.ID = "namespace-terminating"
+	// NamespaceFinalizer means that a namespace's spec has a finalizer other than Kubernetes' own.
+	NamespaceFinalizer finding.ID = "namespace-finalizer"
+	// Ghosts means that objects exist in a namespace that does not.
+	Ghosts finding.ID = "ghost-objects"
+)
+
+// terminatingNamespace fills a finding in from the namespace's contents, and reports whether all were seen. The
+// namespace's own conditions can be stale or wrong, so they are only quoted when nothing else was found.
+func (s *snapshot) terminatingNamespace(f *finding.Finding, d detail, at place) (seen bool) {
+	in := s.contents(d.Name)
+	f.ID = NamespaceTerminating
+	f.Causes = slices.Concat(s.brokenAPIs(in), s.deletions(s.detailed(in.objects), at))
+	namespace, _ := get(s, d.Ref, cluster.As[corev1.Namespace])
+	for _, name := range namespace.Spec.Finalizers {
+		if name != corev1.FinalizerKubernetes {
+			f.Causes = append(f.Causes, finding.Finding{
+				ID: NamespaceFinalizer, Object: d.Ref, Summary: fmt.Sprintf("%s has %s in spec.finalizers", d.Ref, name),
+				Fix: "Restore the controller that set it. unmoor never edits that list.",
+			})
+		}
+	}
+	if len(f.Causes) == 0 {
+		for _, c := range where(d.conditions, func(c condition) bool { return c.status == "True" }) {
+			f.Evidence = append(f.Evidence, "it says "+c.String())
+		}
+	}
+	if !allSlow(f.Causes) && len(in.objects) > 0 {
+		f.Caution = fmt.Sprintf("Forcing the namespace would strand %s in etcd, to return with the next namespace of that name.",
+			finding.Count(len(in.objects), "object"))
+	}
+	return in.whole()
+}
+
+// brokenAPIs finds the APIs that keep Kubernetes from listing everything, which it must do to empty a namespace or to
+// collect dependents.
+func (s *snapshot) brokenAPIs(in contents) []finding.Finding {
+	var findings []finding.Finding
+	failed := slices.SortedFunc(maps.Keys(in.failed), func(a, b schema.GroupKind) int { return strings.Compare(a.String(), b.String()) })
+	failed = where(failed, func(kind schema.GroupKind) bool { return refused(in.failed[kind]) })
+	if len(s.apis.Down())+len(failed) > 0 {
+		findings = s.deadAPIs(func(apiService) bool { return true })
+	}
+	for _, kind := range failed {
+		findings = append(findings, s.converter(kind, in.failed[kind])...)
+	}
+	return findings
+}
+
+// ghosts reports the objects of a namespace that is confirmed absent.
+func (s *snapshot) ghosts(namespace string, objects []*object.Meta) []finding.Finding {
+	if len(objects) == 0 || !s.namespaceGone(namespace) {
+		return nil
+	}
+	// The list may be from just before the namespace ended in the ordinary way.
+	if _, err := ask(s, objects[0].UID, readAgain(objects[0].Ref)); err != nil {
+		return nil
+	}
+	f := finding.Finding{
+		ID: Ghosts, Object: namespaceRef(namespace),
+		Summary:  fmt.Sprintf("Namespace %s is gone, and has left %s behind", namespace, finding.Count(len(objects), "object")),
+		Evidence: []string{"this is what forcing a namespace leaves; such objects cannot be edited, even by their controllers"},
+		Fix:      "Make the namespace again, then delete it with unmoor delete.",
+		Command:  finding.Command{"kubectl", "create", "namespace", namespace},
+	}
+	for _, m := range objects {
+		f.Objects = append(f.Objects, m.Ref)
+	}
+	return []finding.Finding{f}
+}
+
+// ghostsAmong reports those of some objects that share the first one's namespace, if that is absent.
+func (s *snapshot) ghostsAmong(group []detail) []finding.Finding {
+	if group[0].Namespace == "" {
+		return nil
+	}
+	var objects []*object.Meta
+	for i := range group {
+		if group[i].Namespace == group[0].Namespace {
+			objects = append(objects, &group[i].Meta)
+		}
+	}
+	return s.ghosts(group[0].Namespace, objects)
+}

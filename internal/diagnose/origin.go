@@ -1,0 +1,149 @@
+package diagnose
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// maxSearched bounds the releases that are read in search of a CRD that has no marks.
+const maxSearched = 300
+
+// origin is the release that a CRD came with, and the operator that it installed.
+type origin struct {
+	release  object.Ref
+	marks    object.Marks
+	revision int
+	// deployed is whether the newest revision is, and uninstalled whether the release is no longer there.
+	deployed, uninstalled bool
+	// unclaimed is whether Helm made the CRD, without marks, and no release's chart has it.
+	unclaimed bool
+	// operators are the workloads of its manifest that have the manifest's grants on the kind.
+	operators []workload
+	grants    []grant
+	err       error
+}
+
+// excludes reports whether a workload is known to have come from elsewhere than the CRD did.
+func (o origin) excludes(w workload) bool {
+	marks, marked := w.Marks()
+	return marked && (o.unclaimed || o.release.Name != "" && marks != o.marks)
+}
+
+// blueprint is what a record says of a release's operator.
+type blueprint struct {
+	marks     object.Marks
+	policy    policy
+	workloads []workload
+	crds      []string
+}
+
+func (s *snapshot) origin(kind cluster.Kind) origin {
+	return derive(s, kind.GroupKind, func() origin {
+		crd, err := s.detail(object.NewRef(object.CRD, "", kind.FullName()))
+		if inventory.Absent(err) {
+			return origin{}
+		} else if err != nil {
+			return origin{err: err}
+		}
+		if marks, ok := crd.Marks(); ok {
+			release, err := s.releaseOf(marks)
+			if err != nil || len(release.Records) == 0 {
+				return origin{release: release.Ref(), marks: marks, uninstalled: err == nil, err: err}
+			}
+			return s.originIn(release, kind)
+		}
+		if slices.ContainsFunc(crd.writes, func(w write) bool { return w.manager == "helm" || w.manager == "helm-controller" }) {
+			return s.searchOrigin(kind)
+		}
+		return origin{}
+	})
+}
+
+// searchOrigin looks for the release that has a CRD in its crds/ folder or, since a subchart's are in no record, an
+// operator for its kind.
+func (s *snapshot) searchOrigin(kind cluster.Kind) origin {
+	releases, err := s.releases("")
+	if len(releases) > maxSearched {
+		return origin{}
+	}
+	var found origin
+	for _, release := range releases {
+		o := s.originIn(release, kind)
+		b, _ := s.blueprint(release)
+		has := slices.Contains(b.crds, kind.FullName()) || slices.ContainsFunc(o.grants, func(g grant) bool { return g.specific })
+		if has && (found.release.Name == "" || found.uninstalled) {
+			found = o
+		}
+		if !inventory.Absent(o.err) { // A record may be pruned or purged meanwhile.
+			err = errors.Join(err, o.err)
+		}
+	}
+	found.err, found.unclaimed = err, err == nil && found.release.Name == ""
+	return found
+}
+
+func (s *snapshot) originIn(release history.Release, kind cluster.Kind) origin {
+	newest := release.Newest()
+	b, err := s.blueprint(release)
+	o := origin{
+		release: release.Ref(), marks: b.marks, revision: newest.Revision, grants: b.policy.grants(kind), err: err,
+		deployed: newest.Status() == history.Deployed, uninstalled: newest.Status() == history.Uninstalled,
+	}
+	for _, w := range b.workloads {
+		if slices.ContainsFunc(o.grants, func(g grant) bool { return g.specific && g.isFor(w.account) }) {
+			o.operators = append(o.operators, w)
+		}
+	}
+	return o
+}
+
+func (s *snapshot) blueprint(release history.Release) (blueprint, error) {
+	ref := release.Newest().Ref
+	b, err := ask(s, ref, func(ctx context.Context, c *cluster.Client) (blueprint, error) {
+		record, err := history.Read(ctx, c, ref)
+		if err != nil || record.Payload == nil {
+			return blueprint{}, errors.Join(err, record.Unreadable)
+		}
+		return newBlueprint(s.apis, record.Payload), nil
+	})
+	s.unseen(release.Ref().String(), err)
+	return b, err
+}
+
+// newBlueprint takes what it can parse. What it misses can only make a verdict unknown.
+func newBlueprint(apis *cluster.APIs, payload *history.Payload) blueprint {
+	b := blueprint{marks: object.Marks{Name: payload.Name, Namespace: payload.Namespace}}
+	var rbac []rbacObject
+	entries, _ := history.ParseManifest(payload.Manifest)
+	for _, entry := range entries {
+		isRBAC := entry.Is(object.Role, object.ClusterRole, object.RoleBinding, object.ClusterRoleBinding)
+		u := &unstructured.Unstructured{}
+		if !isRBAC && !entry.Is(workloadKinds...) || u.UnmarshalJSON(entry.JSON) != nil {
+			continue
+		}
+		ref, _ := entry.In(apis, payload.Namespace)
+		u.SetNamespace(ref.Namespace)
+		if isRBAC {
+			o, _ := newRBACObject(u)
+			rbac = append(rbac, o)
+		} else if w, err := newWorkload(u); err == nil {
+			b.workloads = append(b.workloads, w)
+		}
+	}
+	b.policy = newPolicy(rbac, nil)
+	for _, file := range payload.CRDFiles {
+		crds, _ := history.ParseManifest(file)
+		for _, crd := range crds {
+			b.crds = append(b.crds, crd.Name)
+		}
+	}
+	return b
+}

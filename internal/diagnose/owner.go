@@ -1,0 +1,224 @@
+package diagnose
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/hold"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/manager/k3s"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/recovery"
+)
+
+const (
+	// OwnerFailing means that a HelmRelease or HelmChart reports a failure, or that Flux has given up on it.
+	OwnerFailing finding.ID = "owner-failing"
+	// OwnerPaused means that someone has suspended the owner of a release that is stuck, so its manager does nothing.
+	OwnerPaused finding.ID = "owner-paused"
+	// AccountMissing means that the ServiceAccount which Flux acts as for a HelmRelease does not exist.
+	AccountMissing finding.ID = "account-missing"
+	// Fenced means that unmoor's own finalizer keeps an owner until its release is confirmed gone.
+	Fenced finding.ID = "owner-fenced"
+	// HoldExpired means that a run of unmoor ended without lifting its hold on an owner.
+	HoldExpired finding.ID = "hold-expired"
+)
+
+// helmsOwn matches the reasons whose message is Helm's error, which can quote values.
+var helmsOwn = regexp.MustCompile(`^(Install|Upgrade|Rollback|Uninstall|Test|Values)`)
+
+func (s *snapshot) readOwner(ref object.Ref) (manager.Owner, error) {
+	o, err := ask(s, ref, func(ctx context.Context, c *cluster.Client) (manager.Owner, error) { return owners.Get(ctx, c, ref) })
+	s.unseen(ref.String(), err)
+	return o, err
+}
+
+func (s *snapshot) namedOwner(ref object.Ref) []finding.Finding {
+	o, err := s.readOwner(ref)
+	if err != nil {
+		return nil
+	}
+	return s.owner(o)
+}
+
+// owner explains an owner and its release.
+func (s *snapshot) owner(o manager.Owner) []finding.Finding {
+	if o.Terminating() {
+		return s.deletions(s.detailed([]*object.Meta{&o.Meta}), place{})
+	}
+	causes := slices.Concat(s.ownersRelease(o), s.missingAccount(o))
+	f, failing := s.ownerFailure(o)
+	if !failing {
+		return append(causes, s.expiredHold(o)...)
+	}
+	f.Causes = slices.Concat(causes, s.unreadyDependencies(o), s.managerJob(o, k3s.InstallJob(o.Ref)))
+	return append([]finding.Finding{f}, s.expiredHold(o)...)
+}
+
+// ownerFailure states what an owner's own conditions say, if that is not well.
+func (s *snapshot) ownerFailure(o manager.Owner) (f finding.Finding, failing bool) {
+	f = finding.Finding{ID: OwnerFailing, Object: o.Ref, Summary: o.String() + " is not ready"}
+	says := o.Ready
+	switch {
+	case o.Stalled.True:
+		f.Summary, says = fmt.Sprintf("%s has given up on %s", o.Manager, o.Ref), o.Stalled
+		if o.Manager == manager.Flux && !o.Suspended {
+			f.Fix, f.Command = "Settle the cause, then have it try again:", finding.Unmoor("recover", o.Ref)
+		}
+	case o.Ready.True || o.Ready.Reason == "" || o.Suspended:
+		return f, false
+	case progressing(o):
+		f.ID, f.Summary = InProgress, "Flux is at work on "+o.String()
+	}
+	f.Evidence = []string{"it says " + says.Reason}
+	if says.Message != "" && !helmsOwn.MatchString(says.Reason) {
+		f.Evidence[0] += ": " + brief(says.Message)
+	}
+	return f, true
+}
+
+func progressing(o manager.Owner) bool {
+	return o.Ready.Reason == "Progressing" && !o.Suspended
+}
+
+// ownersRelease explains an owner's release, in whichever cluster that is.
+func (s *snapshot) ownersRelease(o manager.Owner) []finding.Finding {
+	if o.Remote {
+		return s.remoteRelease(o)
+	}
+	release, err := s.load(o.Release(), o.Driver)
+	if err != nil || len(release.Records) == 0 {
+		return nil
+	}
+	return s.release(release, &o)
+}
+
+// underOwner fits a finding about a wedged release to its manager.
+func (s *snapshot) underOwner(f *finding.Finding, o manager.Owner) {
+	switch {
+	case o.Terminating():
+		f.Fix, f.Command = "Finish the deletion, which its manager cannot:", finding.Unmoor("delete", o.Ref)
+	case f.ID == recovery.Uninstalling: // An owner that stays wants its release.
+		f.Fix, f.Command = "Repair its records; no object is touched:", finding.Unmoor("recover", o.Ref, "--wait")
+	}
+	if o.UninstallRisk != "" && !o.Terminating() {
+		f.Fix = fmt.Sprintf("%s could uninstall it next, because %s. Change that first. Then:", o.Manager, o.UninstallRisk)
+	}
+	if hold.SuspensionOf(o).Foreign() {
+		f.Causes = append(f.Causes, paused(o))
+	}
+}
+
+func paused(o manager.Owner) finding.Finding {
+	f := finding.Finding{
+		ID: OwnerPaused, Object: o.Ref, Summary: fmt.Sprintf("%s is suspended, so %s leaves its release alone", o.Ref, o.Manager),
+		Fix:     "Find out why it was suspended before you resume it.",
+		Caution: "Deleting it while it is suspended leaves the release installed, with no owner.",
+	}
+	if len(o.SuspendedBy) > 0 {
+		f.Evidence = []string{"suspended through field manager " + strings.Join(o.SuspendedBy, ", ")}
+	}
+	return f
+}
+
+// terminatingOwner finds what keeps a manager from uninstalling an owner's release.
+func (s *snapshot) terminatingOwner(d detail) []finding.Finding {
+	o, err := s.readOwner(d.Ref)
+	if err != nil {
+		return nil
+	}
+	causes := slices.Concat(s.ownersRelease(o), s.missingAccount(o), s.managerJob(o, k3s.DeleteJob(o.Ref)))
+	if hold.SuspensionOf(o).Foreign() && len(causes) == 0 {
+		causes = append(causes, paused(o))
+	}
+	return causes
+}
+
+// managerJob explains the Job by which k3s runs Helm, if that has not succeeded.
+func (s *snapshot) managerJob(o manager.Owner, job object.Ref) []finding.Finding {
+	if o.Manager != manager.K3s {
+		return nil
+	}
+	d, err := s.detail(job)
+	if err != nil {
+		return nil
+	}
+	if job == k3s.DeleteJob(o.Ref) && k3s.Stale(d.Meta, &o.Meta) {
+		return []finding.Finding{staleJob(d.Meta, o.Ref)}
+	}
+	return s.unready(d)
+}
+
+func (s *snapshot) missingAccount(o manager.Owner) []finding.Finding {
+	account := object.NewRef(object.ServiceAccount, o.Namespace, o.ServiceAccount)
+	// Impersonation needs no ServiceAccount object, so its absence matters only once something fails.
+	if o.Manager != manager.Flux || o.ServiceAccount == "" || o.Remote || o.Ready.True && !o.Terminating() || !s.absent(account) {
+		return nil
+	}
+	return []finding.Finding{{
+		ID: AccountMissing, Object: account, Summary: fmt.Sprintf("Flux acts for %s as %s, which does not exist", o.Ref, account),
+		Fix: "Restore the account and its bindings. To remove the release with your own rights instead, use unmoor delete.",
+	}}
+}
+
+// unreadyDependencies names the HelmReleases that an owner waits for, each with what it says itself.
+func (s *snapshot) unreadyDependencies(o manager.Owner) []finding.Finding {
+	var findings []finding.Finding
+	for _, ref := range o.DependsOn {
+		if s.absent(ref) {
+			findings = append(findings, finding.Finding{
+				ID: OwnerFailing, Object: ref, Summary: fmt.Sprintf("%s, which it depends on, does not exist", ref),
+				Fix: "Create it, or take it out of spec.dependsOn.",
+			})
+		}
+		if dependency, err := s.readOwner(ref); err == nil {
+			if f, failing := s.ownerFailure(dependency); failing {
+				f.Causes = s.ownersRelease(dependency)
+				findings = append(findings, f)
+			}
+		}
+	}
+	return findings
+}
+
+func (s *snapshot) fence(d detail) finding.Finding {
+	f := finding.Finding{ID: Fenced, Object: d.Ref, Summary: "unmoor's fence keeps " + d.String() + " until its release is confirmed gone"}
+	if claim, ok := hold.ClaimOn(d.Meta); ok && claim.Commanded(s.now) {
+		f.Evidence = []string{"it is held by " + string(claim.Holder)}
+	}
+	if !s.overdue(d.Deleted) {
+		f.ID = InProgress
+		return f
+	}
+	f.Fix, f.Command = "Finish the teardown, which lifts the fence:", finding.Unmoor("delete", d.Ref)
+	f.Caution = LeakRisk(d.Meta, hold.Fence)
+	return f
+}
+
+func (s *snapshot) expiredHold(o manager.Owner) []finding.Finding {
+	claim, claimed := hold.ClaimOn(o.Meta)
+	if o.Terminating() || claimed && claim.Expires.After(s.now) || !claimed && hold.SuspensionOf(o) != hold.Ours {
+		return nil
+	}
+	f := finding.Finding{
+		ID: HoldExpired, Object: o.Ref, Summary: "unmoor's hold on " + o.String() + " has expired, and is still on it",
+		Fix: "Finish the repair, which lifts it:", Command: finding.Unmoor("recover", o.Ref),
+	}
+	if claim.Holder != hold.Controller && !slices.Contains(strings.Fields(string(claim.Holder)), recovery.Verb) {
+		f.Fix, f.Command = "Run the command that was cut short again. To give it up instead:", finding.Command{"unmoor", "sweep"}
+		f.Caution = "sweep lifts every hold of unmoor's in the cluster."
+	}
+	if claim.Holder != "" {
+		f.Evidence = append(f.Evidence, fmt.Sprintf("it was taken by %s, and ran out %s ago", claim.Holder, s.age(claim.Expires)))
+	}
+	if o.Suspended {
+		f.Evidence = append(f.Evidence, fmt.Sprintf("%s does nothing for it meanwhile", o.Manager))
+	}
+	return []finding.Finding{f}
+}

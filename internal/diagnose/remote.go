@@ -1,0 +1,83 @@
+package diagnose
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/owners"
+)
+
+// RemoteUnreachable means that the cluster which a HelmRelease installs into cannot be reached, so that nothing is
+// known of its release.
+const RemoteUnreachable finding.ID = "remote-unreachable"
+
+// remoteContact bounds the wait for a remote cluster's first answer.
+const remoteContact = 5 * time.Second
+
+// remoteRelease explains a release in the cluster that its owner's kubeConfig names.
+func (s *snapshot) remoteRelease(o manager.Owner) []finding.Finding {
+	return s.inRemote(o, func(there *snapshot) []finding.Finding {
+		release, err := there.load(o.Release(), o.Driver)
+		if err != nil || len(release.Records) == 0 {
+			return nil
+		}
+		return there.release(release, &o)
+	})
+}
+
+// inRemote runs rules on a snapshot of an owner's remote cluster.
+func (s *snapshot) inRemote(o manager.Owner, rules func(*snapshot) []finding.Finding) []finding.Finding {
+	if !s.Remote {
+		const reason = "in another cluster, which --remote reads"
+		s.blind[reason] = append(s.blind[reason], "the release of "+o.String())
+		return nil
+	}
+	options := s.Options
+	options.Remote = false // A chain of clusters could lead back here.
+	report, err := ask(s, o.UID, func(ctx context.Context, c *cluster.Client) (Report, error) {
+		remote, err := owners.Client(ctx, c, o)
+		if err != nil {
+			return Report{}, err
+		}
+		contact, cancel := context.WithTimeout(ctx, remoteContact)
+		defer cancel()
+		if _, err := remote.APIs(contact); err != nil {
+			return Report{}, err
+		}
+		return observe(ctx, remote, options, func(there *snapshot) Report { return there.report(elsewhere(rules(there), o)) })
+	})
+	if err != nil {
+		return []finding.Finding{{
+			ID: RemoteUnreachable, Object: o.Ref,
+			Summary:  fmt.Sprintf("The cluster of %s cannot be reached, so its release is unverified, not gone", o.Ref),
+			Evidence: []string{brief(err.Error())},
+			Fix:      "Bring that cluster back, or mend the kubeconfig. If the cluster was destroyed, suspend the HelmRelease and delete it.",
+			Caution:  "If the cluster still exists, that leaves the release installed there, with no owner.",
+		}}
+	}
+	for _, spot := range report.BlindSpots {
+		reason := spot.Reason + ", in the cluster of " + o.String()
+		s.blind[reason] = append(s.blind[reason], spot.Unseen...)
+	}
+	return report.Findings
+}
+
+// elsewhere marks findings as another cluster's. Pasted here, their commands would hit objects of the same names in
+// the wrong cluster, so only those on the owner stay.
+func elsewhere(findings []finding.Finding, o manager.Owner) []finding.Finding {
+	finding.Walk(findings, func(f *finding.Finding) {
+		onOwner := len(f.Command) > 2 && f.Command[0] == "unmoor" && slices.Equal(f.Command[2:min(5, len(f.Command))], o.Args())
+		if f.Command != nil && !onOwner {
+			f.Fix, f.Command = fmt.Sprintf("%s %s (with the remote cluster's kubeconfig)", f.Fix, f.Command), nil
+		}
+	})
+	for i := range findings {
+		findings[i].Summary += ", in the cluster of " + o.String()
+	}
+	return findings
+}
