@@ -52,23 +52,26 @@ linters:
           deny:
             - {pkg: github.com/unmoor-dev/unmoor/test, desc: only tests may import the test harness}
         controllers:
-          files: ["**/internal/controller/*.go", "**/internal/sweep/*.go", "!$test"]
+          files: ["**/internal/controller/*.go", "**/internal/sweep/*.go", "**/internal/unblock/*.go", "!$test"]
           deny:
             - {pkg: github.com/unmoor-dev/unmoor/internal/cli$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/controller$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/sweep$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/unblock$, desc: not in a lower row}
         diagnosis:
           files: ["**/internal/diagnose/*.go", "!$test"]
           deny:
             - {pkg: github.com/unmoor-dev/unmoor/internal/cli$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/controller$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/sweep$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/unblock$, desc: not in a lower row}
         actions:
           files: ["**/internal/recovery/*.go", "**/internal/teardown/*.go", "**/internal/uninstalljob/*.go", "!$test"]
           deny:
             - {pkg: github.com/unmoor-dev/unmoor/internal/cli$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/controller$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/sweep$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/unblock$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/diagnose$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
@@ -79,6 +82,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/cli$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/controller$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/sweep$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/unblock$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/diagnose$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
@@ -89,6 +93,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/cli$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/controller$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/sweep$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/unblock$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/diagnose$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
@@ -103,6 +108,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/cli$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/controller$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/sweep$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/unblock$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/diagnose$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
@@ -121,6 +127,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/cli$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/controller$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/sweep$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/unblock$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/diagnose$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
@@ -144,6 +151,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/cli$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/controller$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/sweep$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/unblock$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/diagnose$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}

@@ -126,6 +126,9 @@ func (a *app) runDelete(ctx context.Context, f *deleteFlags, args []string) erro
 		return err
 	}
 	document.Backups = f.backups
+	if result.Stall != nil {
+		document.Diagnosis = a.explainShortfall(ctx, s, result.Stall.Stuck, true)
+	}
 	return a.reportDelete(document, result)
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unmoor-dev/unmoor/internal/diagnose"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/hooks"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -39,6 +40,7 @@ type deleteDocument struct {
 	Unverified []object.Ref      `json:"unverified,omitempty"`
 	StalledAt  teardown.Stage    `json:"stalledAt,omitempty"`
 	Findings   []finding.Finding `json:"findings,omitempty"`
+	Diagnosis  *diagnose.Report  `json:"diagnosis,omitempty"`
 	Resume     finding.Command   `json:"resume,omitempty"`
 }
 
@@ -133,6 +135,7 @@ func (a *app) reportDelete(document deleteDocument, result teardown.Result) erro
 	}
 	a.out.Linef(report.Bad, "%s at: %s.", verb, stall.Stage.Title())
 	a.out.Findings(report.Warn, stall.Findings)
+	a.printShortfall(document.Diagnosis)
 	a.out.Blank()
 	a.out.Linef(report.Plain, "Gone so far: %s.", gone)
 	a.printClosing(result)

@@ -83,7 +83,10 @@ func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.recoverCommand(),
 		a.deleteCommand(),
+		a.scanCommand(),
+		a.whyCommand(),
 		a.waitCommand(),
+		a.unblockCommand(),
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/unmoor-dev/unmoor/internal/manifestfile"
+	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/wait"
 )
 
@@ -64,6 +65,11 @@ printed as they happen, and whatever falls short is named, with the reason.
 			if err != nil {
 				return err
 			}
+			var unmet []object.Ref
+			for _, o := range document.unmet() {
+				unmet = append(unmet, o.Ref)
+			}
+			document.Diagnosis = a.explainShortfall(cmd.Context(), s, unmet, request.condition == wait.Deleted)
 			return a.reportWait(document)
 		},
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/unmoor-dev/unmoor/internal/diagnose"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/report"
@@ -28,11 +29,12 @@ const (
 
 type waitDocument struct {
 	report.Header
-	Condition  wait.Condition `json:"condition"`
-	Outcome    waitOutcome    `json:"outcome"`
-	Objects    []waitedObject `json:"objects"`
-	Skipped    []string       `json:"skipped,omitempty"`
-	BlindSpots []string       `json:"blindSpots,omitempty"`
+	Condition  wait.Condition   `json:"condition"`
+	Outcome    waitOutcome      `json:"outcome"`
+	Objects    []waitedObject   `json:"objects"`
+	Skipped    []string         `json:"skipped,omitempty"`
+	BlindSpots []string         `json:"blindSpots,omitempty"`
+	Diagnosis  *diagnose.Report `json:"diagnosis,omitempty"`
 }
 
 type waitedObject struct {
@@ -101,6 +103,7 @@ func (a *app) reportWait(d waitDocument) error {
 	for _, text := range d.BlindSpots {
 		a.out.Linef(report.Warn, "  Not seen: %s", text)
 	}
+	a.printShortfall(d.Diagnosis)
 	return finish(a, d, exit)
 }
 

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unmoor-dev/unmoor/internal/diagnose"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/report"
+)
+
+type whyDocument struct {
+	report.Header
+	Target object.Ref `json:"target"`
+	diagnose.Report
+}
+
+func (a *app) whyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "why TARGET",
+		Short: "Trace a stuck release or deletion to its root causes",
+		Long: `Trace a stuck release or deletion to every root cause, each with its evidence
+and its safe fix. TARGET is a namespace, a CRD, a release, a HelmRelease, a
+HelmChart or any other object. Nothing is changed.
+
+Exit status: 0 nothing is stuck, though something may be slow; 2 something is
+stuck; 4 nothing stuck was seen, but not everything could be seen.`,
+		Example: `  unmoor why namespace/shop
+  unmoor why release/web -n shop
+  unmoor why pvc data-db-0 -n shop -o json`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			named, err := oneTarget(args)
+			if err != nil {
+				return err
+			}
+			ctx, cancel := a.bounded(cmd.Context())
+			defer cancel()
+			s, err := a.connect(ctx)
+			if err != nil {
+				return err
+			}
+			refs, err := s.resolve(ctx, named)
+			if err != nil {
+				return err
+			}
+			a.progress.Status("Looking at " + refs[0].String())
+			options := s.diagnosisOptions()
+			options.Remote = true
+			diagnosis, err := diagnose.Explain(ctx, s.Client, refs, options)
+			if err != nil {
+				return err
+			}
+			if len(diagnosis.Absent) > 0 {
+				return s.notFound(ctx, refs[0])
+			}
+			exit := a.printDiagnosis(refs[0].String(), diagnosis)
+			return finish(a, whyDocument{report.NewHeader("Diagnosis"), refs[0], diagnosis}, exit)
+		},
+	}
+}
+
+func oneTarget(args []string) ([]target, error) {
+	targets, err := parseTargets(args)
+	if err == nil && len(targets) > 1 {
+		err = errors.New("name one target at a time")
+	}
+	return targets, err
+}
+
+func (s *session) diagnosisOptions() diagnose.Options {
+	return diagnose.Options{Driver: s.driver, OlderThan: diagnose.DefaultOlderThan}
+}

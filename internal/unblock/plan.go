@@ -1,0 +1,150 @@
+// Package unblock is the last resort: it removes one named blocker whose controller is gone. That is a finalizer, on
+// one object or on all that wait under a namespace or CRD, or a webhook configuration or APIService with no backend.
+//
+// [Prepare] reads and decides, and [Apply] acts. Neither judges a controller itself: package diagnose does.
+package unblock
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/diagnose"
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// The refusals that are not a verdict.
+const (
+	// FinalizerUnnamed means that --finalizer was not given.
+	FinalizerUnnamed finding.ID = "finalizer-unnamed"
+	// FinalizerBuiltIn means that the finalizer is one that Kubernetes itself serves.
+	FinalizerBuiltIn finding.ID = "finalizer-built-in"
+	// NotTerminating means that the object is not being deleted, so that its finalizer blocks nothing.
+	NotTerminating finding.ID = "not-terminating"
+	// NotPermitted means that the user may not make one of the edits.
+	NotPermitted finding.ID = "unblock-forbidden"
+)
+
+// Request is what the user has named.
+type Request struct {
+	Target object.Ref
+	// Finalizer is empty if the target itself is the blocker.
+	Finalizer string
+	// AssumeDead takes a controller that is unknown for gone.
+	AssumeDead bool
+	Options    diagnose.Options
+}
+
+// removesTarget reports whether the request is for a delete, and not for edits.
+func (r Request) removesTarget() bool {
+	return r.Finalizer == "" && inventory.IsExtension(r.Target)
+}
+
+func (r Request) blocker() string {
+	if r.removesTarget() {
+		return r.Target.String()
+	}
+	return "finalizer " + r.Finalizer
+}
+
+// Plan is what would be done, and why.
+type Plan struct {
+	Request
+	// Objects lose the finalizer, or are deleted. With none and no refusal, there is nothing left to do.
+	Objects []object.Meta
+	// Grounds are the verdicts that allow it, each with what may leak.
+	Grounds    []finding.Finding
+	Refusals   []finding.Finding
+	BlindSpots []diagnose.BlindSpot
+	// Others are the other finalizers that objects wait on there.
+	Others []string
+}
+
+// Prepare makes a plan. If the target does not exist, the error wraps [cluster.ErrAbsent].
+func Prepare(ctx context.Context, c *cluster.Client, r Request) (Plan, error) {
+	var holdup diagnose.Holdup
+	var err error
+	if r.removesTarget() {
+		holdup, err = diagnose.Backend(ctx, c, r.Target, r.Options)
+	} else {
+		holdup, err = diagnose.WaitingOn(ctx, c, r.Target, r.Finalizer, r.Options)
+	}
+	if err != nil {
+		return Plan{}, err
+	} else if holdup.Err != nil {
+		return Plan{}, holdup.Err
+	}
+	plan := Decide(r, holdup)
+	verb := "patch"
+	if r.removesTarget() {
+		verb = "delete"
+	}
+	var needs []cluster.Need
+	for _, m := range plan.Objects {
+		needs = append(needs, cluster.Need{Verb: verb, Ref: m.Ref})
+	}
+	denied, err := c.Denied(ctx, needs)
+	if len(denied) > 0 {
+		plan.Refusals = append(plan.Refusals, finding.Finding{
+			ID: NotPermitted, Object: denied[0].Ref, Summary: "You may not " + denied[0].String(), Fix: "Run this as a user who may.",
+		})
+	}
+	return plan, err
+}
+
+// Decide turns what was seen into a plan, without I/O. One object that may not be unblocked refuses the whole plan.
+func Decide(r Request, h diagnose.Holdup) Plan {
+	p := Plan{Request: r, BlindSpots: h.BlindSpots, Others: h.Others}
+	if p.Refusals = misuse(r, h); p.Refusals != nil {
+		return p
+	}
+	for _, w := range h.Waiting {
+		f := w.Verdict.Finding(r.blocker())
+		if f.Caution = diagnose.RemovalRisk(r.Target); !r.removesTarget() {
+			f.Caution = diagnose.LeakRisk(w.Objects[0], r.Finalizer)
+			for _, m := range w.Objects {
+				f.Objects = append(f.Objects, m.Ref)
+			}
+		}
+		switch fitness := w.Verdict.Fitness; {
+		case fitness == diagnose.Gone, fitness == diagnose.Unknown && r.AssumeDead:
+			p.Objects, p.Grounds = append(p.Objects, w.Objects...), append(p.Grounds, f)
+			p.Refusals = append(p.Refusals, w.Obstacles...)
+			continue
+		case fitness == diagnose.Unknown:
+			f.Flags, f.Fix = []string{"--assume-dead"}, "Give the flag only if you know that it is gone."
+		case fitness == diagnose.Unfit:
+			f.Fix = "Restore it. If it is not coming back, remove it first, and run this again."
+		default:
+			f.Fix, f.Command = "Leave it to its work. To see what it waits for:", finding.Unmoor("why", r.Target)
+		}
+		p.Refusals = append(p.Refusals, f)
+	}
+	return p
+}
+
+// misuse returns the refusals that no verdict could lift.
+func misuse(r Request, h diagnose.Holdup) []finding.Finding {
+	f := finding.Finding{Object: r.Target, Fix: "To see what holds it:", Command: finding.Unmoor("why", r.Target)}
+	switch {
+	case r.removesTarget():
+		return nil
+	case r.Finalizer == "":
+		f.ID, f.Summary, f.Flags = FinalizerUnnamed, "unblock removes one finalizer, and none was named", []string{"--finalizer NAME"}
+		if len(h.Others) > 0 {
+			f.Evidence = []string{"objects there wait on: " + strings.Join(h.Others, ", ")}
+		}
+	case object.BuiltInFinalizer(r.Finalizer):
+		f.ID, f.Summary = FinalizerBuiltIn, fmt.Sprintf("Kubernetes itself serves finalizer %s, and keeps it on for a reason", r.Finalizer)
+	case len(h.Waiting) == 0 && !h.Target.Terminating() && slices.Contains(h.Target.Finalizers, r.Finalizer):
+		f.ID, f.Summary = NotTerminating, fmt.Sprintf("%s is not being deleted, so its finalizer blocks nothing", r.Target)
+		f.Fix, f.Command = "", nil
+	default:
+		return nil
+	}
+	return []finding.Finding{f}
+}
