@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -96,6 +98,7 @@ func printSteps(p *report.Printer, indent string, plan *teardown.Plan) {
 
 func printItems(p *report.Printer, indent string, step teardown.Step) {
 	var own, along, foreign []object.Ref
+	derived := map[string]int{}
 	for i, items := range [][]*teardown.Item{step.Items, step.Along} {
 		for _, item := range items {
 			switch {
@@ -103,8 +106,10 @@ func printItems(p *report.Printer, indent string, step teardown.Step) {
 				foreign = append(foreign, item.Ref)
 			case i == 0:
 				own = append(own, item.Ref)
-			case p.Verbose || !item.MadeByKubernetes():
+			case p.Verbose || !item.Derived():
 				along = append(along, item.Ref)
+			case !item.MadeByKubernetes():
+				derived[item.Kind]++
 			}
 		}
 	}
@@ -113,8 +118,12 @@ func printItems(p *report.Printer, indent string, step teardown.Step) {
 		p.Hang(report.Warn, indent, indent, "foreign:")
 		p.Objects(indent+"  ", foreign)
 	}
-	if len(along) > 0 {
-		p.Hang(report.Faint, indent, indent, "and with them:")
+	var counts []string
+	for _, kind := range slices.Sorted(maps.Keys(derived)) {
+		counts = append(counts, finding.Count(derived[kind], kind))
+	}
+	if len(along)+len(counts) > 0 {
+		p.Hang(report.Faint, indent, indent+"  ", strings.TrimSpace("and with them: "+strings.Join(counts, ", ")))
 		p.Objects(indent+"  ", along)
 	}
 }

@@ -148,20 +148,24 @@ func (a *app) reportDelete(document deleteDocument, result teardown.Result) erro
 }
 
 func (a *app) printClosing(result teardown.Result) {
-	var kept []object.Ref
-	for _, f := range result.Staying {
-		kept = append(kept, f.Objects...)
-	}
 	if a.out.Verbose {
 		a.out.Objects("  ", result.Gone)
 	}
-	for _, list := range []struct {
-		heading string
-		objects []object.Ref
-	}{{"Kept:", kept}, {"Left, and still to go:", result.Left}, {"Unverified:", result.Unverified}} {
-		if len(list.objects) > 0 {
-			a.out.Linef(report.Heading, "%s", list.heading)
-			a.out.Objects("  ", list.objects)
-		}
+	if len(result.Left) > 0 {
+		a.out.Linef(report.Plain, "Left, and still to go: %s.", finding.Count(len(result.Left), "object"))
+	}
+	if a.out.Verbose {
+		a.out.Objects("  ", result.Left)
+	}
+	if len(result.Unverified) > 0 {
+		a.out.Linef(report.Heading, "Unverified:")
+		a.out.Objects("  ", result.Unverified)
+	}
+	if len(result.Staying) > 0 {
+		a.out.Linef(report.Heading, "Kept:")
+	}
+	for _, f := range result.Staying {
+		a.out.Hang(report.Faint, "  ", "  ", f.Summary)
+		a.out.Objects("    ", f.Objects)
 	}
 }

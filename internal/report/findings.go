@@ -44,8 +44,8 @@ func (p *Printer) finding(tone Tone, f finding.Finding, first, rest string) {
 	}
 }
 
-// foldAfter is how many objects of one kind are named before the rest are counted.
-const foldAfter = 5
+// foldAfter is the most objects of one kind that are all named.
+const foldAfter = 8
 
 // Objects prints objects a line a kind, counted and folded unless the printer is verbose.
 func (p *Printer) Objects(indent string, refs []object.Ref) {
@@ -64,22 +64,25 @@ func (p *Printer) oneKind(refs []object.Ref) string {
 	if len(refs) == 1 {
 		return refs[0].String()
 	}
+	namespaces := len(slices.CompactFunc(slices.Clone(refs), func(a, b object.Ref) bool { return a.Namespace == b.Namespace }))
+	text, name := fmt.Sprintf("%s (%d)", refs[0].Kind, len(refs)), object.Ref.Path
+	switch {
+	case namespaces == 1 && refs[0].Namespace != "":
+		text, name = text+" in "+refs[0].Namespace, func(ref object.Ref) string { return ref.Name }
+	case namespaces > 2:
+		text += fmt.Sprintf(" in %d namespaces", namespaces)
+	}
 	shown := refs
 	if !p.Verbose && len(refs) > foldAfter {
-		shown = refs[:foldAfter-2]
+		shown = refs[:foldAfter/2]
 	}
-	paths := make([]string, len(shown))
+	names := make([]string, len(shown))
 	for i, ref := range shown {
-		paths[i] = ref.Path()
+		names[i] = name(ref)
 	}
-	text := fmt.Sprintf("%s (%d) %s", refs[0].Kind, len(refs), strings.Join(paths, ", "))
-	if len(shown) == len(refs) {
-		return text
-	}
-	text += fmt.Sprintf(" and %d more", len(refs)-len(shown))
-	namespaces := slices.CompactFunc(slices.Clone(refs), func(a, b object.Ref) bool { return a.Namespace == b.Namespace })
-	if len(namespaces) > 1 {
-		text += fmt.Sprintf(", in %d namespaces", len(namespaces))
+	text += ": " + strings.Join(names, ", ")
+	if len(shown) < len(refs) {
+		text += fmt.Sprintf(" and %d more (-v names them)", len(refs)-len(shown))
 	}
 	return text
 }

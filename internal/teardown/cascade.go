@@ -46,6 +46,14 @@ type Item struct {
 	named  *inventory.Named
 }
 
+// Derived reports whether Kubernetes made the object, by itself or from another object that goes.
+func (i *Item) Derived() bool {
+	if i.Reason == AsDependent && i.Is(object.Pod, object.ReplicaSet, object.ControllerRevision, object.Job) {
+		return !i.Via.IsCustom()
+	}
+	return (i.Reason == AsDependent || i.Reason == InNamespace) && i.MadeByKubernetes()
+}
+
 // root returns the item at the top of a dependent's chain of owners.
 func (i *Item) root() *Item {
 	for i.parent != nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -89,44 +90,46 @@ func (c *cascade) foreignReleases() []finding.Finding {
 	return refusals
 }
 
-// foreignObjects makes one refusal for each thing that would take foreign objects with it.
+// foreignObjects makes one refusal for each kind of thing that would take foreign objects with it.
 func (c *cascade) foreignObjects() []finding.Finding {
-	allowed := map[object.Ref]bool{}
-	var causes []object.Ref
-	groups := map[object.Ref][]*Item{}
-	for _, item := range c.order {
-		if !item.Foreign {
-			continue
+	allowed := map[schema.GroupKind]bool{}
+	groups := map[schema.GroupKind][]*Item{}
+	for _, item := range c.where(func(item *Item) bool { return item.Foreign }) {
+		if _, known := allowed[item.GroupKind()]; !known {
+			allowed[item.GroupKind()] = c.Options.allowsForeign(c.world.APIs, item.GroupKind())
 		}
-		kind := object.NewRef(item.GroupKind(), "", "")
-		if _, known := allowed[kind]; !known {
-			allowed[kind] = c.Options.allowsForeign(c.world.APIs, item.GroupKind())
+		if cause := item.cause().GroupKind(); !allowed[item.GroupKind()] {
+			groups[cause] = append(groups[cause], item)
 		}
-		if allowed[kind] {
-			continue
-		}
-		cause := item.Via
-		if cause == (object.Ref{}) {
-			cause = item.unit.Release.Ref()
-		}
-		if groups[cause] == nil {
-			causes = append(causes, cause)
-		}
-		groups[cause] = append(groups[cause], item)
 	}
 	var refusals []finding.Finding
-	for _, cause := range causes {
-		refusals = append(refusals, c.foreignRefusal(cause, groups[cause]))
+	for _, kind := range sortedKinds(groups) {
+		refusals = append(refusals, c.foreignRefusal(groups[kind]))
 	}
 	return refusals
 }
 
-func (c *cascade) foreignRefusal(cause object.Ref, items []*Item) finding.Finding {
-	refusal := finding.Finding{
-		ID: ForeignObjects, Object: cause, Objects: refs(items), Flags: c.foreignFlag(),
-		Summary: fmt.Sprintf("Deleting %s would also delete %s outside the target", cause, finding.Count(len(items), "object")),
+// cause returns what takes a foreign item along, or the release that claims it.
+func (i *Item) cause() object.Ref {
+	if i.Via == (object.Ref{}) {
+		return i.unit.Release.Ref()
 	}
-	if cause.Is(object.Release) {
+	return i.Via
+}
+
+func (c *cascade) foreignRefusal(items []*Item) finding.Finding {
+	var causes []object.Ref
+	for _, item := range items {
+		causes = append(causes, item.cause())
+	}
+	causes = slices.Compact(slices.SortedFunc(slices.Values(causes), object.Compare))
+	refusal := finding.Finding{ID: ForeignObjects, Objects: refs(items), Flags: c.foreignFlag()}
+	cause := finding.Count(len(causes), causes[0].Kind)
+	if len(causes) == 1 {
+		refusal.Object, cause = causes[0], causes[0].String()
+	}
+	refusal.Summary = fmt.Sprintf("Deleting %s would also delete %s outside the target", cause, finding.Count(len(items), "object"))
+	if causes[0].Is(object.Release) {
 		refusal.Summary = fmt.Sprintf("%s claims %s, but nothing shows that it made them", cause, finding.Count(len(items), "object"))
 		refusal.Evidence = []string{
 			"Its records or its HelmRelease are in another namespace than the one that the objects' marks name, and Flux's labels on the objects do not lead back there.",
@@ -150,9 +153,16 @@ func (c *cascade) foreignRefusal(cause object.Ref, items []*Item) finding.Findin
 	if kept > 0 {
 		refusal.Evidence = append(refusal.Evidence, fmt.Sprintf("The keep policy is on %d of them, and cannot protect against this", kept))
 	}
-	if holder := c.itemAt(cause); holder != nil && holder.Reason == InManifest {
-		refusal.Fix = fmt.Sprintf("Or keep the %s, and all that it holds", cause.Kind)
-		refusal.Command = finding.Kubectl("annotate", cause, object.ResourcePolicyAnnotation+"=keep")
+	keepable := func(ref object.Ref) bool {
+		holder := c.itemAt(ref)
+		return holder != nil && holder.Reason == InManifest && ref.Namespace == ""
+	}
+	if !slices.ContainsFunc(causes, func(ref object.Ref) bool { return !keepable(ref) }) {
+		refusal.Fix, refusal.Command = "Or keep them, by keeping what holds them", finding.Command{"kubectl", "annotate"}
+		for _, ref := range causes {
+			refusal.Command = append(refusal.Command, ref.Args()...)
+		}
+		refusal.Command = append(refusal.Command, object.ResourcePolicyAnnotation+"=keep")
 	}
 	return refusal
 }

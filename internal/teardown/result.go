@@ -18,6 +18,8 @@ const (
 	DataLost finding.ID = "kept-data-deleted"
 	// StillHeld means that an owner keeps its hold, because its teardown is not finished.
 	StillHeld finding.ID = "owner-still-held"
+	// Namesake lists objects that something else made under the name of one that is gone.
+	Namesake finding.ID = "made-again"
 	// Spared lists planned objects that turned out not to be the target's after all.
 	Spared finding.ID = "spared"
 )

@@ -227,8 +227,7 @@ func (r *run) save(ctx context.Context) error {
 	}
 	for _, step := range r.plan.Steps {
 		for _, item := range slices.Concat(step.Items, step.Along) {
-			derived := item.Reason == AsDependent && item.Is(object.Pod, object.ReplicaSet, object.ControllerRevision, object.Job)
-			if !derived && (!item.MadeByKubernetes() || item.Reason != InNamespace && item.Reason != AsDependent) {
+			if !item.Derived() {
 				add(item.Meta)
 			}
 		}

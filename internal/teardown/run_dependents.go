@@ -40,7 +40,7 @@ func (r *run) reap(ctx context.Context, deleted, planned []*Item) error {
 		for _, item := range r.pending {
 			scopes.add(item.Ref)
 		}
-		now, err := r.look(ctx, scopes, false)
+		now, err := r.look(ctx, scopes)
 		if err != nil {
 			return err
 		}
@@ -108,16 +108,14 @@ func (r *run) orphans(ctx context.Context, now *inventory.World) []*Item {
 }
 
 // look lists some scopes afresh. A list that fails is an error, unless the plan was made without it too.
-func (r *run) look(ctx context.Context, set scopeSet, marked bool) (*inventory.World, error) {
+func (r *run) look(ctx context.Context, set scopeSet) (*inventory.World, error) {
 	before := r.plan.cascade.world
 	now := inventory.NewWorld(before.APIs)
-	var scopes []inventory.Scope
-	for _, scope := range set.merged(before) {
-		scope.Marked = marked && !(object.Ref{Group: scope.Kind.Group}).IsCustom()
+	scopes := set.merged(before)
+	for _, scope := range scopes {
 		if r.kindGone(scope.Kind) {
 			now.Record(scope, nil, nil)
 		}
-		scopes = append(scopes, scope)
 	}
 	now.Fetch(ctx, r.client, scopes...)
 	for _, scope := range scopes {

@@ -37,7 +37,7 @@ func (r *run) guard(ctx context.Context, step Step) error {
 	if len(crds) > 0 {
 		r.Progress.Status(instancesCheck + ": looking for instances that remain")
 	}
-	now, err := r.look(ctx, scopes, false)
+	now, err := r.look(ctx, scopes)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package teardown
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hooks"
 	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
 // schedule fills in the plan's steps.
@@ -101,10 +103,11 @@ func (p *Plan) closeWave(placed placement, wave int, closing []*Unit, after map[
 			p.add(Step{Stage: StageRemote, Units: []*Unit{u}, Remote: Decide(u.remote)})
 		}
 	}
-	p.addLevels(placed, at(StageCustom))
+	custom := at(StageCustom)
+	p.addSplit(placed, custom, p.cascade.referrersFirst(custom.Items, placed.cleansUp))
 	p.add(at(StageExtensions))
 	p.add(at(StageWorkloads, closing...))
-	p.add(at(StageConfig))
+	p.addConfig(placed, at(StageConfig))
 	containers := at(StageContainers)
 	if wave == placed.last {
 		containers.emptied = p.cascade.emptied
@@ -121,12 +124,25 @@ func (p *Plan) closeWave(placed placement, wave int, closing []*Unit, after map[
 	p.add(at(StageLast))
 }
 
-// addLevels adds the custom stage as one step for each level of references.
-func (p *Plan) addLevels(placed placement, all Step) {
-	levels := p.cascade.referrersFirst(all.Items, placed.cleansUp)
+// addConfig puts aggregating ClusterRoles before the rest. Kubernetes fills them by server-side apply whenever one of
+// their parts changes, so if both went together it could make them again, without marks.
+func (p *Plan) addConfig(placed placement, all Step) {
+	var first, rest []*Item
+	for _, item := range all.Items {
+		if item.Is(object.ClusterRole) && item.named != nil && bytes.Contains(item.named.JSON, []byte(`"aggregationRule":{`)) {
+			first = append(first, item)
+		} else {
+			rest = append(rest, item)
+		}
+	}
+	p.addSplit(placed, all, [][]*Item{first, rest})
+}
+
+// addSplit adds a stage as one step for each level of its items.
+func (p *Plan) addSplit(placed placement, all Step, levels [][]*Item) {
 	steps, levelOf := make([]Step, len(levels)), map[*Item]int{}
 	for i, level := range levels {
-		steps[i] = Step{Stage: StageCustom, Items: level}
+		steps[i] = Step{Stage: all.Stage, Items: level}
 		for _, item := range level {
 			levelOf[item] = i
 		}
@@ -135,7 +151,9 @@ func (p *Plan) addLevels(placed placement, all Step) {
 		i := levelOf[placed.goesWith[item]]
 		steps[i].Along = append(steps[i].Along, item)
 	}
-	p.Steps = append(p.Steps, steps...)
+	for _, step := range steps {
+		p.add(step)
+	}
 }
 
 // keepingHistory takes the records that stay out of the history step.

@@ -17,6 +17,8 @@ const (
 	BackendGoes finding.ID = "backend-goes"
 	// ConverterGoes notes a CRD that stays while its conversion webhook goes.
 	ConverterGoes finding.ID = "converter-goes"
+	// OperatorGoes notes instances that stay while the release that brought their CRD, and likely serves them, goes.
+	OperatorGoes finding.ID = "operator-goes"
 	// ReleaseLosesObjects notes a release that stays while some of its objects go.
 	ReleaseLosesObjects finding.ID = "release-loses-objects"
 	// MayComeBack notes a target that a controller is likely to make again.
@@ -46,7 +48,7 @@ func (p *Plan) warnings() []finding.Finding {
 			Fix: "To stop that, suspend it first",
 		})
 	}
-	return slices.Concat(notes, c.lostConverters(), c.damagedReleases(), c.comingBack(), c.lostSnapshots(), c.blindNotes())
+	return slices.Concat(notes, c.lostOperators(), c.lostConverters(), c.damagedReleases(), c.comingBack(), c.lostSnapshots(), c.blindNotes())
 }
 
 // stranded returns the webhooks and APIServices that stay and call a Service that goes.
@@ -54,6 +56,38 @@ func (c *cascade) stranded() []inventory.Extension {
 	return slices.DeleteFunc(slices.Clone(c.extensions), func(e inventory.Extension) bool {
 		return c.items[e.UID] != nil || !slices.ContainsFunc(e.Services, func(service object.Ref) bool { return c.itemAt(service) != nil })
 	})
+}
+
+func (c *cascade) lostOperators() []finding.Finding {
+	var instances []object.Ref
+	var crds []string
+	held := 0
+	for _, kind := range c.world.APIs.Kinds() {
+		crd, err := c.world.Lookup(object.NewRef(object.CRD, "", kind.FullName()))
+		if err != nil || c.staying[crd.UID].why != keptByPolicy && c.staying[crd.UID].why != chartCRD {
+			continue
+		}
+		before := len(instances)
+		for _, m := range c.world.OfKind(kind.GroupKind) {
+			if c.items[m.UID] == nil {
+				instances, held = append(instances, m.Ref), held+min(len(m.OutsideFinalizers()), 1)
+			}
+		}
+		if len(instances) > before {
+			crds = append(crds, "crd/"+crd.Name)
+		}
+	}
+	if len(instances) == 0 || !slices.ContainsFunc(c.order, func(item *Item) bool { return item.Reason == InManifest && item.IsWorkload() }) {
+		return nil
+	}
+	note := finding.Finding{
+		ID: OperatorGoes, Objects: instances, Summary: "Instances of the chart's CRDs stay, and will probably have no operator",
+		Fix: "If they are not wanted, delete them first", Command: slices.Concat(finding.Command{"unmoor", "delete", "--instances-only"}, crds),
+	}
+	if held > 0 {
+		note.Caution = fmt.Sprintf("With no operator, deleting them or their namespaces will hang: finalizers are on %d of them.", held)
+	}
+	return []finding.Finding{note}
 }
 
 func (c *cascade) lostConverters() []finding.Finding {

@@ -155,6 +155,17 @@ func TestLeftovers(t *testing.T) {
 	e.Present("pvc/data-db-backup", "pvc/data-db-1")
 }
 
+func TestInstancesThatLoseTheirOperatorAreNamed(t *testing.T) {
+	e := shared(t)
+	op := operator.New(e, operator.Options{CRDsDir: true})
+	op.Install("op")
+	op.Create(e, "theirs", operator.Spec{})
+
+	d := decode(remove(e, "release/op", "--dry-run", "-o", "json").OK())
+
+	wantListed(t, d.Notes, "operator-goes", "Widget/theirs")
+}
+
 func TestSubchartCRDsAreOnlyListed(t *testing.T) {
 	e := shared(t)
 	kind := newThings(e)
@@ -205,7 +216,7 @@ func TestChangedWhileTheTeardownRuns(t *testing.T) {
 	e := shared(t)
 	install(e, "app", cluster.ConfigMap("gate")+cluster.ConfigMap("taken")+cluster.ConfigMap("kept")+cluster.ConfigMap("remade")+cluster.ConfigMap("busy"))
 	hold(e, "configmap/gate")
-	run := e.StartUnmoor("delete", "release/app", "--yes")
+	run := e.StartUnmoor("delete", "release/app", "--yes", "-o", "json")
 	awaitTerminating(run, e, "configmap/gate")
 
 	e.Patch("configmap/taken", `{"metadata":{"annotations":{"meta.helm.sh/release-name":"other"}}}`)
@@ -215,7 +226,7 @@ func TestChangedWhileTheTeardownRuns(t *testing.T) {
 	e.Apply(cluster.ConfigMap("remade") + manifest("v1", "ConfigMap", "late", marks("app", e.Namespace), ""))
 	letGo(e, "configmap/gate")
 
-	run.Wait().OK()
+	wantListed(t, decode(run.Wait().OK()).Staying, "spared", "ConfigMap/kept", "ConfigMap/taken")
 	e.Present("configmap/taken", "configmap/kept", "configmap/remade")
 	e.Absent("configmap/busy", "configmap/late")
 	wantStatuses(e, "app", "")
@@ -223,6 +234,34 @@ func TestChangedWhileTheTeardownRuns(t *testing.T) {
 
 func marks(release, namespace string) string {
 	return fmt.Sprintf("labels: {app.kubernetes.io/managed-by: Helm}, annotations: {meta.helm.sh/release-name: %s, meta.helm.sh/release-namespace: %s}", release, namespace)
+}
+
+// Kubernetes makes an aggregating role again if one of its parts goes at the same moment.
+func TestAggregatingRoleGoesBeforeItsParts(t *testing.T) {
+	e := shared(t)
+	whole, part := e.Namespace+"-z", e.Namespace+"-a"
+	install(e, "app", clusterRole(part, "labels: {part-of: "+whole+"}")+
+		manifest("rbac.authorization.k8s.io/v1", "ClusterRole", whole, "", "aggregationRule: {clusterRoleSelectors: [{matchLabels: {part-of: "+whole+"}}]}"))
+
+	run := remove(e, "release/app").OK()
+
+	inOrder(run, t, "clusterroles.rbac.authorization.k8s.io/"+whole, "clusterroles.rbac.authorization.k8s.io/"+part)
+	e.Absent("clusterrole/"+whole, "clusterrole/"+part)
+}
+
+func TestObjectMadeAgainBySomeoneElseIsNamed(t *testing.T) {
+	e := shared(t)
+	install(e, "app", cluster.ConfigMap("gate")+cluster.ConfigMap("remade"))
+	hold(e, "configmap/gate")
+	run := e.StartUnmoor("delete", "release/app", "--yes", "-o", "json")
+	awaitTerminating(run, e, "configmap/gate")
+
+	e.Delete("configmap/remade")
+	e.Apply(cluster.ConfigMap("remade"))
+	letGo(e, "configmap/gate")
+
+	wantListed(t, decode(run.Wait().OK()).Staying, "made-again", "ConfigMap/remade")
+	e.Present("configmap/remade")
 }
 
 func TestLoadBalancer(t *testing.T) {

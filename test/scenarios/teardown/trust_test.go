@@ -1,15 +1,11 @@
 package teardown_test
 
 import (
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
 	"strings"
 	"testing"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/test/cluster"
@@ -18,20 +14,7 @@ import (
 // editRecord rewrites a release's newest record, as anyone who can write its Secrets could.
 func editRecord(e *cluster.Env, release string, edit func(record map[string]any)) {
 	records := e.Records(release)
-	ref := records[len(records)-1].Ref
-	outer, _, _ := unstructured.NestedString(e.Get(ref).Object, "data", "release")
-	inner, err := base64.StdEncoding.DecodeString(outer)
-	e.Check(err)
-	payload, err := history.Decode(string(inner))
-	e.Check(err)
-	record := map[string]any{
-		"name": payload.Name, "namespace": payload.Namespace, "version": payload.Revision, "manifest": payload.Manifest,
-		"info": map[string]any{"status": payload.Status},
-	}
-	edit(record)
-	raw, err := json.Marshal(record)
-	e.Check(err)
-	e.Patch(ref, fmt.Sprintf(`{"data":{"release":%q}}`, base64.StdEncoding.EncodeToString([]byte(history.Pack(raw)))))
+	e.EditRecord(records[len(records)-1], edit)
 }
 
 func TestForgedRecordGainsNothing(t *testing.T) {
