@@ -111,7 +111,8 @@ func (s *snapshot) admission(d detail, operation admissionv1.OperationType, what
 			Fix:      "Change the object so that it passes, or have the rule's owner exempt it.",
 		})
 	}
-	if len(findings) == 0 && len(s.matchingWebhooks(d.Meta, operation)) > 0 {
+	mayAnswer := func(hook webhook) bool { return !s.webhookBackend(hook).dead() }
+	if len(findings) == 0 && slices.ContainsFunc(s.matchingWebhooks(d.Meta, operation), mayAnswer) {
 		s.unseen("what webhooks say to "+what+" on "+d.String(), err)
 	}
 	return findings

@@ -101,9 +101,6 @@ func (s *snapshot) weigh(q inquiry, w workload) suspect {
 	if len(all) > 0 && len(it.rights) == 0 {
 		return it // It is another namespace's copy of the operator.
 	}
-	if len(all) == 0 && q.policyErr == nil && q.origin.excludes(w) {
-		return it // It cannot serve the finalizer, and was never meant to.
-	}
 	tie := func(weight int, format string, args ...any) {
 		it.weight, it.ties = it.weight+weight, append(it.ties, fmt.Sprintf(format, args...))
 	}
@@ -120,7 +117,7 @@ func (s *snapshot) weigh(q inquiry, w workload) suspect {
 		return it
 	}
 	q.weighRights(it, tie)
-	if it.weight < likely {
+	if it.weight < likely || len(all) == 0 && q.policyErr == nil && s.neverMeantTo(w, q.kind) {
 		it.weight = 0
 		return it
 	}

@@ -19,7 +19,6 @@ const maxSearched = 300
 // origin is the release that a CRD came with, and the operator that it installed.
 type origin struct {
 	release  object.Ref
-	marks    object.Marks
 	revision int
 	// deployed is whether the newest revision is, and uninstalled whether the release is no longer there.
 	deployed, uninstalled bool
@@ -31,15 +30,8 @@ type origin struct {
 	err       error
 }
 
-// excludes reports whether a workload is known to have come from elsewhere than the CRD did.
-func (o origin) excludes(w workload) bool {
-	marks, marked := w.Marks()
-	return marked && (o.unclaimed || o.release.Name != "" && marks != o.marks)
-}
-
 // blueprint is what a record says of a release's operator.
 type blueprint struct {
-	marks     object.Marks
 	policy    policy
 	workloads []workload
 	crds      []string
@@ -56,7 +48,7 @@ func (s *snapshot) origin(kind cluster.Kind) origin {
 		if marks, ok := crd.Marks(); ok {
 			release, err := s.releaseOf(marks)
 			if err != nil || len(release.Records) == 0 {
-				return origin{release: release.Ref(), marks: marks, uninstalled: err == nil, err: err}
+				return origin{release: release.Ref(), uninstalled: err == nil, err: err}
 			}
 			return s.originIn(release, kind)
 		}
@@ -94,7 +86,7 @@ func (s *snapshot) originIn(release history.Release, kind cluster.Kind) origin {
 	newest := release.Newest()
 	b, err := s.blueprint(release)
 	o := origin{
-		release: release.Ref(), marks: b.marks, revision: newest.Revision, grants: b.policy.grants(kind), err: err,
+		release: release.Ref(), revision: newest.Revision, grants: b.policy.grants(kind), err: err,
 		deployed: newest.Status() == history.Deployed, uninstalled: newest.Status() == history.Uninstalled,
 	}
 	for _, w := range b.workloads {
@@ -120,7 +112,7 @@ func (s *snapshot) blueprint(release history.Release) (blueprint, error) {
 
 // newBlueprint takes what it can parse. What it misses can only make a verdict unknown.
 func newBlueprint(apis *cluster.APIs, payload *history.Payload) blueprint {
-	b := blueprint{marks: object.Marks{Name: payload.Name, Namespace: payload.Namespace}}
+	var b blueprint
 	var rbac []rbacObject
 	entries, _ := history.ParseManifest(payload.Manifest)
 	for _, entry := range entries {
@@ -146,4 +138,24 @@ func newBlueprint(apis *cluster.APIs, payload *history.Payload) blueprint {
 		}
 	}
 	return b
+}
+
+// neverMeantTo reports whether a workload's own release gives it no right to edit a kind, and brings RBAC of its own.
+// Such a workload only shares a name with that kind's controller.
+func (s *snapshot) neverMeantTo(w workload, kind cluster.Kind) bool {
+	marks, marked := w.Marks()
+	if !marked {
+		return false
+	}
+	release, err := s.releaseOf(marks)
+	if err != nil || len(release.Records) == 0 {
+		return false
+	}
+	b, err := s.blueprint(release)
+	// A role that the chart only refers to, such as cluster-admin, may have given it the right.
+	ownRoles := len(b.policy.bindings) > 0 && !slices.ContainsFunc(b.policy.bindings, func(binding rbacObject) bool {
+		_, ok := b.policy.roles[binding.roleRef()]
+		return !ok
+	})
+	return err == nil && ownRoles && !slices.ContainsFunc(b.policy.grants(kind), func(g grant) bool { return g.isFor(w.account) })
 }

@@ -22,6 +22,9 @@ const (
 	PodFailing finding.ID = "pod-failing"
 )
 
+// maxForced bounds the Pods that one printed command names. A selector could catch a Pod that is not terminating.
+const maxForced = 10
+
 type pod struct {
 	workload
 	node     string
@@ -113,8 +116,12 @@ func (s *snapshot) stoppingPods(group []detail) []finding.Finding {
 	}
 	f.Fix = "Bring the node back. Only if the machine is off for certain:"
 	f.Command = finding.Command{"kubectl", "delete", "pod", "-n", d.Namespace, "--force", "--grace-period=0", "--wait=false"}
-	for _, p := range where(group, func(p detail) bool { return p.Namespace == d.Namespace }) {
+	here := where(group, func(p detail) bool { return p.Namespace == d.Namespace })
+	for _, p := range here[:min(len(here), maxForced)] {
 		f.Command = append(f.Command, p.Name)
+	}
+	if len(group) > min(len(here), maxForced) {
+		f.Fix = "Bring the node back. Only if the machine is off for certain, and then again for the rest:"
 	}
 	f.Caution = "If the machine still runs, a replacement Pod can write to the same data as the old one."
 	return []finding.Finding{f}

@@ -32,6 +32,14 @@ func newRBACObject(u *unstructured.Unstructured) (rbacObject, error) {
 	return rbacObject{m.Ref, m.Labels["kubernetes.io/bootstrapping"] == "rbac-defaults", read.Rules, read.Subjects, read.RoleRef}, err
 }
 
+// roleRef names a binding's role.
+func (o rbacObject) roleRef() object.Ref {
+	if o.role.Kind == object.Role.Kind {
+		return object.NewRef(object.Role, o.ref.Namespace, o.role.Name)
+	}
+	return object.NewRef(object.ClusterRole, "", o.role.Name)
+}
+
 // policy is a set of roles and bindings.
 type policy struct {
 	roles    map[object.Ref]rbacObject
@@ -80,10 +88,7 @@ type grant struct {
 func (p policy) grants(kind cluster.Kind) []grant {
 	var grants []grant
 	for _, binding := range p.bindings {
-		g := grant{binding: binding.ref, role: object.NewRef(object.ClusterRole, "", binding.role.Name)}
-		if binding.role.Kind == object.Role.Kind {
-			g.role = object.NewRef(object.Role, binding.ref.Namespace, binding.role.Name)
-		}
+		g := grant{binding: binding.ref, role: binding.roleRef()}
 		role, edits := p.roles[g.role], false
 		for _, rule := range role.rules {
 			g.groups = append(g.groups, rule.APIGroups...)

@@ -39,14 +39,16 @@ var (
 // claimUsers finds the Pods that keep a claim. One that no node has taken does not count.
 func (s *snapshot) claimUsers(claim detail, at place) []finding.Finding {
 	var findings []finding.Finding
-	pods, _ := list(s, cluster.Query{Kind: object.Pod, Namespace: claim.Namespace}, newPod)
-	for _, p := range where(pods, func(p pod) bool { return p.node != "" && slices.Contains(p.claims, claim.Name) }) {
+	for _, p := range s.podsByClaim(claim.Namespace)[claim.Name] {
 		f := finding.Finding{
 			ID: ClaimInUse, Object: p.Ref, Summary: fmt.Sprintf("%s still mounts claim %s", p.Ref, claim.Name),
 			Fix: "Delete the Pod:", Command: finding.Kubectl("delete", p.Ref),
 			Caution: "Stripping the claim's finalizer could delete the volume from under the Pod.",
 		}
 		switch owner := metav1.GetControllerOfNoCopy(&metav1.ObjectMeta{OwnerReferences: p.Owners}); {
+		case p.Terminating() && at.under == namespaceRef(p.Namespace):
+			f.Fix, f.Command, f.Caution = "", nil, "" // The namespace's own list of causes has the Pod.
+			f.ID, f.Summary = InProgress, f.Summary+" while it terminates"
 		case p.Terminating():
 			f.Fix, f.Command, f.Causes = "", nil, s.deletions(s.detailed([]*object.Meta{&p.Meta}), at)
 		case p.finished:
@@ -59,6 +61,19 @@ func (s *snapshot) claimUsers(claim detail, at place) []finding.Finding {
 		findings = append(findings, f)
 	}
 	return fold(findings)
+}
+
+func (s *snapshot) podsByClaim(namespace string) map[string][]pod {
+	return derive(s, namespace, func() map[string][]pod {
+		users := map[string][]pod{}
+		pods, _ := list(s, cluster.Query{Kind: object.Pod, Namespace: namespace}, newPod)
+		for _, p := range where(pods, func(p pod) bool { return p.node != "" }) {
+			for _, claim := range p.claims {
+				users[claim] = append(users[claim], p)
+			}
+		}
+		return users
+	})
 }
 
 // volumeClaim finds the claim that keeps a volume.

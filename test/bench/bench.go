@@ -28,11 +28,13 @@ const (
 	setupWidth  = 16
 )
 
-// A Contender is one program doing the work that is measured. It must exit with status 0.
+// A Contender is one program doing the work that is measured. It must exit with status 0, or AlsoExits.
 type Contender struct {
 	Name string
 	// Runs is 3 if unset.
 	Runs int
+	// AlsoExits is a status by which the program says that it has found something.
+	AlsoExits int
 	// Setup, if set, comes before each run and is not measured.
 	Setup func()
 	// Start starts the program.

@@ -37,7 +37,10 @@ func measure(c Contender) Cost {
 	if c.During != nil {
 		c.During(command)
 	}
-	result := command.Wait().OK()
+	result := command.Wait()
+	if result.Code != c.AlsoExits {
+		result.OK()
+	}
 	if c.Check != nil {
 		c.Check(result)
 	}

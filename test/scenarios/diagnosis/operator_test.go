@@ -123,7 +123,7 @@ func TestTenantSeesWhatItCanAndItsBlindSpots(t *testing.T) {
 	e := cluster.Shared(t)
 	op, team := installOperator(e, operator.Options{Files: keptCRD}, "a")
 	uninstallOperator(e)
-	tenant := team.As(team.User(cluster.Allow(op.Group, []string{"widgets"}, "*"), cluster.Allow("", []string{"configmaps"}, "get", "list")))
+	tenant := team.As(team.User(cluster.Allow("*", []string{"widgets"}, "*"), cluster.Allow("", []string{"configmaps"}, "get", "list")))
 	if d := diagnose(tenant, 4, "scan"); d.State != "clear" || len(d.BlindSpots) == 0 {
 		t.Errorf("want nothing but blind spots from %s", d.run)
 	}

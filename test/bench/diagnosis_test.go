@@ -1,0 +1,125 @@
+package bench
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/test/cluster"
+	"github.com/unmoor-dev/unmoor/test/cluster/binaries"
+)
+
+// exitStuck is the status of a why or a scan that has found something.
+const exitStuck = 2
+
+func BenchmarkWhyAgainstKubectl(b *testing.B) {
+	const crds = 100
+	e := Cluster(b)
+	definitions := e.Resource("crd")
+	Each(e, crds, func(i int) error {
+		crd := &unstructured.Unstructured{}
+		if err := yaml.Unmarshal([]byte(cluster.CRD("Thing", fmt.Sprintf("g%d.example.com", i))), &crd.Object); err != nil {
+			return err
+		}
+		_, err := definitions.Create(e.Ctx, crd, metav1.CreateOptions{})
+		return err
+	})
+	e.Eventually("every CRD to be served", func() bool {
+		return strings.Count(e.Kubectl("api-resources", "-o", "name").Stdout, "things.") == crds
+	})
+	e.Apply("{apiVersion: g7.example.com/v1, kind: Thing, metadata: {name: stuck, finalizers: [g7.example.com/cleanup]}}")
+	e.Delete("namespace/" + e.Namespace)
+	e.AwaitCondition("namespace/"+e.Namespace, "NamespaceFinalizersRemaining", "True")
+	kubectl, err := binaries.Kubectl.Path()
+	e.Check(err)
+	shell := binaries.Binary{Name: "sh", Path: func() (string, error) { return "/bin/sh", nil }}
+	pipeline := func(name, command string) Contender {
+		return Contender{
+			Name:  name,
+			Start: func() *cluster.Command { return e.Start(shell, "-c", command, kubectl) },
+			Check: func(r *cluster.Result) { r.Says("stuck") },
+		}
+	}
+	const kinds = `"$0" api-resources --verbs=list --namespaced -o name | `
+	oneByOne := pipeline("xargs kubectl get", kinds+`xargs -n 1 "$0" get --show-kind --ignore-not-found`)
+	oneByOne.Runs = 1
+
+	costs := Compare(e, "a stuck namespace among 100 CRDs",
+		Contender{
+			Name: "unmoor why", AlsoExits: exitStuck,
+			Start: func() *cluster.Command { return e.StartUnmoor("why", "namespace/"+e.Namespace) },
+			Check: func(r *cluster.Result) { r.Says("Thing "+e.Namespace+"/stuck", "g7.example.com/cleanup") },
+		},
+		oneByOne,
+		pipeline("one kubectl get", `"$0" get --show-kind --ignore-not-found "$(`+kinds+`paste -sd, -)"`))
+	AtLeast("the pipeline's time over unmoor's", Ratio(costs[1].Wall, costs[0].Wall), 15)
+}
+
+// record returns a revision as Helm stores it. Its manifest is noise, so that it keeps its size when compressed.
+func record(namespace, name string, revision int, status string, noise string) (*corev1.Secret, error) {
+	raw, err := json.Marshal(map[string]any{
+		"name": name, "namespace": namespace, "version": revision, "info": map[string]any{"status": status},
+		"chart":    map[string]any{"metadata": map[string]any{"name": "app", "version": "1.0.0"}},
+		"manifest": "# " + noise + "\n",
+	})
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:   fmt.Sprintf("sh.helm.release.v1.%s.v%d", name, revision),
+			Labels: map[string]string{"owner": "helm", "name": name, "version": fmt.Sprint(revision), "status": status},
+		},
+		Type: "helm.sh/release.v1", Data: map[string][]byte{"release": []byte(history.Pack(raw))},
+	}, err
+}
+
+func BenchmarkScanAgainstHelm(b *testing.B) {
+	const releases, revisions, namespaces, wedgedEvery, recordBytes = 500, 10, 20, 100, 40_000
+	e := Cluster(b)
+	var homes []string
+	for range namespaces {
+		homes = append(homes, e.NewNamespace())
+	}
+	random := make([]byte, recordBytes*3/4) // A record is stored in base64.
+	_, _ = rand.NewChaCha8([32]byte{}).Read(random)
+	noise := base64.StdEncoding.EncodeToString(random)
+	Each(e, releases*revisions, func(i int) error {
+		release, revision, status := i/revisions, i%revisions+1, "superseded"
+		switch wedged := release%wedgedEvery == 0; {
+		case revision == revisions && wedged:
+			status = "pending-upgrade"
+		case revision == revisions, revision == revisions-1 && wedged:
+			status = "deployed"
+		}
+		home := homes[release%namespaces]
+		secret, err := record(home, fmt.Sprint("app-", release), revision, status, noise)
+		if err == nil {
+			_, err = e.Client.CoreV1().Secrets(home).Create(e.Ctx, secret, metav1.CreateOptions{})
+		}
+		return err
+	})
+	findsTheWedged := func(r *cluster.Result) {
+		if n := strings.Count(r.Stdout, "pending-upgrade"); n != releases/wedgedEvery {
+			b.Errorf("want %d wedged releases, got %d from %s", releases/wedgedEvery, n, r)
+		}
+	}
+
+	costs := Compare(e, "5,000 records of 40 kB",
+		Contender{
+			Name: "unmoor scan -A", AlsoExits: exitStuck, Check: findsTheWedged,
+			Start: func() *cluster.Command { return e.StartUnmoor("scan", "-A", "--older-than=0") },
+		},
+		Contender{
+			Name: "helm list -A --pending", Runs: 1, Check: findsTheWedged,
+			Start: func() *cluster.Command { return e.StartHelm("list", "-A", "--pending") },
+		})
+	AtLeast("Helm's time over unmoor's", Ratio(costs[1].Wall, costs[0].Wall), 5)
+	AtMost("unmoor's peak memory in MB", float64(costs[0].Memory)/1e6, 150)
+}
