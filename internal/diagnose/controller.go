@@ -88,5 +88,5 @@ func LeakRisk(m object.Meta, finalizer string) string {
 	case m.Is(object.Volume):
 		return lead + "the disk stays in the storage system, and may stay attached."
 	}
-	return lead + "whatever the controller made for the " + m.Kind + ", in the cluster or outside it, is left behind."
+	return lead + "all that it guards, in the cluster or outside, is left behind."
 }

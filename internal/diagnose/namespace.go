@@ -62,7 +62,7 @@ func (s *snapshot) brokenAPIs(in contents) []finding.Finding {
 	for _, kind := range failed {
 		findings = append(findings, s.converter(kind, in.failed[kind])...)
 	}
-	return findings
+	return fold(findings)
 }
 
 // ghosts reports the objects of a namespace that is confirmed absent.

@@ -130,6 +130,7 @@ func newBlueprint(apis *cluster.APIs, payload *history.Payload) blueprint {
 			b.workloads = append(b.workloads, w)
 		}
 	}
+	aggregate(rbac)
 	b.policy = newPolicy(rbac, nil)
 	for _, file := range payload.CRDFiles {
 		crds, _ := history.ParseManifest(file)

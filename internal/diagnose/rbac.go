@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
@@ -20,16 +21,35 @@ type rbacObject struct {
 	rules    []rbacv1.PolicyRule
 	subjects []rbacv1.Subject
 	role     rbacv1.RoleRef
+	labels   map[string]string
+	// aggregates select the ClusterRoles whose rules the cluster copies into this one.
+	aggregates []metav1.LabelSelector
 }
 
 func newRBACObject(u *unstructured.Unstructured) (rbacObject, error) {
 	read, err := cluster.As[struct {
-		Rules    []rbacv1.PolicyRule `json:"rules"`
-		Subjects []rbacv1.Subject    `json:"subjects"`
-		RoleRef  rbacv1.RoleRef      `json:"roleRef"`
+		Rules       []rbacv1.PolicyRule    `json:"rules"`
+		Subjects    []rbacv1.Subject       `json:"subjects"`
+		RoleRef     rbacv1.RoleRef         `json:"roleRef"`
+		Aggregation rbacv1.AggregationRule `json:"aggregationRule"`
 	}](u)
 	m := cluster.MetaOf(u)
-	return rbacObject{m.Ref, m.Labels["kubernetes.io/bootstrapping"] == "rbac-defaults", read.Rules, read.Subjects, read.RoleRef}, err
+	return rbacObject{
+		ref: m.Ref, stock: m.Labels["kubernetes.io/bootstrapping"] == "rbac-defaults", labels: m.Labels,
+		rules: read.Rules, subjects: read.Subjects, role: read.RoleRef, aggregates: read.Aggregation.ClusterRoleSelectors,
+	}, err
+}
+
+// aggregate fills in the rules of a manifest's aggregated ClusterRoles, as the cluster would.
+func aggregate(objects []rbacObject) {
+	for i := range objects {
+		for _, part := range objects {
+			selected := slices.ContainsFunc(objects[i].aggregates, func(selector metav1.LabelSelector) bool { return selects(&selector, part.labels) })
+			if selected && part.ref.Is(object.ClusterRole) && part.aggregates == nil {
+				objects[i].rules = append(objects[i].rules, part.rules...)
+			}
+		}
+	}
 }
 
 // roleRef names a binding's role.

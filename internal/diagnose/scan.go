@@ -130,7 +130,7 @@ func (s *snapshot) deadExtensions(in contents, aged func(time.Time) bool) []find
 			findings = append(findings, s.converter(kind.GroupKind, failed)...)
 		}
 	}
-	return findings
+	return fold(findings)
 }
 
 // withoutRepeats drops each finding that is also told as the cause of another.

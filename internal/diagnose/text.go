@@ -100,6 +100,9 @@ func fold(findings []finding.Finding) []finding.Finding {
 	var folded []finding.Finding
 	alone := 0
 	for _, group := range groupBy(distinct(findings), func(f finding.Finding) likeness {
+		if f.ID == ConverterDead && f.Command == nil && len(f.Causes) > 0 { // One Service often converts many CRDs.
+			return likeness{id: f.ID, causes: f.Evidence[0]}
+		}
 		if f.Objects != nil || !slices.Contains([]finding.ID{ObjectHeld, ClaimInUse, VolumeBound, NotReady, PodFailing, InProgress}, f.ID) {
 			alone++
 			return likeness{alone: alone}
@@ -113,7 +116,7 @@ func fold(findings []finding.Finding) []finding.Finding {
 			continue
 		}
 		one := group[0]
-		one.Summary += fmt.Sprintf(", and so it is with %d more", len(group)-1)
+		one.Summary += fmt.Sprintf(", and likewise %d more", len(group)-1)
 		one.Causes = nil
 		for _, f := range group {
 			one.Objects, one.Causes = append(one.Objects, f.Object), append(one.Causes, f.Causes...)

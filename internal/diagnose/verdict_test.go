@@ -103,6 +103,11 @@ func TestVerdicts(t *testing.T) {
 
 		{name: "no trace at all", want: Unknown, says: "outside the cluster"},
 		{name: "a chart of CRDs alone", objects: []string{fromHelm, storedRelease(t, "ops/acme", "deployed")}, want: Unknown},
+		{name: "removed, with an aggregated role, and a sibling stays", objects: []string{
+			fromHelm, deployment("ops/reports", "tool", 1, 1), binding("reports", "widgets", account("tool")),
+			storedRelease(t, "ops/acme", "deployed", operator, binding("acme", "sum", account("acme")), strings.Replace(widgetRole, "|", "labels: {a: b} |", 1),
+				"ClusterRole sum | aggregationRule: {clusterRoleSelectors: [{matchLabels: {a: b}}]}"),
+		}, want: Unknown, says: "Deployment ops/reports"},
 		{name: "a user has its rights", objects: []string{fromHelm, binding("acme", "widgets", "kind: User, name: hub")}, want: Unknown, says: "User hub"},
 		{name: "an account with no Pod has them", objects: []string{fromHelm, bound}, want: Unknown, says: "its token works from outside"},
 		{name: "its Lease is renewed from outside", objects: []string{fromHelm, leaseOf("laptop", "acme", "NEW")}, want: Unknown, says: "laptop"},
