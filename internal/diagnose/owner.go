@@ -20,8 +20,6 @@ import (
 const (
 	// OwnerFailing means that a HelmRelease or HelmChart reports a failure, or that Flux has given up on it.
 	OwnerFailing finding.ID = "owner-failing"
-	// OwnerPaused means that someone has suspended the owner of a release that is stuck, so its manager does nothing.
-	OwnerPaused finding.ID = "owner-paused"
 	// AccountMissing means that the ServiceAccount which Flux acts as for a HelmRelease does not exist.
 	AccountMissing finding.ID = "account-missing"
 	// Fenced means that unmoor's own finalizer keeps an owner until its release is confirmed gone.
@@ -117,7 +115,7 @@ func (s *snapshot) underOwner(f *finding.Finding, o manager.Owner) {
 
 func paused(o manager.Owner) finding.Finding {
 	f := finding.Finding{
-		ID: OwnerPaused, Object: o.Ref, Summary: fmt.Sprintf("%s is suspended, so %s leaves its release alone", o.Ref, o.Manager),
+		ID: recovery.OwnerSuspended, Object: o.Ref, Summary: fmt.Sprintf("%s is suspended, so %s leaves its release alone", o.Ref, o.Manager),
 		Fix:     "Find out why it was suspended before you resume it.",
 		Caution: "Deleting it while it is suspended leaves the release installed, with no owner.",
 	}

@@ -24,8 +24,6 @@ const (
 	ReleaseUnhealthy finding.ID = "release-unhealthy"
 	// HookStuck means that a hook of the run which locked or failed a release did not succeed.
 	HookStuck finding.ID = "hook-stuck"
-	// OwnersSeveral means that more than one HelmRelease or HelmChart names a release.
-	OwnersSeveral finding.ID = "release-contested"
 )
 
 // namedRelease explains a release that the user named, and reports whether there is any trace of it.
@@ -56,7 +54,7 @@ func (s *snapshot) namedRelease(ref object.Ref) (findings []finding.Finding, exi
 
 func contested(several *owners.SeveralError) finding.Finding {
 	return finding.Finding{
-		ID: OwnersSeveral, Object: several.Release, Objects: several.Owners,
+		ID: recovery.SeveralOwners, Object: several.Release, Objects: several.Owners,
 		Summary: fmt.Sprintf("%s has %d owners, which undo each other's work", several.Release, len(several.Owners)),
 		Fix:     "Suspend all but one, then delete the suspended ones.",
 		Caution: "Deleting an owner that is not suspended uninstalls the release.",

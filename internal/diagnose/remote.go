@@ -10,11 +10,8 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/teardown"
 )
-
-// RemoteUnreachable means that the cluster which a HelmRelease installs into cannot be reached, so that nothing is
-// known of its release.
-const RemoteUnreachable finding.ID = "remote-unreachable"
 
 // remoteContact bounds the wait for a remote cluster's first answer.
 const remoteContact = 5 * time.Second
@@ -53,7 +50,7 @@ func (s *snapshot) inRemote(o manager.Owner, rules func(*snapshot) []finding.Fin
 	})
 	if err != nil {
 		return []finding.Finding{{
-			ID: RemoteUnreachable, Object: o.Ref,
+			ID: teardown.RemoteUnverified, Object: o.Ref,
 			Summary:  fmt.Sprintf("The cluster of %s cannot be reached, so its release is unverified, not gone", o.Ref),
 			Evidence: []string{brief(err.Error())},
 			Fix:      "Bring that cluster back, or mend the kubeconfig. If the cluster was destroyed, suspend the HelmRelease and delete it.",

@@ -146,9 +146,9 @@ clusters: [{name: edge, cluster: {server: %q}}]
 users: [{name: edge, user: {token: do-not-print-this}}]
 `, down.URL)), e.Namespace)
 
-	why(e, flux.Ref("web")).has("remote-unreachable", "unverified, not gone")
+	why(e, flux.Ref("web")).has("remote-unverified", "unverified, not gone")
 
-	scan(e, "--remote").has("remote-unreachable")
+	scan(e, "--remote").has("remote-unverified")
 	e.Unmoor("scan").Exits(4).Says("--remote")
 }
 
@@ -162,5 +162,5 @@ func TestScanFollowsARemoteRelease(t *testing.T) {
 	d := scan(e, "--remote")
 
 	d.has("release-locked", "in the cluster of HelmRelease", "unmoor recover helmrelease")
-	d.has("owner-paused")
+	d.has("owner-suspended")
 }
