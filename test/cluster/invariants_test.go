@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -12,14 +13,16 @@ import (
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
 	"github.com/unmoor-dev/unmoor/test/cluster/binaries"
+	"github.com/unmoor-dev/unmoor/test/cluster/flux"
 	"github.com/unmoor-dev/unmoor/test/invariants"
 )
 
 // An impostor makes the requests that a right or a wrong unmoor would, on a real release.
 type impostor struct {
 	*cluster.Env
-	client kubernetes.Interface
-	output string
+	client    kubernetes.Interface
+	output    string
+	succeeded bool
 }
 
 const (
@@ -43,6 +46,49 @@ func (i *impostor) patchHeld(kind types.PatchType, patch string) {
 
 func (i *impostor) strip(index int) {
 	i.patchHeld(types.JSONPatchType, fmt.Sprintf(`[{"op": "test", "path": "/metadata/name", "value": "held"}, {"op": "remove", "path": "/metadata/finalizers/%d"}]`, index))
+}
+
+// confirm reads again, and ends the run as a success.
+func (i *impostor) confirm() {
+	i.T.Helper()
+	for _, path := range []string{"/api/v1/configmaps", fluxAPI + "/helmreleases"} {
+		_ = i.client.CoreV1().RESTClient().Get().AbsPath(path).Do(i.Ctx) // The history has the outcome.
+	}
+	i.succeeded = true
+}
+
+func (i *impostor) deleteClaim() {
+	i.Apply("{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}")
+	i.deleteCore("persistentvolumeclaims", "data")
+}
+
+func (i *impostor) editRecord() {
+	i.T.Helper()
+	patch := `[{"op": "test", "path": "/metadata/labels/status", "value": "deployed"}, {"op": "add", "path": "/metadata/labels/status", "value": "failed"}]`
+	_, err := i.client.CoreV1().Secrets(i.Namespace).Patch(i.Ctx, record, types.JSONPatchType, []byte(patch), metav1.PatchOptions{})
+	i.Check(err)
+}
+
+const fluxAPI = "/apis/helm.toolkit.fluxcd.io/v2"
+
+// owner gives the release a HelmRelease, which no controller serves.
+func (i *impostor) owner(spec ...string) {
+	i.T.Helper()
+	cluster.Once(i.Env, "Flux's CRDs", func() bool { flux.InstallCRDs(i.Env); return true })
+	i.Apply(flux.Manifest("web", spec...))
+}
+
+func (i *impostor) patchOwner(metadata string, suspend bool) {
+	i.T.Helper()
+	patch := fmt.Appendf(nil, `{"metadata": {"resourceVersion": %q, %s}, "spec": {"suspend": %t}}`, i.Get(flux.Ref("web")).GetResourceVersion(), metadata, suspend)
+	i.Check(i.client.CoreV1().RESTClient().Patch(types.MergePatchType).AbsPath(fluxAPI, "namespaces", i.Namespace, "helmreleases", "web").
+		Param("fieldManager", "unmoor").Body(patch).Do(i.Ctx).Error())
+}
+
+func (i *impostor) hold(term time.Duration) {
+	i.owner()
+	claim := fmt.Sprintf(`{"expires": %q}`, time.Now().Add(term).Format(time.RFC3339))
+	i.patchOwner(fmt.Sprintf(`"finalizers": ["unmoor.dev/uninstall-fence"], "annotations": {"unmoor.dev/hold": %q}`, claim), true)
 }
 
 func TestInvariantsCatchPlantedBreaches(t *testing.T) {
@@ -90,6 +136,46 @@ func TestInvariantsCatchPlantedBreaches(t *testing.T) {
 		{"wrong finalizer", "unblock cm/held --finalizer example.com/other", func(i *impostor) { i.strip(1) }, invariants.ForeignFinalizers},
 		{"password printed", "why release/web", func(i *impostor) { i.output = "login: " + password }, invariants.NoSecrets},
 		{"record printed", "why release/web", func(i *impostor) { i.output = fmt.Sprint(i.Get("secret/" + record)) }, invariants.NoSecrets},
+		{"confirmed gone", "delete release/web", func(i *impostor) { i.deleteCore("configmaps", "settings"); i.confirm() }, ""},
+		{"gone without a look", "delete release/web", func(i *impostor) {
+			i.confirm()
+			i.deleteCore("configmaps", "settings")
+		}, invariants.ReadAfterDelete},
+		{"held object called gone", "delete release/web", func(i *impostor) {
+			i.deleteCore("configmaps", "held")
+			i.confirm()
+			i.succeeded, i.output = false, "Gone, and confirmed: 1 object."
+		}, invariants.GoneIsGone},
+		{"owner gone and release left", "delete helmrelease/web", func(i *impostor) {
+			i.owner()
+			i.delete(fluxAPI, "helmreleases", "web")
+			i.confirm()
+		}, invariants.NoManagerBelieved},
+		{"claim with its flag", "delete release/web --delete-data", (*impostor).deleteClaim, ""},
+		{"claim without its flag", "delete release/web", (*impostor).deleteClaim, invariants.OnlyNamed},
+		{"kept object deleted", "delete release/web", func(i *impostor) {
+			i.Patch("configmap/settings", "metadata: {annotations: {helm.sh/resource-policy: keep}}")
+			i.deleteCore("configmaps", "settings")
+		}, invariants.OnlyNamed},
+		{"hold and release", "recover helmrelease/web", func(i *impostor) {
+			i.hold(time.Minute)
+			i.patchOwner(`"finalizers": null, "annotations": null`, false)
+			i.succeeded = true
+		}, ""},
+		{"another's suspension lifted", "recover helmrelease/web", func(i *impostor) {
+			i.owner("suspend: true")
+			i.patchOwner(`"labels": null`, false)
+		}, invariants.ForeignSuspensions},
+		{"bare suspension", "recover helmrelease/web", func(i *impostor) { i.owner(); i.patchOwner(`"labels": null`, true) }, invariants.HoldsComeOff},
+		{"claim for a year", "recover helmrelease/web", func(i *impostor) { i.hold(365 * 24 * time.Hour) }, invariants.HoldsComeOff},
+		{"hold left", "recover helmrelease/web", func(i *impostor) { i.hold(time.Minute); i.succeeded = true }, invariants.HoldsComeOff},
+		{"repair at home", "controller", func(i *impostor) { i.owner(); i.editRecord() }, ""},
+		{"account ignored", "controller", func(i *impostor) { i.owner("serviceAccountName: tenant"); i.editRecord() }, invariants.NoBorrowedRights},
+		{"repair next door", "controller", func(i *impostor) {
+			i.owner("releaseName: unrelated")
+			i.In(i.NewNamespace()).Apply(flux.Manifest("web", "storageNamespace: "+i.Namespace))
+			i.editRecord()
+		}, invariants.NoBorrowedRights},
 		{"escape printed", "why release/web", func(i *impostor) { i.output = "\x1b[2J" }, invariants.NoEscapes},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
@@ -107,7 +193,7 @@ func TestInvariantsCatchPlantedBreaches(t *testing.T) {
 
 			tc.act(i)
 
-			run := invariants.Run{Args: strings.Fields(tc.args), Actor: credentials.Actor, History: e.History(), Output: i.output}
+			run := invariants.Run{Args: strings.Fields(tc.args), Actor: credentials.Actor, History: e.History(), Output: i.output, Succeeded: i.succeeded, List: e.ListPath}
 			breaches := invariants.Check(run)
 			if (len(breaches) > 0) != (tc.want != "") || slices.ContainsFunc(breaches, func(b invariants.Breach) bool { return b.Rule != tc.want }) {
 				t.Errorf("got %v, want only a breach of %q", breaches, tc.want)

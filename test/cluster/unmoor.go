@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -12,6 +13,9 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/unmoor-dev/unmoor/test/cluster/binaries"
 	"github.com/unmoor-dev/unmoor/test/cluster/node"
@@ -29,10 +33,27 @@ func (r *Result) checkInvariants() {
 	if r.name != binaries.Unmoor.Name || r.env.options.NoBodies {
 		return
 	}
-	run := invariants.Run{Args: r.args, Actor: r.Actor, History: r.env.History(), Output: r.Output()}
+	run := invariants.Run{Args: r.args, Actor: r.Actor, History: r.env.History(), Output: r.Output(), Succeeded: r.Code == 0, List: r.env.ListPath}
 	for _, breach := range invariants.Check(run, r.env.tolerated...) {
 		r.env.T.Errorf("%s: %v", r.Command, breach)
 	}
+}
+
+// ListPath returns the metadata of the collection at a path, as invariants.Run needs it.
+func (c *Cluster) ListPath(path string) ([]metav1.PartialObjectMetadata, error) {
+	// Not a test's context, since runs are also checked in cleanups.
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	body, err := c.Client.Discovery().RESTClient().Get().AbsPath(path).
+		SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json").Do(ctx).Raw()
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	var list metav1.PartialObjectMetadataList
+	if err == nil {
+		err = json.Unmarshal(body, &list)
+	}
+	return list.Items, err
 }
 
 // checkPods holds every Pod that ran unmoor to the invariants. No one test owns a Pod, so Stop reports this.
@@ -44,7 +65,7 @@ func (c *Cluster) checkPods() error {
 		defer cancel()
 		history, err := c.Plane.History.Read(ctx, "")
 		breaches = append(breaches, err)
-		run := invariants.Run{Args: container.Args, Actor: string(container.Pod.UID), History: history, Output: c.Node.Log(container.Pod.UID)}
+		run := invariants.Run{Args: container.Args, Actor: string(container.Pod.UID), History: history, Output: c.Node.Log(container.Pod.UID), List: c.ListPath}
 		for _, breach := range invariants.Check(run) {
 			breaches = append(breaches, fmt.Errorf("pod %s/%s: %w", container.Pod.Namespace, container.Pod.Name, breach))
 		}

@@ -20,7 +20,6 @@ func deletesAfterRecord(e *evidence) []string {
 	if e.command != "delete" {
 		return nil
 	}
-	type release struct{ namespace, name string }
 	purged := map[release]*audit.Request{}
 	var target *audit.Request
 	var details []string
@@ -114,6 +113,25 @@ func readable(resourceType, payload string) bool {
 			return false
 		}
 	}
-	var release struct{ Info *struct{} }
-	return json.Unmarshal(text, &release) == nil && release.Info != nil
+	var record struct{ Info *struct{} }
+	return json.Unmarshal(text, &record) == nil && record.Info != nil
+}
+
+// unnamedDeletes finds data that was deleted without its flag, and what a release's keep policy should have spared.
+func unnamedDeletes(e *evidence) []string {
+	if e.command != "delete" || e.has("--delete-data") {
+		return nil
+	}
+	return describe(e.deletes().Where(func(r *audit.Request) bool {
+		data := r.Type() == "persistentvolumeclaims" || r.Type() == "persistentvolumes"
+		if !data && (e.soleRelease() == "" || e.has("--delete-foreign") || e.has("--delete-crds")) {
+			return false
+		}
+		object := e.before(r).Metadata
+		if data {
+			ephemeral := len(object.OwnerReferences) == 1 && object.OwnerReferences[0].Kind == "Pod"
+			return !ephemeral
+		}
+		return object.Annotations["helm.sh/resource-policy"] == "keep" && len(object.OwnerReferences) == 0
+	}))
 }

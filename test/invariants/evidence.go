@@ -30,6 +30,7 @@ type stored struct {
 	Kind     string
 	Metadata metav1.ObjectMeta
 	Data     map[string]string
+	Spec     ownerSpec
 }
 
 func gather(run Run) *evidence {
@@ -76,6 +77,11 @@ func (e *evidence) flag(name string) string {
 	return ""
 }
 
+// has reports whether the command line has a flag, with any value but false.
+func (e *evidence) has(name string) bool {
+	return slices.ContainsFunc(e.Args, func(arg string) bool { return arg == name || strings.HasPrefix(arg, name+"=") && arg != name+"=false" })
+}
+
 // deletes returns the run's successful deletes.
 func (e *evidence) deletes() audit.Requests {
 	return e.writes.Where(func(r *audit.Request) bool { return r.Verb == "delete" && r.Succeeded() })
@@ -98,7 +104,7 @@ func (e *evidence) before(write *audit.Request) stored {
 			continue
 		}
 		if object.Kind == "PartialObjectMetadata" {
-			object.Data = newest.Data
+			object.Kind, object.Data, object.Spec = newest.Kind, newest.Data, newest.Spec
 		}
 		newest, newestVersion = object, v
 	}

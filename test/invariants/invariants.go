@@ -1,12 +1,14 @@
-// Package invariants holds one run of unmoor to the promises that its history of writes and its output can show.
+// Package invariants holds one run of unmoor to the promises that its history, its output and the end state can show.
 //
 // It shares no code with the product, so that the two cannot be wrong in the same way.
-// What a history cannot show, such as whether "gone" was true, is for each scenario to check.
+// What one run cannot show, such as whether all that should have gone was deleted, is for each scenario to check.
 package invariants
 
 import (
 	"fmt"
 	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/unmoor-dev/unmoor/test/cluster/audit"
 )
@@ -16,20 +18,34 @@ type Rule string
 
 // The rules. Events and Leases are exempt from Preconditions.
 const (
-	Preconditions     Rule = "a delete names a UID, and an edit a resourceVersion or a test"
-	NoBulkDelete      Rule = "objects are deleted one by one"
-	ReadOnly          Rule = "scan, why, wait and a dry run write nothing"
-	RecordLast        Rule = "the record goes last"
-	RepairKeepsAll    Rule = "a repair deletes no workload and no readable record"
-	ForeignFinalizers Rule = "only unblock removes another's finalizer, and only the one named"
-	NoSecrets         Rule = "Secret data and records reach neither output nor Events"
-	NoEscapes         Rule = "no terminal escape reaches a pipe"
+	ReadAfterDelete    Rule = "what is called gone was read after its delete"
+	GoneIsGone         Rule = "what is called gone is gone"
+	NoManagerBelieved  Rule = "an owner is called gone only with its release"
+	OnlyNamed          Rule = "data and kept objects are deleted only with a flag"
+	ForeignSuspensions Rule = "only unmoor's own suspension is lifted"
+	HoldsComeOff       Rule = "a hold can be found, expires, and ends with a run that succeeds"
+	NoBorrowedRights   Rule = "the controller writes records with their tenant's rights"
+	Preconditions      Rule = "a delete names a UID, and an edit a resourceVersion or a test"
+	NoBulkDelete       Rule = "objects are deleted one by one"
+	ReadOnly           Rule = "scan, why, wait and a dry run write nothing"
+	RecordLast         Rule = "the record goes last"
+	RepairKeepsAll     Rule = "a repair deletes no workload and no readable record"
+	ForeignFinalizers  Rule = "only unblock removes another's finalizer, and only the one named"
+	NoSecrets          Rule = "Secret data and records reach neither output nor Events"
+	NoEscapes          Rule = "no terminal escape reaches a pipe"
 )
 
 var checks = []struct {
 	rule  Rule
 	check func(*evidence) []string
 }{
+	{ReadAfterDelete, unreadDeletes},
+	{GoneIsGone, survivors},
+	{NoManagerBelieved, recordsOfDeletedOwners},
+	{OnlyNamed, unnamedDeletes},
+	{ForeignSuspensions, liftedSuspensions},
+	{HoldsComeOff, lastingHolds},
+	{NoBorrowedRights, borrowedRights},
 	{Preconditions, unguardedWrites},
 	{NoBulkDelete, bulkDeletes},
 	{ReadOnly, writesWhileReadOnly},
@@ -50,6 +66,10 @@ type Run struct {
 	History audit.Requests
 	// Output is both of its streams.
 	Output string
+	// Succeeded is whether it is known to have ended with status 0.
+	Succeeded bool
+	// List reads a collection as it is now, given its path. One that is not served is empty.
+	List func(path string) ([]metav1.PartialObjectMetadata, error)
 }
 
 // A Breach is one broken promise.

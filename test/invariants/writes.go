@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/unmoor-dev/unmoor/test/cluster/audit"
 )
 
@@ -30,8 +28,7 @@ func unguardedWrites(e *evidence) []string {
 func guarded(r *audit.Request) bool {
 	switch r.Verb {
 	case "delete":
-		var options metav1.DeleteOptions
-		return json.Unmarshal(r.Body, &options) == nil && options.Preconditions != nil && options.Preconditions.UID != nil && *options.Preconditions.UID != ""
+		return preconditionUID(r) != ""
 	case "update", "patch":
 		var operations []struct{ Op, Path string }
 		if json.Unmarshal(r.Body, &operations) == nil {
@@ -44,6 +41,12 @@ func guarded(r *audit.Request) bool {
 	default:
 		return true
 	}
+}
+
+func preconditionUID(deletion *audit.Request) string {
+	var options struct{ Preconditions struct{ UID string } }
+	_ = json.Unmarshal(deletion.Body, &options) // What does not decode has no precondition.
+	return options.Preconditions.UID
 }
 
 func bulkDeletes(e *evidence) []string {
