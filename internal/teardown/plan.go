@@ -141,9 +141,10 @@ func (p *Plan) Objects() []object.Ref {
 }
 
 // Resumes reports whether the plan shows signs of an earlier attempt: a release that is uninstalling, or a target
-// that is being deleted.
+// that is being deleted or is marked as one of several.
 func (p *Plan) Resumes() bool {
 	return slices.ContainsFunc(p.cascade.order, func(item *Item) bool {
-		return item.Terminating() && (item.Reason == AsTarget || item.Reason == AsOwner) || item.Annotations[journalAnnotation] != ""
+		return item.Terminating() && (item.Reason == AsTarget || item.Reason == AsOwner) ||
+			item.Annotations[journalAnnotation] != "" || item.Annotations[severalAnnotation] != ""
 	})
 }

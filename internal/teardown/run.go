@@ -103,6 +103,7 @@ func Run(ctx context.Context, plan *Plan, tools Tools) (Result, error) {
 	ctx, lose := context.WithCancelCause(ctx)
 	defer lose(nil)
 	r.lose = lose
+	r.markTargets(ctx)
 	stage, err := r.allRounds(ctx)
 	return r.conclude(ctx, stage, err), nil
 }

@@ -77,12 +77,7 @@ func (r *run) tieClaims(ctx context.Context, u *Unit) error {
 			claims = append(claims, item.Meta)
 		}
 	}
-	return r.editAll(ctx, claims, func(claim *unstructured.Unstructured) []cluster.Op {
-		if claim.GetAnnotations() == nil {
-			return []cluster.Op{cluster.Set(map[string]string{claimAnnotation: u.Release.Ref().Path()}, "metadata", "annotations")}
-		}
-		return setString(u.Release.Ref().Path(), "metadata", "annotations", claimAnnotation)(claim)
-	})
+	return r.editAll(ctx, claims, setAnnotation(claimAnnotation, u.Release.Ref().Path()))
 }
 
 // lostClaims returns the claims that were to be kept, and that something else has deleted.
