@@ -48,7 +48,13 @@ func (a *applier) rollBack(ctx context.Context, release object.Ref, r rollback) 
 		return err
 	}
 	config.KubeClient = &confined{Interface: config.KubeClient, plan: r, prune: func() error {
-		return cluster.FirstError(cluster.Each(ctx, r.prunes, func(_ int, m object.Meta) error { return a.delete(ctx, m) }))
+		return cluster.FirstError(cluster.Each(ctx, r.prunes, func(_ int, m object.Meta) error {
+			// Another object under the name is not the stray.
+			if err := a.delete(ctx, m); !errors.Is(err, cluster.ErrChanged) {
+				return err
+			}
+			return nil
+		}))
 	}}
 	if err := helmwait.Use(config); err != nil {
 		return err
