@@ -75,10 +75,10 @@ type applier struct {
 func (a *applier) take(ctx context.Context, step Step) (err error) {
 	switch step.Action {
 	case Fence:
-		a.hold, err = a.Keeper.Fence(ctx, *a.owner)
+		a.hold, err = a.takeHold(ctx, a.Keeper.Fence)
 	case Hold:
 		// An owner that lacks Flux's finalizer has never been reconciled, so nothing of Flux's is in flight.
-		if a.hold, err = a.Keeper.Hold(ctx, *a.owner); err == nil && a.owner.Finalizer {
+		if a.hold, err = a.takeHold(ctx, a.Keeper.Hold); err == nil && a.owner.Finalizer {
 			err = a.hold.Await(ctx)
 		}
 	case StopHook:
