@@ -1,0 +1,178 @@
+package faults
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/unmoor-dev/unmoor/test/cluster"
+	"github.com/unmoor-dev/unmoor/test/cluster/flux"
+	"github.com/unmoor-dev/unmoor/test/cluster/k3s"
+	"github.com/unmoor-dev/unmoor/test/cluster/operator"
+)
+
+var teardowns = []flow{
+	{"delete-operator", deleteOperator},
+	{"delete-hooks", deleteHooks},
+	{"delete-dependents", deleteDependents},
+	{"delete-keeping-data", deleteKeepingData},
+	{"delete-with-data", deleteWithData},
+	{"delete-crd", deleteCRD},
+	{"delete-namespace", deleteNamespace},
+	{"delete-helmrelease", deleteHelmRelease},
+	{"delete-helmchart", deleteHelmChart},
+	{"delete-several", deleteSeveral},
+}
+
+// delete is done when the namespace holds nothing but what Kubernetes put there, and what stays names.
+func (s *stage) delete(args []string, stays ...string) {
+	s.args = append([]string{"delete", "--yes"}, args...)
+	s.check = func() {
+		s.T.Helper()
+		s.Present(stays...)
+		s.Absent(s.outside...)
+		const madeByKubernetes = 2
+		if left := s.last; len(left) > len(stays)+madeByKubernetes*len(s.namespaces) {
+			s.T.Errorf("want only %v left, got %q", stays, left)
+		}
+	}
+}
+
+// andCheck adds to what the flow checks.
+func (s *stage) andCheck(more func()) {
+	first := s.check
+	s.check = func() { first(); more() }
+}
+
+func deleteOperator(s *stage) {
+	op := operator.New(s.Env, operator.Options{CRDsDir: true, Widgets: map[string]operator.Spec{"a": {}}})
+	// Helm can look for a new kind before discovery has it.
+	definition, err := os.ReadFile(filepath.Join(op.Chart, "crds", "widgets.yaml"))
+	s.Check(err)
+	s.Apply(string(definition))
+	s.Eventually("discovery to list Widgets", func() bool {
+		_, lists, _ := s.Client.Discovery().ServerGroupsAndResources() // Only this group matters.
+		return slices.ContainsFunc(lists, func(l *metav1.APIResourceList) bool { return l.GroupVersion == op.Group+"/v1" && len(l.APIResources) > 0 })
+	})
+	op.Install(release, "--disable-openapi-validation")
+	s.outside = []string{op.CRD, "clusterrole/" + op.Group, "clusterrolebinding/" + op.Group}
+	s.delete([]string{"release/" + release, "--delete-crds"})
+	s.andCheck(func() {
+		if leaked := op.Provisioned(); len(leaked) > 0 {
+			s.T.Errorf("the operator never cleaned up %v", leaked)
+		}
+	})
+}
+
+func deleteHooks(s *stage) {
+	s.helm("install", release, s.chart(settings,
+		object("v1", "ServiceAccount", `name: tidy, annotations: {helm.sh/hook: pre-delete, helm.sh/hook-weight: "-1"}`, ""),
+		passingHook(cluster.HookJob("before", "pre-delete")), cluster.HookJob("after", "post-delete")))
+	s.delete([]string{"release/" + release})
+	s.andCheck(func() {
+		for _, job := range []string{"before", "after"} {
+			if n := s.created("jobs", job); n != 1 {
+				s.T.Errorf("the hook %q ran %d times", job, n)
+			}
+		}
+	})
+}
+
+// deleteDependents has two generations of dependents that no manifest names, a kept object, and a kept history.
+func deleteDependents(s *stage) {
+	chart := s.chart(settings, object("v1", "ConfigMap", "name: kept, annotations: {helm.sh/resource-policy: keep}", ""))
+	s.helm("install", release, chart)
+	s.helm("upgrade", release, chart)
+	for _, pair := range [][2]string{{"settings", "child"}, {"child", "grandchild"}} {
+		s.Apply(object("v1", "ConfigMap", fmt.Sprintf("name: %s, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: %s, uid: %s}]",
+			pair[1], pair[0], s.Get("configmap/"+pair[0]).GetUID()), ""))
+	}
+	s.delete([]string{"release/" + release, "--keep-history"}, "configmap/kept", recordRef(1), recordRef(2))
+	s.andCheck(func() { s.wantStatuses("superseded uninstalled") })
+}
+
+const (
+	claimSpec = "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"
+	setClaim  = "pvc/data-db-0"
+)
+
+func (s *stage) installDatabase(whenDeleted string) {
+	s.helm("install", release, s.chart(object("apps/v1", "StatefulSet", "name: db", fmt.Sprintf(`spec:
+  selector: {matchLabels: {app: db}}
+  persistentVolumeClaimRetentionPolicy: {whenDeleted: %s}
+  template:
+    metadata: {labels: {app: db}}
+    spec: {containers: [{name: db, image: example.test/db}]}
+  volumeClaimTemplates: [{metadata: {name: data}, %s}]`, whenDeleted, claimSpec))))
+	s.AwaitReady("app=db", 1)
+	s.volumeOf(setClaim)
+}
+
+// volumeOf waits until a claim is bound, and returns its volume's TYPE/NAME.
+func (s *stage) volumeOf(claim string) string {
+	s.Eventually(claim+" to be bound", func() bool { return s.field(claim, "status", "phase") == "Bound" })
+	return "pv/" + s.field(claim, "spec", "volumeName")
+}
+
+// deleteKeepingData has a claim that would go with its StatefulSet.
+func deleteKeepingData(s *stage) {
+	s.installDatabase("Delete")
+	s.Eventually("the set to own its claim", func() bool { return len(s.Get(setClaim).GetOwnerReferences()) > 0 })
+	s.delete([]string{"release/" + release, "--keep-data"}, setClaim)
+	s.andCheck(s.unharmed(setClaim))
+}
+
+// deleteWithData has a claim that nothing ties to the release once its StatefulSet has gone.
+func deleteWithData(s *stage) {
+	s.installDatabase("Retain")
+	s.delete([]string{"release/" + release, "--delete-data"})
+}
+
+func deleteCRD(s *stage) {
+	other := s.CreateNamespace(s.Namespace + "-b")
+	thing := object(s.Group()+"/v1", "Thing", "name: a", "")
+	s.Apply(cluster.CRD("Thing", s.Group()) + thing)
+	other.Apply(thing)
+	s.namespaces, s.outside = append(s.namespaces, other.Namespace), []string{"crd/things." + s.Group()}
+	s.delete(s.outside)
+}
+
+// deleteNamespace has a release that reaches outside the namespace, and a volume that is to outlast it.
+func deleteNamespace(s *stage) {
+	s.helm("install", release, s.chart(object("rbac.authorization.k8s.io/v1", "ClusterRole", "name: "+s.Namespace, "")))
+	s.Apply(object("v1", "PersistentVolumeClaim", "name: data", claimSpec))
+	volume := s.volumeOf("pvc/data")
+	s.outside, s.takesAll = []string{"namespace/" + s.Namespace, "clusterrole/" + s.Namespace}, true
+	s.delete([]string{"namespace/" + s.Namespace, "--keep-data"})
+	s.andCheck(func() {
+		if policy := s.field(volume, "spec", "persistentVolumeReclaimPolicy"); policy != "Retain" {
+			s.T.Errorf("the volume's reclaim policy is %s", policy)
+		}
+	})
+}
+
+func deleteHelmRelease(s *stage) {
+	fx := flux.Start(s.Env)
+	fx.ReleaseFromRepository(release, s.chart(settings))
+	fx.AwaitReady(release)
+	s.delete([]string{flux.Ref(release)}, "helmrepositories.source.toolkit.fluxcd.io/"+release)
+}
+
+func deleteHelmChart(s *stage) {
+	k := k3s.Start(s.Env)
+	k.Chart(release, s.chart(settings))
+	k.AwaitInstalled(release)
+	s.outside = []string{"clusterrolebinding/helm-" + s.Namespace + "-" + release}
+	s.delete([]string{k3s.Ref(release)})
+}
+
+func deleteSeveral(s *stage) {
+	s.helm("install", release, s.chart(settings))
+	s.helm("install", "other", s.chart(cluster.ConfigMap("others")))
+	s.Apply(cluster.Deployment("loose") + cluster.ConfigMap("bystander"))
+	s.AwaitReady("app=loose", 1)
+	s.delete([]string{"release/" + release, "release/other", "deployment/loose"}, "configmap/bystander")
+}
