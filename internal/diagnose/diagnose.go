@@ -14,6 +14,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/writer"
 )
@@ -63,6 +64,11 @@ func Explain(ctx context.Context, c *cluster.Client, targets []object.Ref, optio
 		report.Absent = absent
 		return report
 	})
+}
+
+// ExplainRelease says why an owner's release is stuck, through a client that reaches that release.
+func ExplainRelease(ctx context.Context, c *cluster.Client, o manager.Owner, options Options) (Report, error) {
+	return observe(ctx, c, options, func(s *snapshot) Report { return s.report(s.releaseHere(o)) })
 }
 
 // Scan finds what is stuck or leaked in a namespace, or in the whole cluster if that is empty.

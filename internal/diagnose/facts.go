@@ -110,6 +110,16 @@ func (s *snapshot) contents(namespace string) contents {
 	})
 }
 
+// marked returns the objects with a release's marks: those of the cluster or, failing that, of the release's namespace.
+func (s *snapshot) marked(marks object.Marks) []*object.Meta {
+	for _, err := range s.see(s.world.Marked()...) {
+		if !errors.Is(err, errPending) {
+			s.contents(marks.Namespace)
+		}
+	}
+	return s.world.MarkedBy(marks)
+}
+
 // whole reports whether every list succeeded.
 func (c contents) whole() bool {
 	return len(c.failed) == 0

@@ -9,6 +9,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/manager/k3s"
@@ -90,11 +91,23 @@ func (s *snapshot) ownersRelease(o manager.Owner) []finding.Finding {
 	if o.Remote {
 		return s.remoteRelease(o)
 	}
+	return s.releaseHere(o)
+}
+
+// releaseHere explains an owner's release, given that it is in this snapshot's cluster. Helm purges the records of an
+// uninstall whose objects are still held, so those of a deleted owner are then found by their marks.
+func (s *snapshot) releaseHere(o manager.Owner) []finding.Finding {
 	release, err := s.load(o.Release(), o.Driver)
-	if err != nil || len(release.Records) == 0 {
+	switch {
+	case err != nil:
+		return nil
+	case len(release.Records) > 0 && release.Newest().Status() != history.Uninstalled:
+		return s.release(release, &o)
+	case !o.Terminating():
 		return nil
 	}
-	return s.release(release, &o)
+	left := where(s.marked(o.Marks()), func(m *object.Meta) bool { return installed(m) && m.UID != o.UID })
+	return s.deletions(s.detailed(left), place{})
 }
 
 // underOwner fits a finding about a wedged release to its manager.
@@ -128,9 +141,12 @@ func paused(o manager.Owner) finding.Finding {
 // terminatingOwner finds what keeps a manager from uninstalling an owner's release.
 func (s *snapshot) terminatingOwner(d detail) []finding.Finding {
 	o, err := s.readOwner(d.Ref)
-	if err != nil {
+	if err != nil || s.within[d.UID] {
 		return nil
 	}
+	// A release can hold its own owner, as a chart that manages itself does.
+	s.within[d.UID] = true
+	defer delete(s.within, d.UID)
 	causes := slices.Concat(s.ownersRelease(o), s.missingAccount(o), s.managerJob(o, k3s.DeleteJob(o.Ref)))
 	if hold.SuspensionOf(o).Foreign() && len(causes) == 0 {
 		causes = append(causes, paused(o))

@@ -43,12 +43,7 @@ func (s *snapshot) namedRelease(ref object.Ref) (findings []finding.Finding, exi
 	if len(release.Records) > 0 && release.Newest().Status() != history.Uninstalled {
 		return slices.Concat(findings, s.release(release, nil), s.orphanOf(release)), true
 	}
-	marks := release.Marks()
-	unseen := s.see(s.world.Marked()...)
-	if len(unseen) > 0 {
-		s.contents(marks.Namespace)
-	}
-	findings = append(findings, s.leftovers(marks, s.world.MarkedBy(marks))...)
+	findings = append(findings, s.leftovers(release.Marks(), s.marked(release.Marks()))...)
 	return findings, len(release.Records)+len(findings) > 0
 }
 

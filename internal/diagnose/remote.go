@@ -18,13 +18,7 @@ const remoteContact = 5 * time.Second
 
 // remoteRelease explains a release in the cluster that its owner's kubeConfig names.
 func (s *snapshot) remoteRelease(o manager.Owner) []finding.Finding {
-	return s.inRemote(o, func(there *snapshot) []finding.Finding {
-		release, err := there.load(o.Release(), o.Driver)
-		if err != nil || len(release.Records) == 0 {
-			return nil
-		}
-		return there.release(release, &o)
-	})
+	return s.inRemote(o, func(there *snapshot) []finding.Finding { return there.releaseHere(o) })
 }
 
 // inRemote runs rules on a snapshot of an owner's remote cluster.

@@ -92,6 +92,13 @@ func TestExplain(t *testing.T) {
 			"HelmRelease shop/a | status: {conditions: [{type: Ready, status: Unknown, reason: Progressing}]}",
 			strings.Replace(storedRelease(t, "shop/a", "pending-upgrade"), "labels:", "creationTimestamp: NEW, labels:", 1),
 		}, want: "in-progress(in-progress)", state: Slow},
+		{name: "a fenced owner whose records are purged", objects: []string{
+			"HelmRelease shop/web deletionTimestamp: OLD, finalizers: [unmoor.dev/uninstall-fence]", heldMap + ", " + marked("shop/web"),
+		}, want: "object-held(object-held(controller-unknown) owner-fenced)"},
+		{name: "an owner that is in its own release", objects: []string{
+			"HelmRelease shop/web deletionTimestamp: OLD, finalizers: [unmoor.dev/uninstall-fence], " + marked("shop/web"),
+			storedRelease(t, "shop/web", "deployed", "HelmRelease shop/web"),
+		}, want: "object-held(release-unhealthy(object-held(owner-fenced)) owner-fenced)"},
 		{name: "a fenced owner whose account is gone", objects: []string{
 			"HelmRelease shop/a deletionTimestamp: OLD, finalizers: [unmoor.dev/uninstall-fence] | spec: {serviceAccountName: deployer}",
 		}, want: "object-held(account-missing owner-fenced)"},

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
@@ -47,8 +49,10 @@ type pass struct {
 	wanted      map[question]func(context.Context, *cluster.Client) answer
 	derived     map[question]any
 	blind       map[string][]string
-	dryRuns     int
-	eventReads  int
+	// within has the owners whose releases are being explained.
+	within     map[types.UID]bool
+	dryRuns    int
+	eventReads int
 }
 
 // question identifies a fact by its type and what it is about.
@@ -76,7 +80,7 @@ func observe[T any](ctx context.Context, c *cluster.Client, options Options, rul
 		s.now = c.Now()
 		s.pass = pass{
 			wanted:  map[question]func(context.Context, *cluster.Client) answer{},
-			derived: map[question]any{}, blind: map[string][]string{},
+			derived: map[question]any{}, blind: map[string][]string{}, within: map[types.UID]bool{},
 		}
 		result = rules(s)
 		if errors.Is(ctx.Err(), context.Canceled) {

@@ -253,6 +253,7 @@ spec: {terminationGracePeriodSeconds: 3600, containers: [{name: main, image: exa
 	e.Delete("pod/db")
 
 	e.Unmoor("why", "pod/db").OK().Says("grace period", "Slow, not stuck")
+	diagnose(e, 0, "scan", "--older-than=0")
 	e.Unmoor("why", "serviceaccount/default").OK().Says("Nothing stuck")
 	e.Unmoor("why", "pod/dbb").Exits(1).Says(`did you mean "db"`)
 	e.Unmoor("why", "release/none").Exits(1).Says("not found")
