@@ -41,7 +41,7 @@ func (h *Hold) Extend(ctx context.Context) error {
 		if !claimed || h.lifted {
 			return nil, nil
 		}
-		ops := o.Annotate(map[string]string{ClaimAnnotation: h.keeper.claim(claim.Standing)})
+		ops := o.Annotate(map[string]string{ClaimAnnotation: h.keeper.renew(claim)})
 		if o.Suspended {
 			return ops, nil
 		}
@@ -52,18 +52,26 @@ func (h *Hold) Extend(ctx context.Context) error {
 // LiftSuspension removes the suspension if unmoor alone owns it, and says so in an Event. The same write asks Flux for
 // a reconcile, which [Hold.Await] then waits for. Someone else's suspension stays, and is no error: see [SuspensionOf].
 func (h *Hold) LiftSuspension(ctx context.Context) error {
+	announce, err := h.liftSuspension(ctx)
+	announce()
+	return err
+}
+
+// liftSuspension leaves the Event to its caller, so that a slow one need not hold up the fence.
+func (h *Hold) liftSuspension(ctx context.Context) (announce func(), err error) {
 	lifting := false
-	err := h.edit(ctx, func(o manager.Owner) ([]cluster.Op, error) {
+	err = h.edit(ctx, func(o manager.Owner) ([]cluster.Op, error) {
 		h.suspended = false
 		if lifting = SuspensionOf(o) == Ours; !lifting {
 			return nil, nil
 		}
 		return append(h.request(o), cluster.Remove(o.Manager.SuspensionPath()...)), CheckWrite(ctx, h.keeper.Client, o)
 	})
-	if err == nil && lifting {
-		h.keeper.Events.Normal(ctx, h.Owner().Meta, ReasonSuspensionLifted, "unmoor lifted its own suspension")
-	}
-	return err
+	return func() {
+		if err == nil && lifting {
+			h.keeper.Events.Normal(ctx, h.Owner().Meta, ReasonSuspensionLifted, "unmoor lifted its own suspension")
+		}
+	}, err
 }
 
 // Request asks Flux for a reconcile, which [Hold.Await] then waits for. For k3s it does nothing.
@@ -103,7 +111,9 @@ func (h *Hold) Drop(ctx context.Context) error {
 }
 
 func (h *Hold) release(ctx context.Context, keepStanding bool, annotations map[string]string) error {
-	if err := h.LiftSuspension(ctx); err != nil && !errors.Is(err, ErrGone) {
+	announce, err := h.liftSuspension(ctx)
+	defer announce()
+	if err != nil && !errors.Is(err, ErrGone) {
 		return err
 	}
 	return h.lift(ctx, func(o manager.Owner) (bool, error) {

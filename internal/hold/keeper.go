@@ -71,7 +71,7 @@ func (k *Keeper) take(ctx context.Context, o manager.Owner, suspend bool) (*Hold
 		return nil, err
 	}
 	h := &Hold{keeper: k, owner: o, holder: k.Holder, claimed: true}
-	annotations := map[string]string{ClaimAnnotation: k.claim(before.Standing || !claimed && Fenced(o.Meta))}
+	annotations := map[string]string{ClaimAnnotation: k.renew(Claim{Standing: before.Standing || !claimed && Fenced(o.Meta)})}
 	var ops []cluster.Op
 	if !Fenced(o.Meta) {
 		ops = append(ops, addFence(o))
@@ -120,9 +120,11 @@ func (k *Keeper) term() time.Duration {
 	return min(cmp.Or(k.Term, DefaultTerm), MaxTerm)
 }
 
-func (k *Keeper) claim(standing bool) string {
-	expires := k.Client.Now().Add(k.term()).UTC().Truncate(time.Second)
-	return Claim{Holder: k.Holder, Expires: expires, Standing: standing}.encode()
+// renew makes a claim this holder's, for a whole term from now.
+func (k *Keeper) renew(claim Claim) string {
+	now := k.Client.Now().UTC().Truncate(time.Second)
+	claim.Holder, claim.Since, claim.Expires = k.Holder, cmp.Or(claim.Since, now), now.Add(k.term())
+	return claim.encode()
 }
 
 func addFence(o manager.Owner) cluster.Op {

@@ -5,8 +5,10 @@
 package hold
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
@@ -41,6 +43,7 @@ func Command(verb string) Holder {
 // Claim says whose a hold is.
 type Claim struct {
 	Holder  Holder    `json:"holder"`
+	Since   time.Time `json:"since"`
 	Expires time.Time `json:"expires"`
 	// Standing is whether a standing fence was there first, and so stays afterwards.
 	Standing bool `json:"standing,omitempty"`
@@ -107,6 +110,12 @@ func SuspensionOf(o manager.Owner) Suspension {
 // Foreign reports whether someone else wants the suspension.
 func (s Suspension) Foreign() bool {
 	return s == Shared || s == Theirs
+}
+
+// Suspenders names those other than unmoor who own an owner's suspension, for a sentence.
+func Suspenders(o manager.Owner) string {
+	others := slices.DeleteFunc(slices.Clone(o.SuspendedBy), func(name string) bool { return name == cluster.FieldManager })
+	return cmp.Or(strings.Join(others, " and "), "someone")
 }
 
 // Marked reports whether an owner carries anything of unmoor's that has to come off again.

@@ -109,6 +109,24 @@ func (o Owner) Manages(release object.Ref) bool {
 	return !o.Remote && o.Release() == release
 }
 
+// Supplants reports whether this owner, which is to stay, has taken the release of another.
+func (o Owner) Supplants(other Owner) bool {
+	sameCluster := o.Remote == other.Remote && (!o.Remote || o.Namespace == other.Namespace && o.KubeConfig == other.KubeConfig)
+	return o.UID != other.UID && !o.Terminating() && sameCluster && o.Release() == other.Release()
+}
+
+// Abandoned reports whether the manager has done all that it is going to about the owner's deletion. That says
+// nothing about the release.
+func (o Owner) Abandoned() bool {
+	if !o.Terminating() || o.Finalizer {
+		return false
+	}
+	// Flux drops its finalizer while it is suspended, and still uninstalls once it is resumed.
+	requested := o.Annotations[RequestedAt]
+	answered := requested == "" || requested == o.HandledToken
+	return o.Manager != Flux || answered && (!o.Tracking || o.Ready.Reason != "UninstallFailed")
+}
+
 // User returns the name by which one of the owner's namespace's ServiceAccounts is impersonated.
 func (o Owner) User(serviceAccount string) string {
 	return "system:serviceaccount:" + o.Namespace + ":" + serviceAccount

@@ -145,6 +145,12 @@ func readGroup(ctx context.Context, c *cluster.Client, refs []object.Ref) ([]Obj
 	for i, ref := range refs {
 		var err error
 		if found[i], err = get(ctx, c, ref); err != nil {
+			// The controller may list any kind, and get few.
+			if len(refs) == 1 && apierrors.IsForbidden(err) {
+				if listed, err := list(ctx, c, ref); err == nil {
+					return listed, nil
+				}
+			}
 			found[i] = Object{Meta: object.Meta{Ref: ref}}
 			if !errors.Is(err, cluster.ErrAbsent) && !errors.Is(err, cluster.ErrNotServed) {
 				found[i].Err = err
