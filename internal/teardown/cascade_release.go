@@ -160,7 +160,7 @@ func (c *cascade) addSetClaim(claim *object.Meta, set object.Ref, u *Unit) {
 		c.stay(claim, notOwned)
 	case object.Keep(claim.Annotations):
 		c.stay(claim, keptByPolicy)
-	case c.Options.Data == DataUndecided:
+	case c.Options.Data == DataUndecided, c.Options.Data == ManifestData:
 		c.stay(claim, unreachedClaim)
 	default:
 		c.add(Item{Meta: claim, Reason: AsSetClaim, Via: set, unit: u})

@@ -22,8 +22,8 @@ const (
 )
 
 func (c *cascade) dataRefusals() []finding.Finding {
-	data := c.where(func(item *Item) bool { return isData(item.Meta) })
-	if len(data) == 0 || c.Options.Data != DataUndecided {
+	data := c.where(func(item *Item) bool { return isData(item.Meta) && (c.Options.Data != ManifestData || !item.isApplied()) })
+	if len(data) == 0 || c.Options.Data == DeleteData || c.Options.Data == KeepData {
 		return nil
 	}
 	refusal := finding.Finding{

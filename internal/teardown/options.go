@@ -25,6 +25,8 @@ const (
 	DataUndecided DataChoice = iota
 	DeleteData
 	KeepData
+	// ManifestData deletes the claims that a manifest names, as Helm would, and leaves any other undecided.
+	ManifestData
 )
 
 // HookChoice is what the user has said about delete hooks.
