@@ -59,7 +59,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/sweep$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/unblock$, desc: not in a lower row}
         diagnosis:
-          files: ["**/internal/diagnose/*.go", "!$test"]
+          files: ["**/internal/diagnose/*.go", "**/internal/drain/*.go", "!$test"]
           deny:
             - {pkg: github.com/unmoor-dev/unmoor/internal/cli$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/controller$, desc: not in a lower row}
@@ -73,6 +73,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/sweep$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/unblock$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/diagnose$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/drain$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/uninstalljob$, desc: not in a lower row}
@@ -84,6 +85,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/sweep$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/unblock$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/diagnose$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/drain$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/uninstalljob$, desc: not in a lower row}
@@ -95,6 +97,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/sweep$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/unblock$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/diagnose$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/drain$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/uninstalljob$, desc: not in a lower row}
@@ -110,6 +113,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/sweep$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/unblock$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/diagnose$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/drain$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/uninstalljob$, desc: not in a lower row}
@@ -129,6 +133,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/sweep$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/unblock$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/diagnose$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/drain$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/uninstalljob$, desc: not in a lower row}
@@ -153,6 +158,7 @@ linters:
             - {pkg: github.com/unmoor-dev/unmoor/internal/sweep$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/unblock$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/diagnose$, desc: not in a lower row}
+            - {pkg: github.com/unmoor-dev/unmoor/internal/drain$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/recovery$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/teardown$, desc: not in a lower row}
             - {pkg: github.com/unmoor-dev/unmoor/internal/uninstalljob$, desc: not in a lower row}

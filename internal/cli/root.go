@@ -87,6 +87,9 @@ func (a *app) commands() []*cobra.Command {
 		a.whyCommand(),
 		a.waitCommand(),
 		a.unblockCommand(),
+		a.controllerCommand(),
+		a.sweepCommand(),
+		a.uninstallJobCommand(),
 	}
 }
 

@@ -1,0 +1,140 @@
+package controller
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unique"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/manager/flux"
+	"github.com/unmoor-dev/unmoor/internal/manager/k3s"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// caches say where to look. Every decision to write rests on a live read.
+type caches struct {
+	helmReleases, helmCharts mirror[manager.Owner]
+	secrets, configMaps      mirror[record]
+	namespaces               mirror[object.Meta]
+	// k3sJobs are k3s's, and jobs and grants unmoor's own.
+	k3sJobs, jobs, grants mirror[object.Meta]
+
+	// started is closed once every mirror whose kind is served has been filled.
+	started chan struct{}
+	leading atomic.Bool
+}
+
+// record is what is kept of a record's metadata.
+type record struct {
+	// The records of a release share these strings.
+	namespace, release, status unique.Handle[string]
+	uid                        types.UID
+	revision                   int
+	written                    int64
+}
+
+func trimRecord(o metav1.Object) record {
+	r := history.NewRecord(object.NewMeta(object.Secret, o))
+	return record{
+		namespace: unique.Make(r.Namespace), release: unique.Make(r.Labels["name"]), status: unique.Make(r.Labels["status"]),
+		uid: r.UID, revision: r.Revision, written: r.Written.Unix(),
+	}
+}
+
+func (r *record) ref() object.Ref {
+	return object.NewRef(object.Release, r.namespace.Value(), r.release.Value())
+}
+
+func trimMeta(kind schema.GroupKind) func(metav1.Object) object.Meta {
+	return func(o metav1.Object) object.Meta {
+		m := object.NewMeta(kind, o)
+		m.Labels, m.Annotations = ours(m.Labels), ours(m.Annotations)
+		return m
+	}
+}
+
+func trimOwner(o metav1.Object) manager.Owner {
+	u := o.(*unstructured.Unstructured)
+	var owner manager.Owner
+	var err error
+	if u.GetKind() == object.HelmRelease.Kind {
+		owner, err = flux.Parse(u)
+	} else {
+		owner, err = k3s.Parse(u, k3s.Override{})
+	}
+	if err != nil {
+		// Its holds still show, and the live read that they lead to reports the error.
+		owner.Meta = object.NewMeta(u.GroupVersionKind().GroupKind(), u)
+	}
+	owner.Labels, owner.Annotations = ours(owner.Labels), ours(owner.Annotations)
+	owner.Ready.Message, owner.Stalled.Message = "", ""
+	owner.Owners, owner.Parents, owner.Belongings, owner.DependsOn = nil, nil, nil, nil
+	return owner
+}
+
+// ours returns the labels or annotations that the controller goes by.
+func ours(all map[string]string) map[string]string {
+	var kept map[string]string
+	for key, value := range all {
+		if strings.HasPrefix(key, "unmoor.dev/") || key == manager.RequestedAt || key == k3s.ChartLabel {
+			if kept == nil {
+				kept = map[string]string{}
+			}
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
+func (c *caches) owner(ref object.Ref) (*manager.Owner, bool) {
+	if ref.Is(object.HelmChart) {
+		return c.helmCharts.get(ref)
+	}
+	return c.helmReleases.get(ref)
+}
+
+func (c *caches) owners() []*manager.Owner {
+	return slices.Concat(c.helmReleases.all(), c.helmCharts.all())
+}
+
+// naming returns the owners that name a release, in this cluster or in another.
+func (c *caches) naming(release object.Ref) []*manager.Owner {
+	return slices.Concat(c.helmReleases.with(release), c.helmCharts.with(release))
+}
+
+// history returns a release's records, with no more than their labels tell.
+func (c *caches) history(ref object.Ref, driver history.Driver) history.Release {
+	records := c.secrets.with(ref)
+	if driver == history.ConfigMaps || driver == history.AnyDriver && len(records) == 0 {
+		records = c.configMaps.with(ref)
+	}
+	release := history.Release{Name: ref.Name, StorageNamespace: ref.Namespace}
+	for _, r := range records {
+		meta := object.Meta{UID: r.uid, Written: time.Unix(r.written, 0), Labels: map[string]string{"status": r.status.Value()}}
+		release.Records = append(release.Records, history.Record{Meta: meta, Revision: r.revision})
+	}
+	slices.SortFunc(release.Records, func(a, b history.Record) int { return a.Revision - b.Revision })
+	return release
+}
+
+// ready is the readiness probe. A replica that waits for the Lease keeps no cache, and is ready.
+func (c *caches) ready(*http.Request) error {
+	select {
+	case <-c.started:
+	default:
+		if c.leading.Load() {
+			return errors.New("the caches are still being filled")
+		}
+	}
+	return nil
+}

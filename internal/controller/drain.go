@@ -1,0 +1,45 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/unmoor-dev/unmoor/internal/drain"
+)
+
+// drain waits for the reconcilers, so that none takes a hold behind its back, and then gives up the repair holds.
+func (r *reconciler) drain(ctx context.Context) {
+	stopped := make(chan struct{})
+	go func() {
+		r.working.Lock() // It is never unlocked: no reconcile may begin after this.
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+	case <-time.After(drain.StopBound):
+		r.log.Info("Draining although a reconciler has not stopped", "waited", drain.StopBound.String())
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.DrainTimeout)
+	defer cancel()
+	drainer := &drain.Drainer{Keeper: r.keeper, Reach: r.Rights.Reach}
+	// Half of the time is kept for the holds of one manager, should the other's owners not be listed.
+	listing, stop := context.WithTimeout(ctx, r.DrainTimeout/2)
+	defer stop()
+	held, err := drainer.List(listing)
+	var left []string
+	for _, result := range drainer.Lift(ctx, held, time.Time{}) {
+		if result.Outcome == drain.NotReleased {
+			left = append(left, fmt.Sprintf("%s (%s): %s", result.Owner, result.Release, result.Why))
+		}
+	}
+	switch {
+	case err != nil:
+		r.log.Error(err, "The listing of owners went unanswered, so the drain may have left holds; unmoor sweep lifts them", "left", left)
+	case len(left) > 0:
+		r.log.Error(errors.New("not every hold came off"), "The drain left holds; the next leader or unmoor sweep lifts them", "left", left)
+	default:
+		r.log.Info("Drained", "holds", len(held))
+	}
+}

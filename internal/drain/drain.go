@@ -1,0 +1,136 @@
+// Package drain gives up unmoor's holds in bounded time. The controller does so when it stops, and the sweep when the
+// controller could not. It uninstalls nothing.
+package drain
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/hold"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/uninstalljob"
+)
+
+// Outcome is what became of one hold.
+type Outcome string
+
+// The outcomes.
+const (
+	Released Outcome = "released"
+	// NotUninstalled means that the owner was being deleted, and was let go while its release was still there.
+	NotUninstalled Outcome = "released without an uninstall"
+	// Unreadable means that the owner was being deleted, and was let go without its release being seen.
+	Unreadable  Outcome = "released with its state unreadable"
+	NotReleased Outcome = "not released"
+)
+
+// Result is what became of the hold on one owner.
+type Result struct {
+	Owner   object.Ref      `json:"owner"`
+	Release object.Ref      `json:"release"`
+	Outcome Outcome         `json:"outcome"`
+	Why     string          `json:"why,omitempty"`
+	Command finding.Command `json:"command,omitempty"`
+}
+
+// Drainer lifts holds.
+type Drainer struct {
+	Keeper *hold.Keeper
+	Reach  uninstalljob.Reach
+	// Jobs is set for a sweep, which also lifts guard fences and commands' holds, and in the end lets go of owners
+	// whose release is not confirmed gone. Without it only the controller's repair holds are lifted.
+	Jobs *uninstalljob.Jobs
+}
+
+func (d *Drainer) sweeping() bool {
+	return d.Jobs != nil
+}
+
+func (d *Drainer) lifts(o manager.Owner) bool {
+	if d.sweeping() {
+		return hold.Marked(o)
+	}
+	claim, _ := hold.ClaimOn(o.Meta)
+	return claim.Holder == hold.Controller
+}
+
+// List returns the owners that have a hold to lift. It lists again until it has seen all of both kinds, and when the
+// context ends first returns those it did see and the last error.
+func (d *Drainer) List(ctx context.Context) ([]manager.Owner, error) {
+	var listing owners.Listing
+	err := Retry(ctx, func() error {
+		if _, err := d.Keeper.Client.Rediscover(ctx); err != nil {
+			return err
+		}
+		listing = owners.List(ctx, d.Keeper.Client, "")
+		return listing.Err()
+	})
+	return slices.DeleteFunc(listing.Owners, func(o manager.Owner) bool { return !d.lifts(o) }), err
+}
+
+// Lift works on the owners in passes, until all are settled or the context ends, and returns a result for each.
+// From lastCall on, unless that is zero, it waits for no manager, Job or read. The context must have a deadline.
+func (d *Drainer) Lift(ctx context.Context, held []manager.Owner, lastCall time.Time) []Result {
+	all := make([]*item, len(held))
+	for i, o := range held {
+		all[i] = &item{uid: o.UID, Result: Result{Owner: o.Ref, Release: o.Release(), Outcome: NotReleased, Why: notTried}}
+	}
+	for open := slices.Clone(all); len(open) > 0 && ctx.Err() == nil; {
+		end, _ := ctx.Deadline()
+		last := !lastCall.IsZero() && !time.Now().Before(lastCall)
+		if !lastCall.IsZero() && !last {
+			end = lastCall
+		}
+		each := share(time.Until(end), len(open))
+		cluster.Each(ctx, open, func(_ int, it *item) error {
+			ctx, cancel := context.WithTimeout(ctx, each)
+			defer cancel()
+			d.attempt(ctx, it, last)
+			return nil
+		})
+		if open = slices.DeleteFunc(open, func(it *item) bool { return it.settled }); len(open) > 0 {
+			pause(ctx)
+		}
+	}
+	results := make([]Result, len(all))
+	for i, it := range all {
+		results[i] = it.Result
+	}
+	return results
+}
+
+// share divides the time that is left so that every release gets a turn, even if all before it hang.
+func share(left time.Duration, releases int) time.Duration {
+	waves := (releases + cluster.Parallelism - 1) / cluster.Parallelism
+	return min(Share, left/time.Duration(waves))
+}
+
+// Retry calls attempt until it succeeds or the context ends, with a pause in between. It returns the last error that
+// was not merely the context's end.
+func Retry(ctx context.Context, attempt func() error) error {
+	var failure error
+	for {
+		err := attempt()
+		if err == nil {
+			return nil
+		}
+		if failure == nil || ctx.Err() == nil {
+			failure = err
+		}
+		if pause(ctx); ctx.Err() != nil {
+			return failure
+		}
+	}
+}
+
+func pause(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(Pause):
+	}
+}
