@@ -1,0 +1,119 @@
+package bench
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/test/cluster"
+	"github.com/unmoor-dev/unmoor/test/cluster/audit"
+	"github.com/unmoor-dev/unmoor/test/cluster/flux"
+)
+
+const (
+	fleetSize, fleetNamespaces, fleetRevisions = 5000, 50, 5
+	fleetWedged                                = 200
+	// quietSpell is how long the controller is watched while all is healthy.
+	quietSpell = 15 * time.Second
+)
+
+var helmReleases = schema.GroupVersionResource{Group: "helm.toolkit.fluxcd.io", Version: "v2", Resource: "helmreleases"}
+
+// fleet is HelmReleases and their records as Flux leaves them. No Flux runs, so every request is the controller's.
+type fleet struct{ *cluster.Env }
+
+func (f fleet) place(i int) (namespace, name string) {
+	return fmt.Sprint("fleet-", i%fleetNamespaces), fmt.Sprint("app-", i)
+}
+
+func (f fleet) record(i, revision int, status string) *corev1.Secret {
+	namespace, name := f.place(i)
+	manifest := cluster.ConfigMap(name) + cluster.Service(name) + cluster.Deployment(name)
+	payload := fmt.Sprintf(`{"name": %q, "namespace": %q, "version": %d, "info": {"status": %q}, "manifest": %q}`, name, namespace, revision, status, manifest)
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("sh.helm.release.v1.%s.v%d", name, revision), Labels: map[string]string{
+			"owner": "helm", "name": name, "version": strconv.Itoa(revision), "status": status, "modifiedAt": "1700000000",
+		}},
+		Type: "helm.sh/release.v1", StringData: map[string]string{"release": history.Pack([]byte(payload))},
+	}
+}
+
+func (f fleet) add(i int) error {
+	namespace, name := f.place(i)
+	release := &unstructured.Unstructured{}
+	if err := json.Unmarshal(fmt.Appendf(nil, `{"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease",
+		"metadata": {"name": %q, "finalizers": ["finalizers.fluxcd.io"], "labels": {"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"}},
+		"spec": {"interval": "1h", "chartRef": {"kind": "OCIRepository", "name": "app"}, "values": {"filler": %q}}}`, name, strings.Repeat("x", 2000)), release); err != nil {
+		return err
+	}
+	client := f.Dynamic.Resource(helmReleases).Namespace(namespace)
+	if _, err := client.Create(f.Ctx, release, metav1.CreateOptions{}); err != nil {
+		return err
+	}
+	status := fmt.Appendf(nil, `{"status": {"storageNamespace": %q, "lastAttemptedReleaseAction": "upgrade", "conditions": [{"type": "Ready", "status": "True",
+		"reason": "UpgradeSucceeded", "message": "Helm upgrade succeeded", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}}`, namespace)
+	_, err := client.Patch(f.Ctx, name, types.MergePatchType, status, metav1.PatchOptions{}, "status")
+	for revision := 1; revision <= fleetRevisions && err == nil; revision++ {
+		status := "superseded"
+		if revision == fleetRevisions {
+			status = "deployed"
+		}
+		_, err = f.Client.CoreV1().Secrets(namespace).Create(f.Ctx, f.record(i, revision, status), metav1.CreateOptions{})
+	}
+	return err
+}
+
+func (f fleet) wedge(i int) error {
+	record := f.record(i, fleetRevisions, "uninstalling")
+	_, err := f.Client.CoreV1().Secrets(record.Namespace).Update(f.Ctx, record, metav1.UpdateOptions{})
+	return err
+}
+
+func BenchmarkController(b *testing.B) {
+	f := fleet{Cluster(b)}
+	flux.InstallCRDs(f.Env)
+	for i := range fleetNamespaces {
+		namespace, _ := f.place(i)
+		f.CreateNamespace(namespace)
+	}
+	Each(f.Env, fleetSize, f.add)
+
+	var atStart, whileHealthy, repairing audit.Requests
+	costs := Compare(f.Env, "5,000 HelmReleases and 25,000 records, of which 200 get wedged", Contender{
+		Name: "unmoor controller", Runs: 1,
+		Start: func() *cluster.Command {
+			return f.StartUnmoor("controller", "--older-than=0s", "--metrics-bind-address=0", "--health-probe-bind-address=0")
+		},
+		During: func(controller *cluster.Command) {
+			controller.AwaitOutput(fmt.Sprintf(`"Watching","owners":%d`, fleetSize))
+			atStart = controller.Requests()
+			<-time.After(quietSpell)
+			whileHealthy = controller.Requests()
+			Each(f.Env, fleetWedged, f.wedge)
+			controller.Await("every repair", func() bool { return strings.Count(controller.Output(), `"Recovered"`) == fleetWedged })
+			<-time.After(time.Second) // For the last Events, and any look that the repairs' own writes might cause.
+			repairing = controller.Requests()[len(whileHealthy):]
+			controller.Signal(syscall.SIGTERM)
+		},
+		Check: func(*cluster.Result) {
+			if failed := f.In(metav1.NamespaceAll).List("secret", "owner=helm,status=failed"); len(failed) != fleetWedged {
+				b.Errorf("%d records were repaired", len(failed))
+			}
+		},
+	})
+	fmt.Printf("  requests: %d to start, %d in %s of health, and to repair %v\n", len(atStart), len(whileHealthy)-len(atStart), quietSpell, repairing.CountByVerb())
+	AtMost("peak memory in MB", float64(costs[0].Memory)/1e6, 100)
+	AtMost("the number of writes while all is healthy", float64(len(whileHealthy.Writes())), 0)
+	AtMost("the number of requests for each repair", float64(len(repairing))/fleetWedged, 15)
+}

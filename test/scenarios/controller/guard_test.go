@@ -1,0 +1,57 @@
+package controller_test
+
+import (
+	"testing"
+
+	"github.com/unmoor-dev/unmoor/test/cluster"
+	"github.com/unmoor-dev/unmoor/test/cluster/chart"
+	"github.com/unmoor-dev/unmoor/test/cluster/flux"
+)
+
+func TestGuardFollowsItsLabel(t *testing.T) {
+	s, _ := installed(t)
+	s.ready("web")
+	chart.Label(s.Env, "namespace/"+s.Namespace, "guard")
+	s.awaitMarks("web", "fence")
+	s.Patch(web, "metadata: {finalizers: [finalizers.fluxcd.io]}")
+	s.awaitMarks("web", "fence")
+	s.Patch("namespace/"+s.Namespace, "metadata: {labels: {unmoor.dev/guard: null}}")
+	s.awaitMarks("web", "")
+}
+
+func TestOwnReleaseIsNeverGuarded(t *testing.T) {
+	s, unmoor := installed(t)
+	s.Apply(flux.Manifest("web", "releaseName: "+chart.Release, "targetNamespace: "+unmoor.Namespace))
+	chart.Label(s.Env, web, "guard")
+	s.settle()
+	s.expectNoWrites()
+}
+
+func TestGuardedOwnerStaysUntilItsObjectsAreGone(t *testing.T) {
+	s, _ := installed(t)
+	s.ready("web", "uninstall: {disableWait: true}")
+	chart.Guard(s.Env, web)
+	s.Patch("cm/settings", "metadata: {finalizers: [example.com/hold]}")
+	s.Delete(web)
+	s.Eventually("Flux to finish", func() bool { return len(s.Get(web).GetFinalizers()) == 1 })
+	s.settle()
+	s.expectStatuses("web", "")
+	s.expectMarks(map[string]string{"web": "fence"})
+
+	s.Patch("cm/settings", "metadata: {finalizers: null}")
+	s.AwaitAbsent(web)
+	chart.AwaitEvent(s.Env, "Uninstalled")
+}
+
+func TestWithoutTheUninstallerAReleaseIsLetGoByName(t *testing.T) {
+	s, unmoor := installed(t)
+	s.ServiceAccount("tenant", cluster.Everything)
+	s.ready("web", "serviceAccountName: tenant", "upgrade: {remediation: {retries: 1, strategy: uninstall}}")
+	s.wedge("web")
+	chart.Guard(s.Env, web)
+	s.Delete(web)
+	s.AwaitAbsent(web)
+	chart.AwaitEvent(s.Env, "LetGoWithoutUninstall", "unmoor delete release/web -n "+s.Namespace, "uninstaller.enabled")
+	s.Present("cm/settings")
+	s.Eventually("it to be counted", func() bool { return unmoor.Metric("unmoor_let_go_total") > 0 })
+}
