@@ -22,7 +22,9 @@ const (
 )
 
 func (c *cascade) dataRefusals() []finding.Finding {
-	data := c.where(func(item *Item) bool { return isData(item.Meta) && (c.Options.Data != ManifestData || !item.isApplied()) })
+	data := c.where(func(item *Item) bool {
+		return isData(item.Meta) && (c.Options.Data != ManifestData || !item.isApplied())
+	})
 	if len(data) == 0 || c.Options.Data == DeleteData || c.Options.Data == KeepData {
 		return nil
 	}
