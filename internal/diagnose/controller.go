@@ -45,7 +45,7 @@ func (s *snapshot) controller(finalizer string, d detail, group []detail, at pla
 	case Unfit:
 		f.Fix = "Restore it, and it cleans up. If it is not coming back, remove it first; unmoor unblock then acts."
 	case Unknown:
-		f.Fix, f.Command = "Find out what serves the finalizer. Only if you know that it is gone:", append(unblock, "--assume-dead")
+		f.Fix, f.Command = "Find out what serves the finalizer. Only if you know that it is gone:", slices.Concat(unblock, finding.Command{"--assume-dead"})
 	case Working:
 		f.Fix, f.Command = "It holds on for a reason, which its log may give:", finding.Kubectl("logs", v.Workloads[0], "--tail=50")
 	}

@@ -188,13 +188,14 @@ func (f *fixture) answer(r *http.Request) any {
 		}
 		return map[string]any{"apiVersion": "v1", "kind": "List", "items": items}
 	}
-	for _, u := range where(items, func(u *unstructured.Unstructured) bool { return u.GetName() == parts[1] }) {
-		if partial {
-			return map[string]any{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata", "metadata": u.Object["metadata"]}
-		}
-		return u
+	switch i := slices.IndexFunc(items, func(u *unstructured.Unstructured) bool { return u.GetName() == parts[1] }); {
+	case i < 0:
+		return apierrors.NewNotFound(resource, parts[1])
+	case partial:
+		return map[string]any{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata", "metadata": items[i].Object["metadata"]}
+	default:
+		return items[i]
 	}
-	return apierrors.NewNotFound(resource, parts[1])
 }
 
 func (f *fixture) matching(r *http.Request, resource, namespace string) []*unstructured.Unstructured {
