@@ -220,7 +220,8 @@ func (c *cascade) classify() {
 			item.Foreign = !item.MadeByKubernetes() && !item.Is(object.Lease)
 		default:
 		}
-		if c.inTarget(item) {
+		// Data that was to be kept is the target's, even where its namespace takes it after all.
+		if c.inTarget(item) || c.staying[item.UID].why == keptData {
 			item.Foreign = false
 		}
 	}

@@ -44,6 +44,11 @@ func place(c *cascade, w waves, neededLate map[string]int) placement {
 			p.cleansUp[carrier] = p.cleansUp[carrier] || len(item.OutsideFinalizers()) > 0
 		}
 	}
+	for _, item := range c.order {
+		if namespace, carrier := c.namespaces[item.Namespace], carriers[item]; namespace != nil && carrier.unit == nil {
+			slots[carrier] = slot{min(slots[carrier].wave, p.waveOf(namespace)), slots[carrier].stage}
+		}
+	}
 	p.placeContainers(slots, carriers, neededLate)
 	for _, item := range c.order {
 		// The rest of a namespace goes with it, and a namespace may itself go with an owner.
@@ -92,10 +97,21 @@ func (c *cascade) carrier(item *Item) *Item {
 		return item
 	}
 	carrier := c.carrier(item.parent)
-	if c.urgent(item) && !movable(carrier) && !item.IsWorkload() || inventory.IsExtension(item.Ref) && (c.dead[item.UID] || !c.urgent(carrier)) {
+	cannotWait := c.urgent(item) && !item.IsWorkload() && (!movable(carrier) || item.sharedBelow(carrier))
+	if cannotWait || inventory.IsExtension(item.Ref) && (c.dead[item.UID] || !c.urgent(carrier)) {
 		return item
 	}
 	return carrier
+}
+
+// sharedBelow reports whether a dependent could outlast an ancestor, through a second owner on the way down.
+func (i *Item) sharedBelow(ancestor *Item) bool {
+	for ; i != ancestor; i = i.parent {
+		if len(i.Owners) > 1 {
+			return true
+		}
+	}
+	return false
 }
 
 // stageOf returns a carrier's stage, or none if it goes with its namespace.
@@ -153,7 +169,7 @@ func (p placement) placeContainers(slots map[*Item]slot, carriers map[*Item]*Ite
 			}
 			held, holder := slots[carriers[item]], carriers[container]
 			at := slots[holder]
-			if held.stage == "" || !holder.Is(object.Namespace, object.CRD) {
+			if held.stage == "" || held.stage == StageContainers || !holder.Is(object.Namespace, object.CRD) {
 				continue
 			}
 			late := slices.Contains([]Stage{StageLeftovers, StageHistory, StageFinishOwners}, held.stage)

@@ -54,6 +54,12 @@ func (c *cascade) orderReleases() waves {
 			g.add(i, index[u.parent])
 		}
 	}
+	// A release's history must outlast its namespaces, so what others have in them goes no later.
+	for _, item := range c.order {
+		if namespace := c.namespaces[item.Namespace]; namespace != nil && namespace.unit != nil && item.unit != nil {
+			g.add(index[item.unit], index[namespace.unit])
+		}
+	}
 	// The rest is inferred, so it gives way to what is declared.
 	for _, need := range c.needs(w.servers) {
 		g.prefer(index[need[0]], index[need[1]])
@@ -75,9 +81,6 @@ func (c *cascade) needs(servers map[string][]*Unit) [][2]*Unit {
 		}
 	}
 	for _, item := range c.order {
-		if namespace := c.namespaces[item.Namespace]; namespace != nil {
-			need(item.unit, namespace.unit)
-		}
 		if item.Reason == AsOwner {
 			for _, credential := range credentials(item.unit.Owner) {
 				if holder := c.itemAt(credential); holder != nil {

@@ -2,12 +2,14 @@ package teardown_test
 
 import (
 	"errors"
+	"os"
 	"strings"
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
+	"github.com/unmoor-dev/unmoor/test/cluster/operator"
 )
 
 func TestCRDIsNotTerminatingWhileAnInstanceIsHeld(t *testing.T) {
@@ -103,4 +105,27 @@ func TestCRDWithNoServedVersionIsUnknown(t *testing.T) {
 	})
 
 	refused(e, kind.crd()).Says("unknown, not absent")
+}
+
+// This runs the hook exactly as the manual gives it.
+func TestInstancesOnlyAsAPreDeleteHook(t *testing.T) {
+	e := shared(t)
+	page, err := os.ReadFile("../../../docs/teardown.md")
+	e.Check(err)
+	_, example, _ := strings.Cut(string(page), "```yaml\n")
+	example, _, _ = strings.Cut(example, "```")
+	group := e.Namespace + ".example.com"
+	op := operator.New(e, operator.Options{
+		Group: group, Widgets: map[string]operator.Spec{"own": {}},
+		Files: map[string]string{"templates/hook.yaml": strings.ReplaceAll(example, "example.com", group)},
+	})
+	op.Install("op")
+	op.Create(e.In(e.NewNamespace()), "theirs", operator.Spec{})
+
+	e.Helm("uninstall", "op", "--wait").OK()
+
+	e.Absent(op.CRD)
+	if leaked := op.Provisioned(); len(leaked) > 0 {
+		t.Errorf("the operator never cleaned up %v", leaked)
+	}
 }
