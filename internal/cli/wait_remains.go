@@ -63,13 +63,27 @@ func (w *waitRun) gatherRemains(ctx context.Context, apis *cluster.APIs, r *wait
 // nothing leads to a Pod once its owners are gone.
 func (w *waitRun) gatherDependents(ctx context.Context, world *inventory.World, r *waitedRelease, workloads []*object.Meta, set *waitSet) {
 	var scopes []inventory.Scope
-	for _, workload := range workloads {
+	look := func(namespace string) {
 		for _, kind := range []schema.GroupKind{object.Pod, object.ReplicaSet, object.Job} {
-			scopes = append(scopes, inventory.Scope{Kind: kind, Namespace: workload.Namespace})
+			scopes = append(scopes, inventory.Scope{Kind: kind, Namespace: namespace})
 		}
+	}
+	for ref := range r.kept {
+		if ref.IsWorkload() {
+			look(ref.Namespace)
+		}
+	}
+	for _, workload := range workloads {
+		look(workload.Namespace)
+	}
+	if !r.recorded {
+		look(r.marks.Namespace)
 	}
 	world.Fetch(ctx, w.Client, scopes...)
 	set.blind = append(set.blind, waitBlindSpots(world.BlindSpots(scopes), "for the dependents of "+r.String())...)
+	for _, pod := range w.orphanedPods(ctx, world, r) {
+		r.dependents[pod.Ref] = waitedByUID(*pod)
+	}
 	for seen := map[object.Ref]bool{}; len(workloads) > 0; workloads = workloads[1:] {
 		for _, dependent := range world.Dependents(workloads[0].UID) {
 			if dependent.IsWorkload() && !seen[dependent.Ref] {
@@ -81,6 +95,28 @@ func (w *waitRun) gatherDependents(ctx context.Context, world *inventory.World, 
 	for _, ref := range slices.SortedFunc(maps.Keys(r.dependents), object.Compare) {
 		set.add(r.dependents[ref])
 	}
+}
+
+// orphanedPods returns the release's Pods whose owners have already gone, as they have when helm uninstall returns.
+// What still ties one to the release is its owner's name or, with no record left, the conventional label.
+func (w *waitRun) orphanedPods(ctx context.Context, world *inventory.World, r *waitedRelease) []*object.Meta {
+	var pods []*object.Meta
+	var owners []object.Ref
+	for _, pod := range world.OfKind(object.Pod) {
+		if len(pod.Owners) != 1 {
+			continue
+		}
+		ancestry := inventory.Ancestry(world.APIs, pod, pod.Owners[0])
+		named := slices.ContainsFunc(ancestry, func(ref object.Ref) bool { kept, named := r.kept[ref]; return named && !kept })
+		if named || pod.Namespace == r.marks.Namespace && pod.Labels[object.InstanceLabel] == r.marks.Name {
+			pods, owners = append(pods, pod), append(owners, ancestry[0])
+		}
+	}
+	world.FetchObjects(ctx, w.Client, owners)
+	return slices.DeleteFunc(pods, func(pod *object.Meta) bool {
+		_, gone := world.Owner(pod, pod.Owners[0])
+		return !gone
+	})
 }
 
 // fetchMarked looks through every kind for Helm's marks, and says where it could not.

@@ -1,6 +1,9 @@
 package inventory
 
 import (
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
@@ -32,4 +35,18 @@ func (w *World) Owner(dependent *object.Meta, owner metav1.OwnerReference) (live
 		return m, false
 	}
 	return nil, err == nil || Absent(err)
+}
+
+// Ancestry returns an object's owner, and that owner's own where Kubernetes derives the one name from the other.
+func Ancestry(apis *cluster.APIs, m *object.Meta, reference metav1.OwnerReference) []object.Ref {
+	owner, _ := OwnerOf(apis, m, reference)
+	cut := strings.LastIndex(owner.Name, "-")
+	prefix, suffix := owner.Name[:max(cut, 0)], owner.Name[cut+1:]
+	switch {
+	case owner.Is(object.ReplicaSet) && suffix == m.Labels[appsv1.DefaultDeploymentUniqueLabelKey]:
+		return []object.Ref{owner, object.NewRef(object.Deployment, owner.Namespace, prefix)}
+	case owner.Is(object.Job) && strings.Trim(suffix, "0123456789") == "":
+		return []object.Ref{owner, object.NewRef(object.CronJob, owner.Namespace, prefix)}
+	}
+	return []object.Ref{owner}
 }

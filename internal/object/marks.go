@@ -10,6 +10,9 @@ const (
 	ResourcePolicyAnnotation   = "helm.sh/resource-policy"
 	HookAnnotation             = "helm.sh/hook"
 
+	// InstanceLabel is where charts, by convention, put the release's name. Pods have it, and have no marks.
+	InstanceLabel = "app.kubernetes.io/instance"
+
 	// MarkedSelector selects every object that Helm has marked, of any release.
 	MarkedSelector = ManagedByLabel + "=Helm"
 )

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hooks"
@@ -75,7 +74,7 @@ func (c *cascade) addRelease(u *Unit) {
 func (c *cascade) addNamed(u *Unit, named *inventory.Named, m *object.Meta) {
 	item := Item{Meta: m, Reason: InManifest, unit: u, named: named}
 	_, marked := m.Marks()
-	instance := m.Labels[instanceLabel]
+	instance := m.Labels[object.InstanceLabel]
 	switch {
 	case m.MarkedBy(u.marks):
 		c.addMarked(item)
@@ -97,9 +96,6 @@ func (c *cascade) addNamed(u *Unit, named *inventory.Named, m *object.Meta) {
 		c.add(item)
 	}
 }
-
-// instanceLabel is the label in which charts, by convention, put the release's name.
-const instanceLabel = "app.kubernetes.io/instance"
 
 func (c *cascade) addMarked(item Item) {
 	if object.Keep(item.Annotations) || item.named != nil && item.named.Keep {
@@ -179,7 +175,7 @@ func (c *cascade) addOrphans() {
 		}
 		for _, owner := range m.Owners {
 			u, ok := c.goneOwners[owner.UID]
-			for _, ref := range c.ancestry(m, owner) {
+			for _, ref := range inventory.Ancestry(c.world.APIs, m, owner) {
 				if named, found := c.absent[ref]; found {
 					u, ok = named, true
 				}
@@ -189,24 +185,6 @@ func (c *cascade) addOrphans() {
 			}
 		}
 	}
-}
-
-func (c *cascade) ancestry(m *object.Meta, owner metav1.OwnerReference) []object.Ref {
-	ref, _ := inventory.OwnerOf(c.world.APIs, m, owner)
-	return ancestry(m, ref)
-}
-
-// ancestry returns an object's owner, and that owner's own where Kubernetes derives the one name from the other.
-func ancestry(m *object.Meta, owner object.Ref) []object.Ref {
-	cut := strings.LastIndex(owner.Name, "-")
-	prefix, suffix := owner.Name[:max(cut, 0)], owner.Name[cut+1:]
-	switch {
-	case owner.Is(object.ReplicaSet) && suffix == m.Labels[appsv1.DefaultDeploymentUniqueLabelKey]:
-		return []object.Ref{owner, object.NewRef(object.Deployment, owner.Namespace, prefix)}
-	case owner.Is(object.Job) && strings.Trim(suffix, "0123456789") == "":
-		return []object.Ref{owner, object.NewRef(object.CronJob, owner.Namespace, prefix)}
-	}
-	return []object.Ref{owner}
 }
 
 // isPostDelete reports whether an item is the object of a post-delete hook, which a resumed run may be waiting on.

@@ -86,7 +86,7 @@ func (r *run) orphans(ctx context.Context, now *inventory.World) []*Item {
 				continue
 			}
 			unsure = append(unsure, ref)
-			ours = ours || slices.ContainsFunc(ancestry(m, ref)[1:], func(ref object.Ref) bool { return goneRefs[ref] })
+			ours = ours || slices.ContainsFunc(inventory.Ancestry(now.APIs, m, owner)[1:], func(ref object.Ref) bool { return goneRefs[ref] })
 		}
 		unplannedContainer := m.Is(object.Namespace, object.CRD) && r.planned[m.UID] == nil
 		if ours && len(m.Owners) > 0 && !isData(m) && !unplannedContainer && !r.isGone(m.UID) {

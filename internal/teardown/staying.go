@@ -136,7 +136,7 @@ func (c *cascade) madeAtRunTime() []object.Ref {
 		if !c.undecided(m) || m.MadeByKubernetes() || stranded[m.UID] {
 			continue
 		}
-		labelled := len(m.Owners) == 0 && instances[object.Marks{Name: cmp.Or(m.Labels[instanceLabel], m.Labels["release"]), Namespace: m.Namespace}]
+		labelled := len(m.Owners) == 0 && instances[object.Marks{Name: cmp.Or(m.Labels[object.InstanceLabel], m.Labels["release"]), Namespace: m.Namespace}]
 		// The garbage collector never follows a reference from a cluster-scoped object to a namespaced one.
 		uncollectable := m.Namespace == "" && slices.ContainsFunc(c.doomedOwners(m), func(owner *Item) bool { return owner.Namespace != "" })
 		if labelled || uncollectable || beginsWithAny(c.leaseHolders[m.Ref], pods) {

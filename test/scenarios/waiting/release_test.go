@@ -74,3 +74,26 @@ func TestAReleaseIsGoneWithItsPodsThoughItsHistoryIsKept(t *testing.T) {
 	waiting.Wait().OK().Says("All 4 objects are gone", "revision 1 is uninstalled")
 	e.Absent("deploy/web", pod)
 }
+
+func TestPodsThatOutlastAnUninstallAreWaitedFor(t *testing.T) {
+	t.Parallel()
+	deployment := cluster.Deployment("web", cluster.NeverTerminates)
+	for name, c := range map[string]struct{ manifest, uninstall string }{
+		"by their owner's name": {deployment, "--keep-history"},
+		"by their label":        {strings.ReplaceAll(deployment, "{app: web}", "{app: web, app.kubernetes.io/instance: web}"), "--keep-history=false"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := begin(t)
+			e.Helm("install", "web", e.Chart(map[string]string{"templates/app.yaml": c.manifest})).OK()
+			pod := e.AwaitRunning("app=web")[0].Name
+			e.Helm("uninstall", "web", c.uninstall).OK()
+			e.Eventually("the ReplicaSet to go", func() bool { return len(e.List("replicasets", "")) == 0 })
+
+			waiting := e.StartUnmoor("wait", "--for", "deleted", "release/web")
+
+			waiting.AwaitOutput(pod)
+			e.Kubectl("delete", "pod", pod, "--force", "--wait=false").OK()
+			waiting.Wait().OK()
+		})
+	}
+}
