@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -59,6 +60,8 @@ type Command struct {
 	args           []string
 	stdout, stderr process.Buffer
 	result         *Result
+	// copying is the copy from a terminal, which can outlast the program.
+	copying sync.WaitGroup
 }
 
 // Start starts any program, with credentials of its own and nothing of the caller's environment but PATH.
@@ -72,6 +75,9 @@ func (e *Env) Start(binary binaries.Binary, args ...string) *Command {
 	cmd.Env = append(Environment(e.Home, c.Kubeconfig), e.variables...)
 	if e.stdin != "" {
 		cmd.Stdin = strings.NewReader(e.stdin)
+	}
+	if e.columns > 0 {
+		defer c.attachTerminal(cmd)()
 	}
 	c.Process, err = e.Plane.Processes.Start(cmd)
 	e.Check(err)
@@ -152,6 +158,7 @@ func (c *Command) Wait() *Result {
 	case <-time.After(commandTimeout):
 		c.env.T.Fatalf("%s still runs after %s:\n%s", c, commandTimeout, c.Output())
 	}
+	c.copying.Wait()
 	c.result = &Result{Command: c, Code: c.Process.Wait(), Stdout: c.stdout.String(), Stderr: c.stderr.String()}
 	c.result.checkInvariants()
 	return c.result

@@ -39,6 +39,7 @@ type Env struct {
 	variables  []string
 	tolerated  []invariants.Rule
 	stdin      string
+	columns    uint16
 	middleware func(http.Handler) http.Handler
 }
 
