@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -47,7 +49,13 @@ func (c *connection) addFlags(flags *pflag.FlagSet) {
 	c.flags = flags
 	c.kube = genericclioptions.NewConfigFlags(true)
 	c.kube.CacheDir = nil // Discovery is never cached on disk: a stale answer could pass for a kind being gone.
-	c.kube.AddFlags(flags)
+	kubectl := pflag.NewFlagSet("kubectl", pflag.ContinueOnError)
+	c.kube.AddFlags(kubectl)
+	// All of them work. Help shows the usual ones, so that a command's own are not lost among twenty.
+	kubectl.VisitAll(func(flag *pflag.Flag) {
+		flag.Hidden = !slices.Contains([]string{"kubeconfig", "context", "namespace", "as"}, flag.Name)
+	})
+	flags.AddFlagSet(kubectl)
 	flags.Float32Var(&c.qps, "qps", 0, "Most requests a second; 0 leaves the pace to the API server")
 }
 
@@ -101,6 +109,12 @@ func (c *connection) adopt(getenv func(string) string) error {
 			if err := c.flags.Set(flag, value); err != nil {
 				return fmt.Errorf("%s: %w", variable, err)
 			}
+		}
+	}
+	// Helm swallows a plugin's --kubeconfig too. As a flag again, it is repeated in suggested commands.
+	if paths := filepath.SplitList(getenv("KUBECONFIG")); getenv("HELM_PLUGIN_NAME") != "" && len(paths) == 1 && !c.flags.Changed("kubeconfig") {
+		if err := c.flags.Set("kubeconfig", paths[0]); err != nil {
+			return err
 		}
 	}
 	if !(c.qps >= 0) {

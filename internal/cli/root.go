@@ -44,7 +44,7 @@ func Run(ctx context.Context, process Process) int {
 	klog.SetLogger(logr.Discard())
 	a := &app{Process: process, progress: report.NewProgress(process.Err)}
 	root := a.rootCommand()
-	root.SetArgs(process.Args[1:])
+	root.SetArgs(a.arguments())
 	err := root.ExecuteContext(ctx)
 	a.progress.Done()
 	return a.exitStatus(err)
@@ -59,7 +59,10 @@ and proves that they are gone.
 
 Exit status: 0 done; 1 usage or connection error; 2 something is stuck, failed,
 timed out or unverified; 3 refused, with nothing changed; 4 nothing wrong was
-seen, but not everything could be seen.`,
+seen, but not everything could be seen.
+
+Every command takes all of kubectl's connection flags, and Helm's HELM_* variables.`,
+		Version:           buildVersion(),
 		SilenceUsage:      true,
 		SilenceErrors:     true,
 		PersistentPreRunE: func(*cobra.Command, []string) error { return a.prepare() },
@@ -75,7 +78,9 @@ seen, but not everything could be seen.`,
 	flags.StringVarP(&a.output, "output", "o", "text", "Output format: text or json")
 	flags.CountVarP(&a.verbosity, "verbose", "v", "Name every object instead of counting; twice, also log each request")
 	a.connection.addFlags(flags)
-	root.AddCommand(a.commands()...)
+	root.AddCommand(append(a.commands(), a.versionCommand())...)
+	a.addCompletions(root)
+	a.nameProgram(root)
 	return root
 }
 

@@ -33,9 +33,13 @@ func (a *app) inContext(command finding.Command) finding.Command {
 		return nil
 	}
 	command = slices.Clone(command)
+	if command[0] == "unmoor" {
+		command = append(a.program(), command[1:]...)
+	}
+	toHelm := command[0] == "helm" && command[1] != "unmoor"
 	for _, c := range carried {
 		flag, name := a.connection.flags.Lookup(c.flag), c.flag
-		if command[0] == "helm" {
+		if toHelm {
 			name = c.helm
 		}
 		if !flag.Changed || name == "" {
@@ -64,7 +68,7 @@ func (a *app) localize(lists ...[]finding.Finding) {
 
 // again returns this run's own command, with more flags, and without credentials.
 func (a *app) again(flags ...string) finding.Command {
-	command := finding.Command{"unmoor"}
+	command := finding.Command(a.program())
 	args := a.Args[1:]
 	for i := 0; i < len(args); i++ {
 		name, _, joined := strings.Cut(args[i], "=")
@@ -84,7 +88,7 @@ func (a *app) again(flags ...string) finding.Command {
 	if a.connection.flags.Changed("namespace") && !given("-n", "--namespace") {
 		command = append(command, "-n", *a.connection.kube.Namespace)
 	}
-	for _, word := range a.inContext(finding.Command{"unmoor"})[1:] {
+	for _, word := range a.inContext(finding.Command{"unmoor"})[len(a.program()):] {
 		if name, _, _ := strings.Cut(word, "="); !given(name) {
 			command = append(command, word)
 		}

@@ -1,0 +1,24 @@
+GORELEASER_VERSION := 2.11.2
+GORELEASER ?= $(shell command -v goreleaser || echo bin/goreleaser/bin/goreleaser)
+VERSION := $(shell sed -n 's/^appVersion: *//p' charts/unmoor/Chart.yaml)
+# Where the archives will be published, for the krew manifest. The default is a name that can never resolve.
+DOWNLOAD_URL ?= https://example.invalid/unmoor
+
+.PHONY: dist test-dist
+
+dist: $(GORELEASER) ## Build archives, checksums, the krew manifest, the chart and the image in dist/
+	VERSION=$(VERSION) DOWNLOAD_URL=$(DOWNLOAD_URL) $(GORELEASER) release --snapshot --clean --parallelism 1 --timeout 1h
+	go run ./hack/package dist
+	cd dist && for file in unmoor-$(VERSION).tgz unmoor_$(VERSION)_image.tar; do \
+		sha256sum $$file 2>/dev/null || shasum -a 256 $$file; \
+	done >> checksums.txt
+
+test-dist: test-tools ## Run the install tests on what make dist has built
+	UNMOOR_TEST_DIST=$(CURDIR)/dist go test -count=1 -parallel 6 ./test/scenarios/install
+
+bin/goreleaser/bin/goreleaser:
+	if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/bin/goreleaser" --override-channels --channel conda-forge goreleaser=$(GORELEASER_VERSION); \
+	else \
+		GOBIN="$(CURDIR)/bin/goreleaser/bin" go install github.com/goreleaser/goreleaser/v2@v2.17.0; \
+	fi

@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// completionLimit bounds how long a press of Tab can hang.
+const completionLimit = 3 * time.Second
+
+type completer func(ctx context.Context, args []string, typed string) []string
+
+// addCompletions offers live names wherever a command takes a target.
+func (a *app) addCompletions(root *cobra.Command) {
+	for _, cmd := range root.Commands() {
+		if strings.Contains(cmd.Use, "TARGET") {
+			cmd.ValidArgsFunction = complete(a.targetNames)
+		}
+	}
+	for flag, names := range map[string]completer{
+		"output":  func(context.Context, []string, string) []string { return []string{"text", "json"} },
+		"context": a.contextNames,
+		"namespace": func(ctx context.Context, _ []string, _ string) []string {
+			return a.targetNames(ctx, []string{"namespaces"}, "")
+		},
+	} {
+		cobra.CheckErr(root.RegisterFlagCompletionFunc(flag, complete(names)))
+	}
+}
+
+func complete(names completer) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionLimit)
+		defer cancel()
+		// Some kinds allow any name, and a shell's completion script may evaluate what it is offered.
+		offered := slices.DeleteFunc(names(ctx, args, typed), func(name string) bool {
+			return !strings.HasPrefix(name, typed) || finding.Command{name}.String() != name
+		})
+		slices.Sort(offered)
+		if len(offered) > 0 && strings.HasSuffix(offered[0], "/") {
+			return offered, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+		}
+		return offered, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func (a *app) contextNames(context.Context, []string, string) []string {
+	config, _ := a.connection.kube.ToRawKubeConfigLoader().RawConfig() // With none, there is nothing to offer.
+	return slices.Collect(maps.Keys(config.Contexts))
+}
+
+// targetNames offers types, or the names of a type once that has been typed.
+func (a *app) targetNames(ctx context.Context, args []string, typed string) []string {
+	s, err := a.connect(ctx)
+	if err != nil {
+		return nil
+	}
+	typ, _, hasType := strings.Cut(typed, "/")
+	prefix := typ + "/"
+	if !hasType && len(args) > 0 && !strings.Contains(args[0], "/") {
+		typ, prefix, hasType = args[0], "", true
+	}
+	if !hasType {
+		return s.typeNames(ctx)
+	}
+	refs, err := s.resolve(ctx, []target{{typ: typ}})
+	if err != nil {
+		return nil
+	}
+	names := s.names(ctx, refs[0], refs[0].Namespace)
+	for i := range names {
+		names[i] = prefix + names[i]
+	}
+	return names
+}
+
+func (s *session) typeNames(ctx context.Context) []string {
+	apis, err := s.APIs(ctx)
+	if err != nil {
+		return nil
+	}
+	names := []string{strings.ToLower(object.Release.Kind) + "/"}
+	for _, kind := range apis.Stored() {
+		name := strings.ToLower(kind.Kind)
+		if resolved, err := apis.Resolve(name); err != nil || resolved.GroupKind != kind.GroupKind || (target{typ: name}).isRelease() {
+			name += "." + kind.Group
+		}
+		names = append(names, name+"/")
+	}
+	return names
+}
