@@ -42,7 +42,8 @@ func healthy(e *cluster.Env) {
 	e.Helm("install", "web", chart, "--wait").OK()
 	other := e.In(e.NewNamespace())
 	other.Helm("install", "web", chart, "--wait").OK()
-	other.Helm("uninstall", "web", "--keep-history", "--wait", "--cascade=foreground").OK()
+	other.Helm("uninstall", "web", "--keep-history").OK()
+	e.Eventually("the Pods of the uninstalled release to go", func() bool { return len(other.Pods("app=web")) == 0 })
 	e.Eventually("the volume of the uninstalled release to go", func() bool { return len(e.List("pv", "")) == 1 })
 
 	nothingFound(e)

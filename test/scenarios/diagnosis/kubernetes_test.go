@@ -272,7 +272,7 @@ func TestManyLikeObjectsAreOneLine(t *testing.T) {
 	}
 	e.Check(e.Resource("configmap").DeleteCollection(e.Ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "item"}))
 
-	run := e.Unmoor("scan", "--older-than=0").Exits(2).Says("300 ConfigMap objects", "and 297 more")
+	run := e.Unmoor("scan", "--older-than=0").Exits(2).Says("300 ConfigMap objects").Omits("item-150")
 
 	if lines := strings.Count(run.Stdout, "\n"); lines > 20 {
 		t.Errorf("want one screen, got %d lines from %s", lines, run)
