@@ -73,6 +73,7 @@ func (d deletion) decide(ctx context.Context) (time.Duration, error) {
 		return 0, d.letGo(ctx, over+", and "+remains.Why)
 	case d.job.Phase == uninstalljob.Failed:
 		d.warnFailed(ctx)
+		d.warnStuck(ctx)
 		return d.wait(), nil
 	case remains.State == uninstalljob.Unreadable:
 		d.warn(ctx, d.note, d.o.Meta, reasonUnreadable, fmt.Sprintf("The fence stays for up to %s, because %s cannot be read: %s", d.FenceTimeout, d.o.Release(), remains.Why))
@@ -85,6 +86,7 @@ func (d deletion) decide(ctx context.Context) (time.Duration, error) {
 	case obstacle == "":
 		return d.start(ctx)
 	case remains.State == uninstalljob.Leaving:
+		d.warnStuck(ctx)
 		return d.wait(), nil
 	default:
 		return 0, d.letGo(ctx, fmt.Sprintf("%s has finished, %s, and %s", d.o.Manager, remains.Why, obstacle))
@@ -165,6 +167,9 @@ func (d deletion) confirm(ctx context.Context) error {
 func (d deletion) letGo(ctx context.Context, why string) error {
 	if d.job.Phase == uninstalljob.Running || d.job.Phase == uninstalljob.Failed {
 		why += "; the uninstall Job: " + cmp.Or(d.jobs.Cause(ctx, d.job), "it had not finished")
+	}
+	if !d.o.Suspended {
+		why += d.causes(ctx)
 	}
 	// The Warning comes first: once the owner is gone, no later leader could tell that one is due.
 	d.warn(ctx, d.note, d.o.Meta, uninstalljob.ReasonLetGo, uninstalljob.LetGoMessage(d.o, why))

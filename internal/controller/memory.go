@@ -27,6 +27,8 @@ type note struct {
 	// waits counts the looks at a deletion that came to nothing, and queued is whether it waits for a free Job.
 	waits  int
 	queued bool
+	// diagnosed is when the causes of a stuck deletion were last looked for.
+	diagnosed time.Time
 	// warned is when each reason last had a Warning, and for what.
 	warned map[string]warning
 }

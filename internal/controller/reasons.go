@@ -17,5 +17,6 @@ const (
 	reasonTerminating = "TerminatingWhileSuspended"
 	reasonUnguarded   = "NotGuarded"
 	reasonUnreadable  = "ReleaseUnreadable"
+	reasonStuck       = "ReleaseStuck"
 	reasonJobFailed   = "UninstallJobFailed"
 )

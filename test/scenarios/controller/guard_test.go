@@ -37,6 +37,7 @@ func TestGuardedOwnerStaysUntilItsObjectsAreGone(t *testing.T) {
 	s.settle()
 	s.expectStatuses("web", "")
 	s.expectMarks(map[string]string{"web": "fence"})
+	chart.AwaitEvent(s.Env, "ReleaseStuck", "[controller-unknown]", "unmoor why helmrelease")
 
 	s.Patch("cm/settings", "metadata: {finalizers: null}")
 	s.AwaitAbsent(web)
