@@ -16,6 +16,9 @@ import (
 func demo(e *cluster.Env) {
 	if width, _, err := term.GetSize(int(os.Stdout.Fd())); err == nil && width > 0 {
 		e = e.WithTerminal(uint16(width)).WithEnv("NO_COLOR=" + os.Getenv("NO_COLOR"))
+	} else {
+		// A terminal still keeps the two streams in order.
+		e = e.WithTerminal(columns).WithEnv("TERM=dumb")
 	}
 	killedUpgrade(e.CreateNamespace("shop"))
 	stuck, op := uninstallSideBySide(e)
@@ -30,15 +33,8 @@ func say(format string, args ...any) { fmt.Printf("\n# "+format+"\n", args...) }
 
 // show prints a command and its output. The test cluster's temporary paths are shortened.
 func show(e *cluster.Env, result *cluster.Result) *cluster.Result {
-	text := fmt.Sprintf("$ %s\n%s", result.Command, result.Output())
-	if !strings.Contains(result.Stdout, "\r\n") && result.Stderr != "" {
-		// Progress comes between the plan and the closing line.
-		plan, closing, _ := strings.Cut(result.Stdout, "\n\nGone")
-		if closing != "" {
-			text = fmt.Sprintf("$ %s\n%s\n\n%sGone%s", result.Command, plan, result.Stderr, closing)
-		}
-	}
-	fmt.Print(strings.ReplaceAll(text, e.Home, "~"))
+	fmt.Printf("$ %s\n", strings.ReplaceAll(result.Command.String(), e.Home, "~"))
+	fmt.Print(strings.NewReplacer(e.Home, "~", "\r\n", "\n").Replace(result.Stdout))
 	return result
 }
 
