@@ -70,7 +70,8 @@ func (s *snapshot) holders(q inquiry, g grant) []string {
 		held := where(q.leases, func(l lease) bool { return l.heldBy(w) })
 		// With rights to everything, a workload is cleared by being a known engine, or by the controller being known.
 		engine := slices.ContainsFunc(w.names, isEngine) && !isEngine(q.controllerName())
-		if !q.writesAsAnother(held) && (g.specific || !engine && !s.namesake(q)) {
+		// A name of its own does not clear one that was given this very kind: it may be the controller, renamed.
+		if !engine && !s.namesake(q) && (g.specific || !q.writesAsAnother(held)) || g.specific && !q.writesAsAnother(held) {
 			names = append(names, w.String())
 		}
 	}

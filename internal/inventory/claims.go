@@ -13,14 +13,13 @@ import (
 // MadeBy reports whether a claim was made from one of a StatefulSet's templates. Such a claim has no owner and no
 // marks: its name and the set's selector, which it gets as labels, are all that tie it to the set.
 func MadeBy(claim *object.Meta, set *appsv1.StatefulSet) bool {
-	if claim.Namespace != set.Namespace || set.Spec.Selector == nil ||
-		!labels.SelectorFromSet(set.Spec.Selector.MatchLabels).Matches(labels.Set(claim.Labels)) {
+	if claim.Namespace != set.Namespace || set.Spec.Selector == nil {
 		return false
 	}
 	for _, template := range set.Spec.VolumeClaimTemplates {
 		ordinal, ok := strings.CutPrefix(claim.Name, template.Name+"-"+set.Name+"-")
 		if _, err := strconv.ParseUint(ordinal, 10, 32); ok && err == nil {
-			return true
+			return labels.SelectorFromSet(set.Spec.Selector.MatchLabels).Matches(labels.Set(claim.Labels))
 		}
 	}
 	return false

@@ -48,6 +48,14 @@ func (c *cascade) blindRefusals() []finding.Finding {
 			})
 		}
 	}
+	for _, u := range c.units {
+		if _, readable := u.Release.NewestReadable(); !readable && !u.elsewhere() {
+			// Marks are all there is to go by. What the user may not list, the user could not delete either.
+			blind := c.world.BlindSpots(c.world.Marked())
+			maps.DeleteFunc(blind, func(_ schema.GroupKind, err error) bool { return apierrors.IsForbidden(err) })
+			refusals = append(refusals, c.blindTo(u.Release.Ref(), blind)...)
+		}
+	}
 	return append(refusals, c.unlistable()...)
 }
 
@@ -147,6 +155,9 @@ func (c *cascade) blindNotes() []finding.Finding {
 	if wide && len(c.ofKind(object.Namespace)) == 0 {
 		scopes = append(scopes, c.world.Everything()...)
 	}
+	if len(c.units) > 0 {
+		scopes = append(scopes, c.world.Marked()...)
+	}
 	var forbidden, failing []string
 	blind := c.world.BlindSpots(scopes)
 	for _, kind := range sortedKinds(blind) {
@@ -173,7 +184,7 @@ func (c *cascade) blindNotes() []finding.Finding {
 	}
 	return []finding.Finding{{
 		ID: PartlyUnseen, Evidence: evidence,
-		Summary: "Some kinds could not be listed, so dependents among them are neither shown nor confirmed gone",
+		Summary: "Some kinds could not be listed, so dependents and strays among them are neither shown nor confirmed gone",
 	}}
 }
 

@@ -180,7 +180,7 @@ func (c *cascade) addInstances(crd *Item) {
 // orphansDependents reports whether the object's deletion is set to leave its dependents alive.
 func orphansDependents(item *Item) bool {
 	return slices.Contains(item.Finalizers, metav1.FinalizerOrphanDependents) ||
-		item.Reason == InManifest && item.unit.origin != nil && item.unit.origin.Uninstall.Propagation == metav1.DeletePropagationOrphan
+		item.Reason == InManifest && item.unit.orphans()
 }
 
 // ownersGo reports whether every owner of an object goes or is gone, so that the garbage collector will take it.

@@ -55,7 +55,11 @@ func (c *cascade) addRelease(u *Unit) {
 	}
 	for _, m := range c.world.MarkedBy(u.marks) {
 		// Marks on an object with a live owner were copied there by a controller. It goes if its owner does.
-		if first, all := c.ownersGo(m); !isNamed[m.Ref] && (len(m.Owners) == 0 || all && first == nil) {
+		switch first, all := c.ownersGo(m); {
+		case isNamed[m.Ref]:
+		case u.orphans() && (len(u.named) > 0 || m.Is(object.ReplicaSet, object.ControllerRevision)):
+			c.stay(m, orphaned)
+		case len(m.Owners) == 0 || all && first == nil:
 			c.addMarked(Item{Meta: m, Reason: ByMarks, unit: u})
 		}
 	}
@@ -134,8 +138,8 @@ func (c *cascade) addSetClaims(set *appsv1.StatefulSet, u *Unit) {
 		return
 	}
 	ref := object.NewRef(object.StatefulSet, set.Namespace, set.Name)
-	for _, claim := range c.world.InNamespace(set.Namespace) {
-		if !claim.Is(object.Claim) || !inventory.MadeBy(claim, set) {
+	for _, claim := range c.world.OfKind(object.Claim) {
+		if !inventory.MadeBy(claim, set) {
 			continue
 		}
 		if policy := set.Spec.PersistentVolumeClaimRetentionPolicy; set.UID != "" && policy != nil &&
@@ -180,7 +184,10 @@ func (c *cascade) addOrphans() {
 					u, ok = named, true
 				}
 			}
-			if ok {
+			// The garbage collector never follows a reference to a kind that is not served, so there a record's word
+			// would be the only ground.
+			_, unserved := c.world.APIs.Kind(m.OwnerRef(owner).GroupKind())
+			if ok && (unserved == nil || u == nil || m.Namespace == u.Release.StorageNamespace) {
 				c.add(Item{Meta: m, Reason: AsDependent, Via: m.OwnerRef(owner), unit: u})
 			}
 		}

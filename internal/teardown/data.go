@@ -100,18 +100,19 @@ func (c *cascade) protection() protection {
 		}
 		p.retain = append(p.retain, unretained(volume)...)
 	}
-	unheld := slices.ContainsFunc(c.units, func(u *Unit) bool { return u.unheld })
+	// An operator, a hook or a manager can delete a claim by name, which nothing but Retain guards against.
+	exposed := c.Options.Hooks == RunHooks || slices.ContainsFunc(c.units, func(u *Unit) bool { return u.unheld }) ||
+		slices.ContainsFunc(c.order, func(item *Item) bool { return item.IsCustom() && c.urgent(item) })
 	for _, s := range c.sortedStayers() {
-		if !isData(s.Meta) || s.why == notOwned {
+		owners := c.doomedOwners(s.Meta)
+		if !isData(s.Meta) || s.why == notOwned && len(owners) == 0 {
 			continue
 		}
 		p.kept = append(p.kept, s.Meta)
-		owners := c.doomedOwners(s.Meta)
 		if len(owners) > 0 {
 			p.detach = append(p.detach, s.Meta)
 		}
-		// An operator, a hook or a manager can delete a claim by name, which nothing but Retain guards against.
-		if volume, _ := c.volumeOf(s.Ref); c.Options.Hooks == RunHooks || unheld || slices.ContainsFunc(owners, func(o *Item) bool { return o.root().IsCustom() }) {
+		if volume, _ := c.volumeOf(s.Ref); exposed {
 			p.spare = append(p.spare, unretained(volume)...)
 		}
 	}

@@ -28,6 +28,8 @@ type Request struct {
 	// uids pins targets to the objects that an earlier round saw, and gone holds the owners that it deleted.
 	uids map[object.Ref]types.UID
 	gone map[types.UID]bool
+	// vanished are owners that have gone before their release was confirmed gone.
+	vanished []*manager.Owner
 }
 
 // manyNamespaces is the number above which one list of the whole cluster is cheaper than one of each.
@@ -77,6 +79,11 @@ func Observe(ctx context.Context, c *cluster.Client, request Request) (*Snapshot
 func (o *observer) readTargets(ctx context.Context) error {
 	if owner := o.request.ReleaseOf; owner != nil {
 		if err := o.addUnit(ctx, &Unit{origin: owner}); err != nil {
+			return err
+		}
+	}
+	for _, owner := range o.request.vanished {
+		if err := o.addVanished(ctx, owner); err != nil {
 			return err
 		}
 	}

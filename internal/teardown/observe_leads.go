@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
 )
@@ -88,7 +89,8 @@ func (o *observer) outsideOwners(ctx context.Context, c *cascade) []lead {
 	for _, owner := range o.owners(ctx).Owners {
 		u := Unit{Foreign: true}
 		for _, dependency := range owner.DependsOn {
-			if c.itemAt(dependency) != nil && !owner.Terminating() {
+			// One that is being deleted under a fence is from an earlier attempt, and still needs finishing.
+			if c.itemAt(dependency) != nil && (!owner.Terminating() || hold.Fenced(owner.Meta)) {
 				u.Via = dependency
 			}
 		}

@@ -169,12 +169,10 @@ func (o *observer) checkUnit(ctx context.Context, u *Unit) {
 			Summary: fmt.Sprintf("%s has no records; its objects are found by their marks, and no hook is known", u.Release.Ref()),
 		})
 	}
-	// With no object to show whose release it is, only the HelmRelease's word leads to another namespace's records.
-	if u.origin != nil && u.origin.Is(object.HelmRelease) && u.origin.Namespace != u.Release.StorageNamespace &&
-		len(marked) == 0 && len(u.Release.Records) > 0 && !u.origin.Terminating() && !o.Options.allowsForeign(o.world.APIs, object.Release) {
+	if u.claimsOthersRecords(marked) && !o.Options.allowsForeign(o.world.APIs, object.Release) {
 		o.refusals = append(o.refusals, finding.Finding{
-			ID: ForeignObjects, Object: u.Release.Ref(), Flags: []string{"--delete-foreign=release"},
-			Summary: fmt.Sprintf("%s names %s, in another namespace, and no object shows that it made that release", u.origin.Ref, u.Release.Ref()),
+			ID: ForeignObjects, Object: u.Release.Ref(), Flags: []string{"--delete-foreign"},
+			Summary: fmt.Sprintf("%s names %s, in another namespace, and nothing there shows that it made that release", u.origin.Ref, u.Release.Ref()),
 		})
 	}
 	if u.origin != nil || o.listing == nil || len(o.listing.Unseen) == 0 || len(marked) == 0 || marked[0].Labels[originNameLabel] == "" {

@@ -112,6 +112,18 @@ func (o *observer) addOwned(ctx context.Context, owner manager.Owner, u *Unit) e
 	return nil
 }
 
+// addVanished adds the release of an owner that is gone, unless a new owner has taken it.
+func (o *observer) addVanished(ctx context.Context, old *manager.Owner) error {
+	if owner, found := o.ownerOf(ctx, old.Release()); found {
+		o.refusals = append(o.refusals, finding.Finding{
+			ID: OwnerInDoubt, Object: old.Release(),
+			Summary: fmt.Sprintf("%s has been installed again, for a new %s", old.Release(), owner.Ref),
+		})
+		return nil
+	}
+	return o.addUnit(ctx, &Unit{origin: old})
+}
+
 // addUnit adds the release that a unit's origin names.
 func (o *observer) addUnit(ctx context.Context, u *Unit) (err error) {
 	if u.Release, err = history.Load(ctx, o.client, u.origin.Driver, u.origin.StorageNamespace, u.origin.ReleaseName); err != nil {

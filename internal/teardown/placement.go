@@ -33,9 +33,17 @@ func place(c *cascade, w waves, neededLate map[string]int) placement {
 	}
 	carriers := make(map[*Item]*Item, len(c.order))
 	slots := make(map[*Item]slot, len(c.order))
+	occupied := map[string]bool{}
 	for _, item := range c.order {
 		if carriers[item] = c.carrier(item); carriers[item] == item {
 			slots[item] = slot{p.waveOf(item), c.stageOf(item)}
+		}
+		occupied[item.Namespace] = occupied[item.Namespace] || item.IsWorkload() && item.root().Reason == InNamespace
+	}
+	for _, claim := range c.ofKind(object.Claim) {
+		// A Pod that goes only with its namespace may be using the claim, which then cannot go any sooner.
+		if occupied[claim.Namespace] && carriers[claim] == claim {
+			slots[claim] = slot{}
 		}
 	}
 	for _, item := range c.order {

@@ -10,6 +10,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -185,6 +187,28 @@ func TestRefusals(t *testing.T) {
 				t.Errorf("got %q, want %q", got, test.want)
 			}
 		})
+	}
+}
+
+func TestKeepDataDetachesAClaimThatAnotherReleaseHasTaken(t *testing.T) {
+	var s scene
+	u := s.release("ns", "r")
+	s.add(object.Claim, "ns", "data").in(u).markedBy(object.Marks{Name: "other", Namespace: "ns"}).under(s.add(widget, "ns", "w").in(u))
+
+	if detach := s.decide(Options{Data: KeepData}).protection.detach; len(detach) != 1 {
+		t.Errorf("want the claim detached, got %v", detach)
+	}
+}
+
+func TestRecordCannotClaimAnothersObjectThroughAKindThatIsGone(t *testing.T) {
+	var s scene
+	u := s.release("ns", "r")
+	old := &thing{object.Meta{Ref: object.NewRef(schema.GroupKind{Group: "extensions", Kind: "Deployment"}, "victim", "web"), UID: "old"}}
+	u.named = []inventory.Named{{Entry: history.Entry{Ref: old.Ref}}}
+	s.add(object.ReplicaSet, "victim", "web-1").under(old)
+
+	if got := outline(s.decide(Options{})); got != "record-of-r" {
+		t.Errorf("got %s", got)
 	}
 }
 

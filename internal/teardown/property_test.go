@@ -173,7 +173,8 @@ func checkOrder(s *scene, plan *Plan) (problems []string) {
 				}
 			}
 		}
-		if item.Reason == InManifest {
+		// A claim that a stray Pod may be using has to wait for its namespace.
+		if item.Reason == InManifest && (!item.Is(object.Claim) || c.namespaces[item.Namespace] == nil) {
 			before(item.Meta, &item.unit.Release.Records[0].Meta, true)
 		}
 	}

@@ -132,7 +132,7 @@ func (c *cascade) foreignRefusal(items []*Item) finding.Finding {
 	if causes[0].Is(object.Release) {
 		refusal.Summary = fmt.Sprintf("%s claims %s, but nothing shows that it made them", cause, finding.Count(len(items), "object"))
 		refusal.Evidence = []string{
-			"Its records or its HelmRelease are in another namespace than the one that the objects' marks name, and Flux's labels on the objects do not lead back there.",
+			"Marks alone count only within one namespace, and Flux's labels on the objects do not lead back to this release's HelmRelease.",
 		}
 		refusal.Caution = "Someone who can write only in one namespace can set this up, to have you delete another's release."
 		return refusal

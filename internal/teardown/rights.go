@@ -75,7 +75,7 @@ func (p *Plan) needs() []cluster.Need {
 			} else if !item.Terminating() {
 				need("delete", item.Ref)
 			}
-			if item.Reason == AsSetClaim {
+			if p.cascade.needsTie(item) {
 				need("patch", item.Ref)
 			}
 		}

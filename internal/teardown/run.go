@@ -30,6 +30,9 @@ type Tools struct {
 	// Backup may be nil.
 	Backup   *backup.Store
 	Progress Progress
+
+	// saved is shared with the runs in remote clusters, whose objects are saved before the first write here.
+	saved map[types.UID]bool
 }
 
 // rounds bounds how often one run plans again.
@@ -56,7 +59,6 @@ type run struct {
 	client *cluster.Client
 	waiter *wait.Waiter
 	plan   *Plan
-	saved  map[types.UID]bool
 	// hooksRan is whether a pre-delete hook has run, and progressed whether this round has changed anything.
 	hooksRan, progressed bool
 	// planned is every object that any round was to remove, and kept every claim that it was to keep.
@@ -89,15 +91,18 @@ func Run(ctx context.Context, plan *Plan, tools Tools) (Result, error) {
 	if len(plan.Refusals) > 0 {
 		return Result{}, errors.New("the plan was refused")
 	}
+	if tools.saved == nil {
+		tools.saved = map[types.UID]bool{}
+	}
 	c := plan.cascade.client
 	r := &run{
 		Tools: tools, client: c, plan: plan,
-		waiter: wait.NewForClients(wait.Clients{Dynamic: c.Dynamic, Metadata: c.Metadata, Mapper: c.Mapper}),
-		saved:  map[types.UID]bool{}, planned: map[types.UID]*object.Meta{}, kept: map[types.UID]*object.Meta{},
+		waiter:  wait.NewForClients(wait.Clients{Dynamic: c.Dynamic, Metadata: c.Metadata, Mapper: c.Mapper}),
+		planned: map[types.UID]*object.Meta{}, kept: map[types.UID]*object.Meta{},
 		gone: map[types.UID]object.Ref{}, journals: map[object.Ref]history.Record{}, holds: map[object.Ref]*held{},
 		made: map[object.Ref][]object.Meta{},
 	}
-	if err := r.save(ctx); err != nil {
+	if err := r.save(ctx, plan); err != nil {
 		return Result{}, err
 	}
 	ctx, lose := context.WithCancelCause(ctx)
@@ -187,6 +192,13 @@ func (r *run) planAgain(ctx context.Context) error {
 	for uid := range r.gone {
 		request.gone[uid] = true
 	}
+	request.vanished = nil
+	for _, u := range old.units {
+		orphaned := u.origin != nil && u.origin != request.ReleaseOf && !u.elsewhere() && (u.Owner == nil || r.isGone(u.Owner.UID))
+		if orphaned && !slices.Contains(r.result.Releases, u.Release.Ref()) {
+			request.vanished = append(request.vanished, u.origin)
+		}
+	}
 	request.Targets = slices.DeleteFunc(slices.Clone(request.Targets), func(ref object.Ref) bool {
 		return slices.Contains(old.Missing, ref) || slices.Contains(r.result.Releases, ref) && !r.needsMarks(ref)
 	})
@@ -206,7 +218,7 @@ func (r *run) planAgain(ctx context.Context) error {
 		return &refusedError{plan.Refusals}
 	}
 	r.result.Staying, r.plan = mergeStaying(r.result.Staying, r.plan.Staying), plan
-	return r.save(ctx)
+	return r.save(ctx, plan)
 }
 
 // needsMarks reports whether a release whose history has ended still has a namespace or an owner to remove.
@@ -214,40 +226,6 @@ func (r *run) needsMarks(release object.Ref) bool {
 	return slices.ContainsFunc(r.plan.cascade.order, func(item *Item) bool {
 		return item.unit != nil && item.unit.Release.Ref() == release && !r.isGone(item.UID)
 	})
-}
-
-// save backs up what the plan deletes or edits, and an earlier round has not saved. What Kubernetes makes from a
-// saved object is left out, since restoring it too would double it.
-func (r *run) save(ctx context.Context) error {
-	c, p := r.plan.cascade, r.plan.protection
-	var objects []object.Meta
-	add := func(m *object.Meta) {
-		if !r.saved[m.UID] {
-			r.saved[m.UID], objects = true, append(objects, *m)
-		}
-	}
-	for _, step := range r.plan.Steps {
-		for _, item := range slices.Concat(step.Items, step.Along) {
-			if !item.Derived() {
-				add(item.Meta)
-			}
-		}
-		if step.Stage == StageBegin || step.Stage == StageHistory && len(step.Changes) > 0 {
-			for _, item := range c.where(func(item *Item) bool { return item.Reason == AsRecord && slices.Contains(step.Units, item.unit) }) {
-				add(item.Meta)
-			}
-		}
-	}
-	for _, m := range slices.Concat(p.retain, p.spare, p.detach) {
-		add(m)
-	}
-	label := "delete"
-	if len(c.request.Targets) > 0 {
-		label += "-" + c.request.Targets[0].String()
-	} else if c.request.ReleaseOf != nil {
-		label += "-" + c.request.ReleaseOf.Release().String()
-	}
-	return r.Backup.Save(ctx, r.client, label, objects)
 }
 
 func (r *run) isGone(uid types.UID) bool {

@@ -69,11 +69,17 @@ func (r *run) editAll(ctx context.Context, objects []*object.Meta, decide func(*
 	}))
 }
 
-// tieClaims annotates the StatefulSet claims of a release, so that a resumed run finds them without their set.
+// needsTie reports whether a claim is a release's only by way of an object that goes before it.
+func (c *cascade) needsTie(item *Item) bool {
+	_, marked := item.Marks()
+	return item.Reason == AsSetClaim || c.Options.Data == KeepData && item.Is(object.Claim) && !marked && !item.Foreign && !c.inTarget(item)
+}
+
+// tieClaims annotates a release's claims, so that a resumed run finds them without their StatefulSet or owner.
 func (r *run) tieClaims(ctx context.Context, u *Unit) error {
 	var claims []*object.Meta
 	for _, item := range r.plan.cascade.order {
-		if item.unit == u && item.Reason == AsSetClaim {
+		if item.unit == u && r.plan.cascade.needsTie(item) {
 			claims = append(claims, item.Meta)
 		}
 	}

@@ -118,6 +118,9 @@ func (r *run) finishOwners(ctx context.Context, step Step) error {
 	}
 	// A manager that was never held may have installed again. Its word that it is done proves nothing.
 	if err := r.verify(ctx, slices.DeleteFunc(slices.Clone(step.Units), (*Unit).elsewhere)); err != nil {
+		r.result.Releases = slices.DeleteFunc(r.result.Releases, func(ref object.Ref) bool {
+			return slices.ContainsFunc(step.Units, func(u *Unit) bool { return u.Release.Ref() == ref })
+		})
 		return err
 	}
 	return r.reap(ctx, step.Items, step.Along)

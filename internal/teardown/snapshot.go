@@ -3,6 +3,7 @@ package teardown
 import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -95,28 +96,14 @@ func (u *Unit) Ref() object.Ref {
 	return u.Release.Ref()
 }
 
-// vouchedFor reports whether a marked object shows that it is this unit's, where its marks alone do not.
-// A tenant can write a record or a HelmRelease that claims another namespace's release. It cannot make Flux put its
-// own origin on that release's objects.
-func (u *Unit) vouchedFor(m *object.Meta) bool {
-	name, namespace := m.Labels[originNameLabel], m.Labels[originNamespaceLabel]
-	if u.origin == nil || !u.origin.Is(object.HelmRelease) {
-		return u.marks.Namespace == u.Release.StorageNamespace || namespace == u.Release.StorageNamespace
-	}
-	home := u.origin.Namespace
-	adopted := u.origin.Tracking || u.origin.Terminating()
-	return adopted && home == u.marks.Namespace && home == u.Release.StorageNamespace || namespace == home && name != ""
-}
-
-// The labels by which Flux says which HelmRelease applied an object.
-const (
-	originNameLabel      = "helm.toolkit.fluxcd.io/name"
-	originNamespaceLabel = "helm.toolkit.fluxcd.io/namespace"
-)
-
 // keepsHistory reports whether the records stay, marked as uninstalled.
 func (u *Unit) keepsHistory(options Options) bool {
 	return options.KeepHistory || u.origin != nil && u.origin.Uninstall.KeepHistory
+}
+
+// orphans reports whether the owner asks for the dependents of the release's objects to be left alive.
+func (u *Unit) orphans() bool {
+	return u.origin != nil && u.origin.Uninstall.Propagation == metav1.DeletePropagationOrphan
 }
 
 // hookChoice is the user's choice, or else the owner's.

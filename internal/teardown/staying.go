@@ -24,6 +24,7 @@ const (
 	possibleCRD    finding.ID = "crd-maybe-from-subchart"
 	notOwned       finding.ID = "not-owned"
 	outsideHook    finding.ID = "hook-left"
+	orphaned       finding.ID = "orphaned-as-asked"
 	setAside       finding.ID = "record-copy-left"
 	madeAtRunTime  finding.ID = "made-at-run-time"
 )
@@ -40,6 +41,7 @@ var stayTexts = []finding.Finding{
 	},
 	{ID: notOwned, Summary: "Named by the release, but their live marks do not name it"},
 	{ID: outsideHook, Summary: "Left from hooks outside the release's namespace, and left alone under --no-hooks"},
+	{ID: orphaned, Summary: "Dependents, left alive by spec.uninstall.deletionPropagation"},
 	{ID: setAside, Summary: "Copies that unmoor recover made of unreadable records; they may hold the release's values"},
 	{ID: madeAtRunTime, Summary: "Probably made at run time by the release's workloads; no record names them"},
 }

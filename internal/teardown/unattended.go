@@ -2,17 +2,12 @@ package teardown
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
-	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
-	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
 // NeverInstalled refuses an unattended uninstall of a release that nothing shows to be the HelmRelease's.
@@ -42,17 +37,15 @@ func PrepareUnattended(ctx context.Context, c *cluster.Client, o manager.Owner) 
 
 // installedBy goes by the labels that Flux puts on all that it applies: in a record, or with none left on the objects.
 func (c *cascade) installedBy(o manager.Owner) bool {
-	recorded := func(named inventory.Named) bool {
-		var m metav1.PartialObjectMetadata
-		return json.Unmarshal(named.JSON, &m) == nil && namesOrigin(m.Labels, o.Ref)
+	// An earlier HelmRelease of this name left the same labels, on a release that it may have orphaned on purpose.
+	for _, u := range c.units {
+		if u.Release.Ref() == o.Release() && len(u.Release.Records) > 0 && u.Release.Newest().Created.Before(o.Created) {
+			return false
+		}
 	}
 	return len(c.order) == 0 ||
-		slices.ContainsFunc(c.units, func(u *Unit) bool { return u.Release.Ref() == o.Release() && slices.ContainsFunc(u.named, recorded) }) ||
+		slices.ContainsFunc(c.units, func(u *Unit) bool { return u.Release.Ref() == o.Release() && u.recordedFor(o.Ref) }) ||
 		slices.ContainsFunc(c.order, func(item *Item) bool { return item.isApplied() && namesOrigin(item.Labels, o.Ref) })
-}
-
-func namesOrigin(labels map[string]string, owner object.Ref) bool {
-	return labels[originNameLabel] == owner.Name && labels[originNamespaceLabel] == owner.Namespace
 }
 
 // isApplied reports whether Helm itself made the object from a manifest.

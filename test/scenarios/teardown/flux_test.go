@@ -10,6 +10,7 @@ import (
 	"github.com/unmoor-dev/unmoor/test/cluster"
 	"github.com/unmoor-dev/unmoor/test/cluster/flux"
 	"github.com/unmoor-dev/unmoor/test/cluster/operator"
+	"github.com/unmoor-dev/unmoor/test/invariants"
 )
 
 func chartOf(e *cluster.Env, manifest string) string {
@@ -118,6 +119,48 @@ func TestFluxDependsOn(t *testing.T) {
 	inOrder(run, t, "configmaps/top", flux.Ref("z-middle"), "configmaps/middle", flux.Ref("m-base"), "configmaps/base")
 }
 
+func TestResumeFinishesADependentThatItHadDeleted(t *testing.T) {
+	e := shared(t)
+	fluxRelease(e, "base", cluster.ConfigMap("base"))
+	fluxRelease(e, "app", cluster.ConfigMap("app"), "dependsOn: [{name: base}]")
+	hold(e, "configmap/app")
+	first := e.StartUnmoor("delete", flux.Ref("base"), "--delete-foreign", "--yes")
+	awaitTerminating(first, e, "configmap/app")
+	first.Kill()
+	letGo(e, "configmap/app")
+
+	remove(e, flux.Ref("base"), "--delete-foreign").OK()
+
+	e.Absent(flux.Ref("app"), flux.Ref("base"))
+	wantStatuses(e, "app", "")
+}
+
+func TestReleaseThatReturnsAsItsOwnerGoes(t *testing.T) {
+	e := shared(t).Tolerating(invariants.RecordLast) // The object comes after the purge.
+	fluxRelease(e, "web", cluster.ConfigMap("a"))
+	e.Patch(flux.Ref("web"), `{"metadata":{"finalizers":["finalizers.fluxcd.io","`+holder+`"]}}`)
+	run := e.StartUnmoor("delete", flux.Ref("web"), "--yes")
+	run.Await("all but the foreign finalizer to go", func() bool { return len(e.Get(flux.Ref("web")).GetFinalizers()) == 1 })
+
+	e.Apply(manifest("v1", "ConfigMap", "a", marks("web", e.Namespace), ""))
+	letGo(e, flux.Ref("web"))
+
+	run.Wait().OK()
+	e.Absent("configmap/a")
+}
+
+func TestHelmReleaseThatOrphans(t *testing.T) {
+	e := shared(t)
+	fluxRelease(e, "web", strings.ReplaceAll(cluster.Deployment("web"), "{app: web}", "{app: web, app.kubernetes.io/managed-by: Helm}"),
+		"uninstall: {deletionPropagation: orphan}")
+	pod := "pod/" + e.AwaitRunning("app=web")[0].Name
+
+	remove(e, flux.Ref("web")).OK().Says("deletionPropagation")
+
+	e.Absent("deployment/web")
+	e.Present(pod)
+}
+
 func TestFluxDependsOnCycle(t *testing.T) {
 	e := shared(t)
 	fluxRelease(e, "a", cluster.ConfigMap("a"))
@@ -152,6 +195,12 @@ func TestHelmReleaseThatPointsAtAnothersRelease(t *testing.T) {
 		"serviceAccountName: tenant", "releaseName: app", "targetNamespace: "+victim.Namespace, "storageNamespace: "+victim.Namespace)
 
 	refused(e, "namespace/"+e.Namespace).Says("nothing shows that it made them")
+
+	// With only its history left, a witness that the tenant planted at home counts for nothing.
+	victim.Helm("uninstall", "app", "--keep-history").OK()
+	origin := "labels: {helm.toolkit.fluxcd.io/name: mine, helm.toolkit.fluxcd.io/namespace: " + e.Namespace + ", "
+	e.Apply(manifest("v1", "ConfigMap", "planted", strings.Replace(marks("app", victim.Namespace), "labels: {", origin, 1), ""))
+	refused(e, "namespace/"+e.Namespace).Says("nothing there shows that it made that release")
 }
 
 func TestHelmReleaseElsewhereThatInstallsIntoTheNamespace(t *testing.T) {

@@ -41,6 +41,17 @@ func TestNamespaceAlreadyTerminating(t *testing.T) {
 	e.Absent("namespace/"+e.Namespace, "clusterrole/"+e.Namespace)
 }
 
+func TestNamespaceWithALoosePodOnAReleasesClaim(t *testing.T) {
+	e := shared(t)
+	install(e, "app", claim("data", ""))
+	e.Apply(manifest("v1", "Pod", "backup", "", "spec: {containers: [{name: c, image: example.test/backup}], volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}"))
+	e.AwaitRunning("")
+
+	remove(e, "namespace/"+e.Namespace, "--delete-data").OK()
+
+	e.Absent("namespace/" + e.Namespace)
+}
+
 func TestSeveralTargetsAreOnePlan(t *testing.T) {
 	e := shared(t)
 	op := operator.New(e, operator.Options{})
