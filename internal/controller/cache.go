@@ -31,6 +31,8 @@ type caches struct {
 
 	// started is closed once every mirror whose kind is served has been filled.
 	started chan struct{}
+	// overdue is closed once they should have.
+	overdue chan struct{}
 	leading atomic.Bool
 }
 
@@ -137,4 +139,13 @@ func (c *caches) ready(*http.Request) error {
 		}
 	}
 	return nil
+}
+
+func (c *caches) filled() bool {
+	select {
+	case <-c.started:
+		return true
+	default:
+		return false
+	}
 }

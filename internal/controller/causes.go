@@ -9,6 +9,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/diagnose"
 	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/manager"
 )
 
 const (
@@ -46,7 +47,15 @@ func (d deletion) causes(ctx context.Context) string {
 		return ""
 	}
 	roots = roots[:min(len(roots), causesTold)]
-	if !d.Rights.Confined(d.o) {
+	entitled := !d.Rights.Confined(d.o)
+	if d.o.Manager == manager.K3s {
+		// That look was made with unmoor's own rights, which only a HelmChart that k3s made admin has a claim to.
+		entitled = false
+		if d.Uninstaller != "" {
+			entitled, _ = d.jobs.Granted(ctx, d.o)
+		}
+	}
+	if entitled {
 		return "; causes: " + describe(roots)
 	}
 	var ids []string

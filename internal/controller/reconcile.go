@@ -46,7 +46,7 @@ func newReconciler(client *cluster.Client, options Options, log logr.Logger) *re
 	r := &reconciler{
 		Options: options, client: client, keeper: owners.Keeper(client, hold.Controller), log: log,
 		jobs:   &uninstalljob.Jobs{Client: client, Namespace: options.Namespace, Template: options.Uninstaller, Max: options.MaxJobs, Rights: options.Rights},
-		cache:  &caches{started: make(chan struct{})},
+		cache:  &caches{started: make(chan struct{}), overdue: make(chan struct{})},
 		memory: &memory{notes: map[object.Ref]*note{}, wedged: map[object.Ref]bool{}},
 	}
 	// A namespace that is being deleted takes no Events, and each is in the log too.
@@ -59,6 +59,7 @@ func newReconciler(client *cluster.Client, options Options, log logr.Logger) *re
 func (r *reconciler) Reconcile(leading context.Context, ref object.Ref) (reconcile.Result, error) {
 	select {
 	case <-r.cache.started:
+	case <-r.cache.overdue:
 	case <-leading.Done():
 	}
 	if leading.Err() != nil || !r.working.TryRLock() {
@@ -71,6 +72,8 @@ func (r *reconciler) Reconcile(leading context.Context, ref object.Ref) (reconci
 	var again time.Duration
 	var err error
 	switch {
+	case !r.cache.filled():
+		again, err = r.whileFilling(ctx, ref)
 	case owners.Is(ref):
 		again, err = r.reconcileOwner(ctx, ref)
 	case ref.Is(object.Release):
@@ -94,6 +97,24 @@ func (r *reconciler) Reconcile(leading context.Context, ref object.Ref) (reconci
 	return reconcile.Result{RequeueAfter: again}, nil
 }
 
+// whileFilling does the one thing that cannot wait for a cache that may never fill: it lifts a fence at its bound.
+func (r *reconciler) whileFilling(ctx context.Context, ref object.Ref) (time.Duration, error) {
+	cached, found := r.cache.owner(ref)
+	if !found || !cached.Terminating() || !hold.Fenced(cached.Meta) || r.client.Now().Sub(cached.Deleted) < r.FenceTimeout {
+		return fillPatience, nil
+	}
+	o, err := owners.Get(ctx, r.client, ref)
+	if errors.Is(err, cluster.ErrAbsent) || err == nil && o.UID != cached.UID {
+		return fillPatience, nil
+	} else if err != nil {
+		return 0, err
+	}
+	if claim, _ := hold.ClaimOn(o.Meta); claim.Commanded(r.client.Now()) {
+		return fillPatience, nil
+	}
+	return r.seeThrough(ctx, o)
+}
+
 // reconcileOwner returns how soon to look again, or zero. For an owner with nothing to do it sends no request.
 func (r *reconciler) reconcileOwner(ctx context.Context, ref object.Ref) (time.Duration, error) {
 	cached, found := r.cache.owner(ref)
@@ -103,6 +124,9 @@ func (r *reconciler) reconcileOwner(ctx context.Context, ref object.Ref) (time.D
 	if !found {
 		r.memory.forget(ref)
 		return 0, nil
+	}
+	if cached.Tracking && hold.Fenced(cached.Meta) {
+		r.memory.of(ref, cached.UID).tracked = cached
 	}
 	suspect, later := r.suspect(*cached)
 	if !suspect && !r.needsCare(*cached) {
@@ -172,6 +196,12 @@ func (r *reconciler) warn(ctx context.Context, n *note, about object.Meta, reaso
 	}
 	n.warned[reason] = warning{message, time.Now()}
 	logr.FromContextOrDiscard(ctx).Info(object.Clean(message), "reason", reason, "warning", true)
+	// A Warning is often about the very timeout that ended the context.
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+		defer cancel()
+	}
 	r.keeper.Events.Warning(ctx, about, reason, message)
 	return last.message != message
 }

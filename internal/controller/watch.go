@@ -24,6 +24,9 @@ import (
 // arrivalPoll is how often the controller asks whether a manager's CRD has arrived.
 const arrivalPoll = 3 * time.Second
 
+// fillPatience is how long all work waits for the caches.
+const fillPatience = 20 * time.Second
+
 // watched is a mirror of any type.
 type watched interface {
 	start(context.Context, *cluster.Client, cluster.Kind) error
@@ -59,6 +62,7 @@ func (r *reconciler) watch(ctx context.Context, wake func(object.Ref)) {
 			mirrors = append(mirrors, waiting{m, kind, kind})
 		}
 	}
+	time.AfterFunc(fillPatience, func() { close(c.overdue) })
 	go r.startMirrors(ctx, mirrors)
 }
 

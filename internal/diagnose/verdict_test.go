@@ -97,9 +97,9 @@ func TestVerdicts(t *testing.T) {
 		{name: "another kind's operator of the same name is no suspect", objects: []string{
 			fromHelm, strings.Replace(operator, "|", marked("ops/next")+" |", 1), storedRelease(t, "ops/next", "deployed", operator, "ClusterRole widgets", bound),
 		}, want: Gone},
-		{name: "a sibling on the same role is no suspect", objects: []string{
+		{name: "one on the same role, with a name of its own, may be the controller renamed", objects: []string{
 			fromHelm, deployment("ops/notifier", "tool", 1, 1), binding("shared", "widgets", account("tool")), leaseOf("notifier-5d8f7-x2k4q", "notifier", "NEW"),
-		}, want: Gone},
+		}, want: Unknown, says: "Deployment ops/notifier"},
 
 		{name: "no trace at all", want: Unknown, says: "outside the cluster"},
 		{name: "a chart of CRDs alone", objects: []string{fromHelm, storedRelease(t, "ops/acme", "deployed")}, want: Unknown},

@@ -109,10 +109,11 @@ func (o Owner) Manages(release object.Ref) bool {
 	return !o.Remote && o.Release() == release
 }
 
-// Supplants reports whether this owner, which is to stay, has taken the release of another.
+// Supplants reports whether this owner, which is to stay, has taken the release of another: its records, or
+// with records stored elsewhere, its objects.
 func (o Owner) Supplants(other Owner) bool {
 	sameCluster := o.Remote == other.Remote && (!o.Remote || o.Namespace == other.Namespace && o.KubeConfig == other.KubeConfig)
-	return o.UID != other.UID && !o.Terminating() && sameCluster && o.Release() == other.Release()
+	return o.UID != other.UID && !o.Terminating() && sameCluster && (o.Release() == other.Release() || o.Marks() == other.Marks())
 }
 
 // Abandoned reports whether the manager has done all that it is going to about the owner's deletion. That says

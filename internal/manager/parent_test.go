@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
@@ -32,6 +33,26 @@ func TestParentsOf(t *testing.T) {
 	} {
 		if got := fmt.Sprint(ParentsOf(c.meta)); got != c.want {
 			t.Errorf("got %s, want %s", got, c.want)
+		}
+	}
+}
+
+func TestSupplants(t *testing.T) {
+	owner := func(uid types.UID, storage, target string) Owner {
+		return Owner{Meta: object.Meta{UID: uid}, ReleaseName: "web", StorageNamespace: storage, TargetNamespace: target}
+	}
+	old := owner("old", "flux", "app")
+	for name, c := range map[string]struct {
+		other Owner
+		want  bool
+	}{
+		"itself":                    {old, false},
+		"the same records":          {owner("new", "flux", "elsewhere"), true},
+		"the same objects":          {owner("new", "app", "app"), true},
+		"the same name and no more": {owner("new", "other", "other"), false},
+	} {
+		if got := c.other.Supplants(old); got != c.want {
+			t.Errorf("%s: got %t", name, got)
 		}
 	}
 }

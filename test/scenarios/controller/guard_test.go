@@ -1,6 +1,8 @@
 package controller_test
 
 import (
+	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
@@ -55,4 +57,42 @@ func TestWithoutTheUninstallerAReleaseIsLetGoByName(t *testing.T) {
 	chart.AwaitEvent(s.Env, "LetGoWithoutUninstall", "unmoor delete release/web -n "+s.Namespace, "uninstaller.enabled")
 	s.Present("cm/settings")
 	s.Eventually("it to be counted", func() bool { return unmoor.Metric("unmoor_let_go_total") > 0 })
+}
+
+func TestReleaseThatTheSpecNoLongerNamesIsNotCalledGone(t *testing.T) {
+	s, _ := installed(t)
+	s.ready("web", "uninstall: {disableWait: true}")
+	chart.Guard(s.Env, web)
+	s.Patch("cm/settings", "metadata: {finalizers: [example.com/hold]}")
+	s.Patch(web, "spec: {releaseName: never-installed, dependsOn: [{name: missing}]}")
+	s.settle()
+
+	s.Delete(web)
+
+	chart.AwaitEvent(s.Env, "LetGoWithoutUninstall", "unmoor delete release/web")
+}
+
+func TestFenceComesOffAtItsBoundThoughACacheNeverFills(t *testing.T) {
+	t.Parallel()
+	e := cluster.Private(t)
+	flux.InstallCRDs(e)
+	e.Apply(flux.Manifest("web"))
+	e.Patch(web, "metadata: {finalizers: ["+chart.Fence+"]}")
+	e.Delete(web)
+	blind := e.WithProxy(func(apiServer http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/api/v1/secrets" {
+				http.Error(w, "a Secret cannot be decrypted", http.StatusInternalServerError)
+				return
+			}
+			apiServer.ServeHTTP(w, r)
+		})
+	})
+
+	controller := blind.StartUnmoor("controller", "--fence-timeout=1s", "--leader-elect=false", "--metrics-bind-address=0", "--health-probe-bind-address=0")
+
+	controller.Await("the fence to come off", func() bool { return !e.Exists(web) })
+	if strings.Contains(controller.Output(), `"Watching"`) {
+		t.Errorf("the caches filled after all:\n%s", controller.Output())
+	}
 }
