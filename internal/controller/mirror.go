@@ -22,7 +22,7 @@ const (
 	// resync is how often everything is looked at again. That costs no request for a release that looks sound.
 	resync = 10 * time.Minute
 	// pageSize bounds how many whole objects are in memory at once.
-	pageSize = 250
+	pageSize = 100
 	byKey    = "key"
 )
 

@@ -67,10 +67,10 @@ func (d *Drainer) List(ctx context.Context) ([]manager.Owner, error) {
 		if _, err := d.Keeper.Client.Rediscover(ctx); err != nil {
 			return err
 		}
-		listing = owners.List(ctx, d.Keeper.Client, "")
+		listing = owners.ListWhere(ctx, d.Keeper.Client, d.lifts, "")
 		return listing.Err()
 	})
-	return slices.DeleteFunc(listing.Owners, func(o manager.Owner) bool { return !d.lifts(o) }), err
+	return listing.Owners, err
 }
 
 // Lift works on the owners in passes, until all are settled or the context ends, and returns a result for each.

@@ -82,11 +82,16 @@ func (l Listing) Err() error {
 // List returns the owners of a namespace, or of all if it is empty. A manager whose CRD is absent has none.
 // If listing the whole cluster is forbidden, that is noted as unseen and the fallback namespaces are listed instead.
 func List(ctx context.Context, c *cluster.Client, namespace string, fallback ...string) Listing {
+	return ListWhere(ctx, c, func(manager.Owner) bool { return true }, namespace, fallback...)
+}
+
+// ListWhere is [List] that keeps in memory only the owners that match.
+func ListWhere(ctx context.Context, c *cluster.Client, match func(manager.Owner) bool, namespace string, fallback ...string) Listing {
 	var l Listing
 	for _, kind := range Kinds() {
-		if err := l.add(ctx, c, kind, namespace); namespace == "" && apierrors.IsForbidden(err) {
+		if err := l.add(ctx, c, match, kind, namespace); namespace == "" && apierrors.IsForbidden(err) {
 			for _, namespace := range slices.Compact(slices.Sorted(slices.Values(fallback))) {
-				_ = l.add(ctx, c, kind, namespace) // It is noted as unseen.
+				_ = l.add(ctx, c, match, kind, namespace) // It is noted as unseen.
 			}
 		}
 	}
@@ -94,11 +99,11 @@ func List(ctx context.Context, c *cluster.Client, namespace string, fallback ...
 	return l
 }
 
-func (l *Listing) add(ctx context.Context, c *cluster.Client, kind schema.GroupKind, namespace string) error {
+func (l *Listing) add(ctx context.Context, c *cluster.Client, match func(manager.Owner) bool, kind schema.GroupKind, namespace string) error {
 	query := cluster.Query{Kind: kind, Namespace: namespace}
 	found, err := cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (manager.Owner, bool, error) {
 		o, err := Parse(ctx, c, u)
-		return o, true, err
+		return o, match(o), err
 	})
 	if err != nil && !errors.Is(err, cluster.ErrNotServed) {
 		l.Unseen = append(l.Unseen, Unseen{Kind: kind, Namespace: namespace, Err: err})

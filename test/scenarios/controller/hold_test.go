@@ -44,6 +44,7 @@ func TestHoldChangesNoOtherFieldsOwner(t *testing.T) {
 }
 
 func TestHoldIsLost(t *testing.T) {
+	t.Parallel()
 	for name, lose := range map[string]func(scene){
 		"to an applier of suspend false": func(s scene) { s.Apply(flux.Manifest("web", "suspend: false")) },
 		"to another command":             func(s scene) { s.hold("web", hold.Command("other"), time.Hour) },
