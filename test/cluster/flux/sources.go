@@ -75,13 +75,19 @@ func (s *sources) run(ctx context.Context, c *node.Container) int {
 	informers := dynamicinformer.NewDynamicSharedInformerFactory(client, time.Second)
 	for _, plural := range []string{"ocirepositories", "helmrepositories", "helmcharts"} {
 		resource := schema.GroupVersionResource{Group: sourceGroup, Version: "v1", Resource: plural}
-		announce := func(object any) {
+		informer := informers.ForResource(resource).Informer()
+		announce := func(queued any) {
+			// Acting on the queued copy would patch once for each resync, and so fall ever further behind.
+			object, exists, _ := informer.GetStore().Get(queued)
+			if !exists {
+				return
+			}
 			if err := s.announce(ctx, client.Resource(resource), object.(*unstructured.Unstructured), server.URL); err != nil {
 				fmt.Fprintln(c.Log, err)
 			}
 		}
 		handlers := cache.ResourceEventHandlerFuncs{AddFunc: announce, UpdateFunc: func(_, object any) { announce(object) }}
-		if _, err := informers.ForResource(resource).Informer().AddEventHandler(handlers); err != nil {
+		if _, err := informer.AddEventHandler(handlers); err != nil {
 			fmt.Fprintln(c.Log, err)
 			return 1
 		}
