@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
@@ -38,6 +39,8 @@ type reconciler struct {
 	metrics *metrics
 	log     logr.Logger
 
+	// conflicts slows the retries on an object that someone else keeps writing.
+	conflicts workqueue.TypedRateLimiter[object.Ref]
 	// working is read-locked by each reconcile, and locked by the drain.
 	working sync.RWMutex
 }
@@ -48,6 +51,8 @@ func newReconciler(client *cluster.Client, options Options, log logr.Logger) *re
 		jobs:   &uninstalljob.Jobs{Client: client, Namespace: options.Namespace, Template: options.Uninstaller, Max: options.MaxJobs, Rights: options.Rights},
 		cache:  &caches{started: make(chan struct{}), overdue: make(chan struct{})},
 		memory: &memory{notes: map[object.Ref]*note{}, wedged: map[object.Ref]bool{}},
+
+		conflicts: workqueue.NewTypedItemExponentialFailureRateLimiter[object.Ref](atOnce, time.Minute),
 	}
 	// A namespace that is being deleted takes no Events, and each is in the log too.
 	r.keeper.Events.Failed = func(err error) { log.V(1).Info("An Event was not recorded", "error", err.Error()) }
@@ -83,9 +88,10 @@ func (r *reconciler) Reconcile(leading context.Context, ref object.Ref) (reconci
 	}
 	switch {
 	case err == nil:
+		r.conflicts.Forget(ref)
 	case errors.Is(err, cluster.ErrChanged), errors.Is(err, hold.ErrLost), errors.Is(err, hold.ErrTerminating), errors.Is(err, hold.ErrGone):
 		// The next live read shows what became of the owner.
-		again, err = atOnce, nil
+		again, err = r.conflicts.When(ref), nil
 	case errors.Is(leading.Err(), context.Canceled):
 		err = nil
 	case apierrors.IsNotFound(err):
