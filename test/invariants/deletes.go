@@ -17,7 +17,7 @@ import (
 // down several releases in turn, so an object counts if its marks name the release; and, where
 // that release is the only target, whatever it is.
 func deletesAfterRecord(e *evidence) []string {
-	if e.command != "delete" {
+	if !e.tearsDown() {
 		return nil
 	}
 	purged := map[release]*audit.Request{}

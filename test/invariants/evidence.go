@@ -11,7 +11,7 @@ import (
 	"github.com/unmoor-dev/unmoor/test/cluster/audit"
 )
 
-var commands = []string{"scan", "why", "recover", "delete", "wait", "unblock", "controller", "sweep"}
+var commands = []string{"scan", "why", "recover", "delete", "wait", "unblock", "controller", "sweep", "uninstall-job"}
 
 // evidence is a Run, indexed.
 type evidence struct {
@@ -81,6 +81,8 @@ func (e *evidence) flag(name string) string {
 func (e *evidence) has(name string) bool {
 	return slices.ContainsFunc(e.Args, func(arg string) bool { return arg == name || strings.HasPrefix(arg, name+"=") && arg != name+"=false" })
 }
+
+func (e *evidence) tearsDown() bool { return e.command == "delete" || e.command == "uninstall-job" }
 
 // deletes returns the run's successful deletes.
 func (e *evidence) deletes() audit.Requests {

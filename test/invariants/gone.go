@@ -14,7 +14,7 @@ var saysGone = regexp.MustCompile(`Gone, and confirmed|"outcome": ?"gone"`)
 
 // calledGone returns the deletes of a teardown that claimed success.
 func (e *evidence) calledGone() audit.Requests {
-	if e.command != "delete" || !e.Succeeded && !saysGone.MatchString(e.Output) {
+	if !e.tearsDown() || !e.Succeeded && !saysGone.MatchString(e.Output) {
 		return nil
 	}
 	return e.deletes()
