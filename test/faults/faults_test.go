@@ -22,7 +22,7 @@ type fault struct {
 	inject   func(*call) bool
 	// passing is whether the run has to ride the fault out, and succeed.
 	passing bool
-	// slow faults wait out one of unmoor's own time limits, and are left out of samples.
+	// slow faults can wait out one of unmoor's own time limits, and are left out of samples.
 	slow bool
 }
 
@@ -146,7 +146,7 @@ func failing(clean recording) fault {
 
 // failsForGood answers every try at one write with 500.
 func failsForGood(w write) fault {
-	return fault{kind: "500-for-good", at: w.String(), inject: func(c *call) bool {
+	return fault{kind: "500-for-good", at: w.String(), slow: true, inject: func(c *call) bool {
 		if c.write == w {
 			c.strike()
 			c.refuse(errStorage)
@@ -215,10 +215,11 @@ func expiredWatches() fault {
 	})
 }
 
-// silentWatch keeps the run's first watch open, and tells it nothing.
+// silentWatch keeps the run's first watch open, and tells it nothing. It spares informers, which have a timeout of
+// their own that is longer than any test.
 func silentWatch() fault {
 	var used atomic.Bool
-	f := onWatches("silent-watch", func(c *call) bool { return !c.request.URL.Query().Has("sendInitialEvents") && !used.Swap(true) }, (*call).hang)
+	f := onWatches("silent-watch", func(c *call) bool { return !c.request.URL.Query().Has("timeoutSeconds") && !used.Swap(true) }, (*call).hang)
 	f.slow = true
 	return f
 }

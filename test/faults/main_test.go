@@ -19,8 +19,6 @@ import (
 
 func TestMain(m *testing.M) { cluster.Main(m) }
 
-var flows = slices.Concat(recoveries, teardowns)
-
 func TestFaults(t *testing.T) {
 	t.Parallel()
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("FAULT_SEED"), "1"), 10, 64)
@@ -35,10 +33,7 @@ func TestFaults(t *testing.T) {
 		}
 		counts.print()
 	})
-	for _, f := range flows {
-		if !chosen.reaches(f.name) {
-			continue
-		}
+	for _, f := range chosen.flows(seed) {
 		t.Run(f.name, func(t *testing.T) {
 			t.Parallel()
 			clean := record(t, f)
@@ -62,6 +57,18 @@ type selection string
 
 func (s selection) reaches(name string) bool {
 	return s == "all" || strings.HasPrefix(name, string(s)) || strings.HasPrefix(string(s), name+"/")
+}
+
+// sampled is how many flows a sample has. Each costs a clean run and a replay.
+const sampled = 10
+
+func (s selection) flows(seed uint64) []flow {
+	all := slices.Concat(recoveries, teardowns, inCluster)
+	if s != "" {
+		return slices.DeleteFunc(all, func(f flow) bool { return !s.reaches(f.name) })
+	}
+	rand.New(rand.NewPCG(seed, 0)).Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+	return all[:sampled]
 }
 
 func (s selection) faults(f flow, clean model, seed uint64) []fault {

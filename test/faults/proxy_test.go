@@ -60,8 +60,8 @@ type proxy struct {
 	struck, mostTries int
 }
 
-func newProxy(s *stage) *proxy {
-	p := &proxy{stage: s, halted: make(chan struct{}), tries: map[string]int{}, verbs: map[string]bool{}}
+func newProxy(s *stage, inject func(*call) bool) *proxy {
+	p := &proxy{stage: s, inject: inject, halted: make(chan struct{}), tries: map[string]int{}, verbs: map[string]bool{}}
 	p.halt = sync.OnceFunc(func() { close(p.halted) })
 	return p
 }
@@ -70,13 +70,9 @@ func (p *proxy) wrap(apiServer http.Handler) http.Handler {
 	p.apiServer = apiServer
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c := p.parse(w, r)
-		select {
-		case <-p.halted:
-			c.hang()
-			return
-		default:
-		}
 		switch {
+		case p.isHalted():
+			c.hang()
 		case p.inject != nil && p.inject(c):
 		case c.isWrite():
 			c.answer(c.forward())
@@ -84,6 +80,15 @@ func (p *proxy) wrap(apiServer http.Handler) http.Handler {
 			apiServer.ServeHTTP(w, r)
 		}
 	})
+}
+
+func (p *proxy) isHalted() bool {
+	select {
+	case <-p.halted:
+		return true
+	default:
+		return false
+	}
 }
 
 func (p *proxy) parse(w http.ResponseWriter, r *http.Request) *call {
@@ -112,7 +117,11 @@ func (p *proxy) parse(w http.ResponseWriter, r *http.Request) *call {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	key := r.Method + " " + r.URL.RequestURI()
+	// An informer's watch is the same request each time, but for these.
+	query := r.URL.Query()
+	query.Del("timeoutSeconds")
+	query.Del("resourceVersion")
+	key := r.Method + " " + r.URL.Path + "?" + query.Encode()
 	if stores {
 		c.write = write{c.verb, p.portable(target.group), target.resource, p.portable(target.name), 1}
 		for slices.Contains(p.landed, c.write) {
@@ -196,7 +205,10 @@ func statusOf(err *apierrors.StatusError) metav1.Status {
 }
 
 // hang keeps the client waiting until it gives up or dies.
-func (c *call) hang() { <-c.request.Context().Done() }
+func (c *call) hang() {
+	_, _ = io.Copy(io.Discard, c.request.Body) // Until the body is read, the server may not notice that the client has gone.
+	<-c.request.Context().Done()
+}
 
 // cut resets the call's stream.
 func (*call) cut() { panic(http.ErrAbortHandler) }

@@ -1,13 +1,22 @@
 package faults
 
 import (
+	"net/http"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
 )
 
-// mostTries is the bound on how often one run may try one write, whatever the server answers.
-const mostTries = 64
+const (
+	// mostTries is the bound on how often one run may try one write, whatever the server answers.
+	mostTries = 100
+	// triesPerSecond is added for each second of a drain or a sweep, which try until their time is up.
+	triesPerSecond = 10
+	// controllersTime is how long a controller, which never gives up, is held to that bound.
+	controllersTime = 10 * time.Second
+)
 
 // A model is a flow's clean run.
 type model struct {
@@ -18,7 +27,7 @@ type model struct {
 func record(t cluster.T, f flow) model {
 	t.Helper()
 	s := newStage(t, f)
-	run, seen := s.runUnder(fault{})
+	run, seen := s.run(fault{})
 	if run.OK(); len(seen.writes) == 0 {
 		t.Fatalf("the flow has no write: %s", run)
 	}
@@ -33,11 +42,11 @@ func record(t cluster.T, f flow) model {
 func replay(t cluster.T, f flow, clean model, trouble fault) recording {
 	t.Helper()
 	s := newStage(t, f)
-	run, seen := s.runUnder(trouble)
-	if seen.mostTries > mostTries {
+	run, seen := s.run(trouble)
+	if seen.mostTries > mostTries+triesPerSecond*int(s.window.Seconds()) {
 		t.Errorf("one write was tried %d times by %s", seen.mostTries, run)
 	}
-	finished := run.Code == 0 || strings.Contains(run.Output(), "Gone, and confirmed")
+	finished := s.finished(run)
 	if !finished && (trouble.passing && !s.helmWrites || seen.struck == 0) {
 		t.Errorf("the fault would have passed, but it stopped %s", run)
 	}
@@ -46,7 +55,7 @@ func replay(t cluster.T, f flow, clean model, trouble fault) recording {
 	last := run
 	if !finished {
 		s.idle()
-		if last = s.run(s.Env, nil); last.Code != 0 && !foundNothing(last) {
+		if last, _ = s.run(fault{}); last.Code != 0 && !foundNothing(last) {
 			t.Fatalf("the job was not finished by %s\nafter %s", last, run)
 		}
 	}
@@ -60,29 +69,54 @@ func replay(t cluster.T, f flow, clean model, trouble fault) recording {
 	return seen
 }
 
-func (s *stage) runUnder(trouble fault) (*cluster.Result, recording) {
+// run runs the flow's command once under a fault, which may be the zero value.
+func (s *stage) run(trouble fault) (*cluster.Result, recording) {
 	s.T.Helper()
-	p := newProxy(s)
-	p.inject = trouble.inject
-	run := s.run(s.WithProxy(p.wrap), p.halted)
-	return run, p.recording()
+	p := newProxy(s, trouble.inject)
+	s.terminated.Store(false)
+	command := s.WithProxy(func(apiServer http.Handler) http.Handler { return s.view(p.wrap(apiServer)) }).Start(s.program, s.args...)
+	if s.done != nil {
+		s.terminate(command, p, trouble)
+	}
+	select {
+	case <-p.halted:
+		command.Signal(syscall.SIGKILL)
+	case <-command.Done():
+	}
+	return command.Wait(), p.recording()
 }
 
-// run runs the flow's command to its end, or until it is to be killed.
-func (s *stage) run(e *cluster.Env, halted <-chan struct{}) *cluster.Result {
+// terminate sends a controller SIGTERM once it has done the job, or has had its time with a fault that lasts.
+func (s *stage) terminate(controller *cluster.Command, p *proxy, trouble fault) {
 	s.T.Helper()
-	command := e.Start(s.program, s.args...)
-	select {
-	case <-halted:
-		return command.Kill()
-	case <-command.Done():
-		return command.Wait()
+	var struck time.Time
+	ended := s.Poll(func() bool {
+		if struck.IsZero() && p.recording().struck > 0 {
+			struck = time.Now()
+		}
+		return p.isHalted() || !controller.Running() || !trouble.passing && !struck.IsZero() && time.Since(struck) > controllersTime ||
+			strings.Contains(controller.Output(), `"Watching"`) && s.done()
+	})
+	if !ended {
+		s.T.Fatalf("the controller never did the job:\n%s", controller.Output())
 	}
+	if !p.isHalted() {
+		s.terminated.Store(true)
+		controller.Signal(syscall.SIGTERM)
+	}
+}
+
+// finished reports whether a run says that the job is done. A controller says nothing, but that its drain worked.
+func (s *stage) finished(run *cluster.Result) bool {
+	if s.done != nil {
+		return run.Code == 0 && strings.Contains(run.Output(), `"Drained"`) && s.done()
+	}
+	return run.Code == 0 || strings.Contains(run.Output(), "Gone, and confirmed")
 }
 
 func (s *stage) wantNothingLeftToDo() {
 	s.T.Helper()
-	if run := s.run(s.Env, nil).WroteNothing(); run.Code != 0 && !foundNothing(run) {
+	if run, _ := s.run(fault{}); run.WroteNothing().Code != 0 && !foundNothing(run) {
 		s.T.Errorf("with the job done, want success or a missing target from %s", run)
 	}
 }

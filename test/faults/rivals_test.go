@@ -31,7 +31,7 @@ func conflicts(clean recording) fault {
 
 // conflictsForGood edits an object before every try at one write.
 func conflictsForGood(w write) fault {
-	return fault{kind: "conflict-for-good", at: w.String(), inject: func(c *call) bool {
+	return fault{kind: "conflict-for-good", at: w.String(), slow: true, inject: func(c *call) bool {
 		if c.write == w {
 			c.touch()
 		}

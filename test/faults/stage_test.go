@@ -3,9 +3,12 @@ package faults
 import (
 	"fmt"
 	"maps"
+	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -26,6 +29,12 @@ type stage struct {
 
 	program binaries.Binary
 	args    []string
+	// view stands before the API server in every run, with or without a fault. It is called once for each.
+	view func(apiServer http.Handler) http.Handler
+	// done is set if the command is a controller, which gets SIGTERM once this holds.
+	done func() bool
+	// window is how long the command goes on trying, if that and not a count is its bound.
+	window time.Duration
 	// namespaces, and the cluster-scoped objects in outside, make up the end state.
 	namespaces, outside []string
 	// owner is the TYPE/NAME of a HelmRelease whose suspension is part of the end state.
@@ -44,18 +53,25 @@ type stage struct {
 	// last is the state as it was last read.
 	last     state
 	replaced atomic.Pointer[replacement]
+	// terminated is whether the current run has been sent SIGTERM.
+	terminated atomic.Bool
 }
 
 func newStage(t cluster.T, f flow) *stage {
 	t.Helper()
 	e := cluster.Shared(t)
 	s := &stage{Env: e, program: binaries.Unmoor, namespaces: []string{e.Namespace}, idle: func() {}, settle: func() {}}
+	s.view = func(apiServer http.Handler) http.Handler { return apiServer }
 	f.setUp(s)
 	return s
 }
 
 // portable takes what is particular to this stage out of a name.
-func (s *stage) portable(name string) string { return strings.ReplaceAll(name, s.Namespace, "NS") }
+func (s *stage) portable(name string) string {
+	return uid.ReplaceAllString(strings.ReplaceAll(name, s.Namespace, "NS"), "UID")
+}
+
+var uid = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 
 // A state has a line for each object, sorted, and free of all that differs between two stages by chance.
 type state []string
@@ -69,6 +85,7 @@ func (s *stage) state() state {
 		if object.GenerateName != "" {
 			name = object.GenerateName
 		}
+		// A Lease comes and goes by the clock.
 		if record := object.Labels["owner"] == "helm"; resource != "leases.coordination.k8s.io" && (!record || !s.anyRevisions) {
 			lines = append(lines, fmt.Sprintf("%s %s/%s %s", resource, object.Namespace, name, describe(&object)))
 		}

@@ -55,7 +55,9 @@ func deleteOperator(s *stage) {
 	s.Apply(string(definition))
 	s.Eventually("discovery to list Widgets", func() bool {
 		_, lists, _ := s.Client.Discovery().ServerGroupsAndResources() // Only this group matters.
-		return slices.ContainsFunc(lists, func(l *metav1.APIResourceList) bool { return l.GroupVersion == op.Group+"/v1" && len(l.APIResources) > 0 })
+		return slices.ContainsFunc(lists, func(l *metav1.APIResourceList) bool {
+			return l.GroupVersion == op.Group+"/v1" && len(l.APIResources) > 0
+		})
 	})
 	op.Install(release, "--disable-openapi-validation")
 	s.outside = []string{op.CRD, "clusterrole/" + op.Group, "clusterrolebinding/" + op.Group}
