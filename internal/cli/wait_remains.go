@@ -82,12 +82,12 @@ func (w *waitRun) gatherDependents(ctx context.Context, world *inventory.World, 
 	world.Fetch(ctx, w.Client, scopes...)
 	set.blind = append(set.blind, waitBlindSpots(world.BlindSpots(scopes), "for the dependents of "+r.String())...)
 	for _, pod := range w.orphanedPods(ctx, world, r) {
-		r.dependents[pod.Ref] = waitedByUID(*pod)
+		r.dependents[pod.Ref] = cluster.Awaited(*pod)
 	}
 	for seen := map[object.Ref]bool{}; len(workloads) > 0; workloads = workloads[1:] {
 		for _, dependent := range world.Dependents(workloads[0].UID) {
 			if dependent.IsWorkload() && !seen[dependent.Ref] {
-				seen[dependent.Ref], r.dependents[dependent.Ref] = true, waitedByUID(*dependent)
+				seen[dependent.Ref], r.dependents[dependent.Ref] = true, cluster.Awaited(*dependent)
 				workloads = append(workloads, dependent)
 			}
 		}

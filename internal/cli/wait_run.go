@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/wait"
@@ -37,7 +38,7 @@ type waitRun struct {
 func newWaitRun(a *app, s *session, request waitRequest) *waitRun {
 	return &waitRun{
 		session: s, waitRequest: request, app: a,
-		waiter:    wait.NewForClients(wait.Clients{Dynamic: s.Dynamic, Metadata: s.Metadata, Mapper: s.Mapper}),
+		waiter:    s.Waiter(),
 		mustExist: map[object.Ref]bool{},
 		shown:     map[object.Ref]string{},
 	}
@@ -141,7 +142,7 @@ func (w *waitRun) awaitChange(ctx context.Context, record history.Record) {
 		return wait.Verdict{Met: live.GetResourceVersion() != record.ResourceVersion}, nil
 	})
 	// However it ends, the records are read again.
-	_, _ = w.waiter.For(ctx, wait.Ready, []wait.Object{waitedByUID(record.Meta)}, wait.WithStatusReaders(changed))
+	_, _ = w.waiter.For(ctx, wait.Ready, []wait.Object{cluster.Awaited(record.Meta)}, wait.WithStatusReaders(changed))
 }
 
 // show prints a change. What is as it should be from the start is no change.

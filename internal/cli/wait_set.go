@@ -36,12 +36,6 @@ func waitedByName(ref object.Ref) wait.Object {
 	return wait.Object{Group: ref.Group, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name}
 }
 
-func waitedByUID(m object.Meta) wait.Object {
-	o := waitedByName(m.Ref)
-	o.UID, o.ResourceVersion = m.UID, m.ResourceVersion
-	return o
-}
-
 func refOfWaited(o wait.Object) object.Ref {
 	return object.NewRef(o.GroupKind(), o.Namespace, o.Name)
 }
@@ -111,7 +105,7 @@ func (w *waitRun) gatherSelected(ctx context.Context, apis *cluster.APIs, set *w
 			return err
 		}
 		for _, m := range metas {
-			set.add(waitedByUID(m))
+			set.add(cluster.Awaited(m))
 		}
 	}
 	if len(w.types) == 0 || len(set.objects)+len(w.releases) > 0 {

@@ -35,7 +35,6 @@ func (e *Error) Unwrap() error {
 // Runner runs the hooks of one event of one release.
 type Runner struct {
 	Client *cluster.Client
-	Waiter *wait.Waiter
 	// Record stores a Job's or Pod's phase in the release's record. It is what a later attempt resumes from.
 	Record func(ctx context.Context, hook Hook, phase string) error
 	// Begin is told of each hook in turn.
@@ -138,7 +137,7 @@ func (r *Runner) create(ctx context.Context, hook Hook) (object.Meta, error) {
 }
 
 func (r *Runner) finish(ctx context.Context, hook Hook, live object.Meta) error {
-	result, err := r.Waiter.For(ctx, wait.Hooks, []wait.Object{awaited(live)})
+	result, err := r.Client.Waiter().For(ctx, wait.Hooks, []wait.Object{cluster.Awaited(live)})
 	if err == nil {
 		return r.Record(ctx, hook, history.HookSucceeded)
 	}
@@ -175,10 +174,6 @@ func (r *Runner) remove(ctx context.Context, live object.Meta) error {
 			return err
 		}
 	}
-	_, err := r.Waiter.For(ctx, wait.Deleted, []wait.Object{awaited(live)})
+	_, err := r.Client.Waiter().For(ctx, wait.Deleted, []wait.Object{cluster.Awaited(live)})
 	return err
-}
-
-func awaited(m object.Meta) wait.Object {
-	return wait.Object{Group: m.Group, Kind: m.Kind, Namespace: m.Namespace, Name: m.Name, UID: m.UID, ResourceVersion: m.ResourceVersion}
 }

@@ -172,7 +172,6 @@ func (a *applier) remove(ctx context.Context, m object.Meta, with ...cluster.Del
 	if _, err := a.Client.GetMeta(ctx, m.Ref); errors.Is(err, cluster.ErrAbsent) {
 		return nil
 	}
-	waiter := wait.NewForClients(wait.Clients{Dynamic: a.Client.Dynamic, Metadata: a.Client.Metadata, Mapper: a.Client.Mapper})
-	_, err := waiter.For(ctx, wait.Deleted, []wait.Object{{Group: m.Group, Kind: m.Kind, Namespace: m.Namespace, Name: m.Name, UID: m.UID}})
+	_, err := a.Client.Waiter().For(ctx, wait.Deleted, []wait.Object{cluster.Awaited(m)})
 	return err
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/object"
-	"github.com/unmoor-dev/unmoor/wait"
 )
 
 // Progress is told what a run is doing.
@@ -57,7 +56,6 @@ func differs(err error) bool {
 type run struct {
 	Tools
 	client *cluster.Client
-	waiter *wait.Waiter
 	plan   *Plan
 	// hooksRan is whether a pre-delete hook has run, and progressed whether this round has changed anything.
 	hooksRan, progressed bool
@@ -97,7 +95,6 @@ func Run(ctx context.Context, plan *Plan, tools Tools) (Result, error) {
 	c := plan.cascade.client
 	r := &run{
 		Tools: tools, client: c, plan: plan,
-		waiter:  wait.NewForClients(wait.Clients{Dynamic: c.Dynamic, Metadata: c.Metadata, Mapper: c.Mapper}),
 		planned: map[types.UID]*object.Meta{}, kept: map[types.UID]*object.Meta{},
 		gone: map[types.UID]object.Ref{}, journals: map[object.Ref]history.Record{}, holds: map[object.Ref]*held{},
 		made: map[object.Ref][]object.Meta{},

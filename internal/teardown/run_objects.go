@@ -158,10 +158,10 @@ func (r *run) await(ctx context.Context, items []*Item) error {
 	}
 	objects := make([]wait.Object, len(items))
 	for i, item := range items {
-		objects[i] = wait.Object{Group: item.Group, Kind: item.Kind, Namespace: item.Namespace, Name: item.Name, UID: item.UID}
+		objects[i] = cluster.Awaited(*item.Meta)
 	}
 	prefix := statusPrefix(items[0], r.plan.cascade)
-	result, err := r.waiter.For(ctx, wait.Deleted, objects, wait.WithProgress(func(event wait.Event) {
+	result, err := r.client.Waiter().For(ctx, wait.Deleted, objects, wait.WithProgress(func(event wait.Event) {
 		text := fmt.Sprintf("%s%d of %d gone", prefix, event.Done, event.Total)
 		if !event.Status.Met {
 			text += fmt.Sprintf("; %s: %s", event.Status.Object, event.Status.Reason)

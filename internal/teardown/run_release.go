@@ -128,8 +128,8 @@ func (r *run) runHooks(ctx context.Context, step Step) error {
 		event, r.hooksRan = hooks.PreDelete, true
 	}
 	runner := hooks.Runner{
-		Client: r.client, Waiter: r.waiter,
-		Begin: func(hook hooks.Hook) { r.Progress.Status("hook " + hook.Ref.String()) },
+		Client: r.client,
+		Begin:  func(hook hooks.Hook) { r.Progress.Status("hook " + hook.Ref.String()) },
 		Record: func(ctx context.Context, hook hooks.Hook, phase string) error {
 			return r.editJournal(ctx, u, func(history.Record, *journal) history.Change {
 				return history.Change{HookPhases: map[int]string{hook.Index: phase}}
