@@ -101,7 +101,8 @@ func (c *cascade) protection() protection {
 		p.retain = append(p.retain, unretained(volume)...)
 	}
 	// An operator, a hook or a manager can delete a claim by name, which nothing but Retain guards against.
-	exposed := c.Options.Hooks == RunHooks || slices.ContainsFunc(c.units, func(u *Unit) bool { return u.unheld }) ||
+	// A held manager counts too: it is resumed if a stalled teardown is abandoned.
+	exposed := c.Options.Hooks == RunHooks || slices.ContainsFunc(c.units, func(u *Unit) bool { return u.Owner != nil }) ||
 		slices.ContainsFunc(c.order, func(item *Item) bool { return item.IsCustom() && c.urgent(item) })
 	for _, s := range c.sortedStayers() {
 		owners := c.doomedOwners(s.Meta)

@@ -189,7 +189,7 @@ func TestFluxSuspendedAndShared(t *testing.T) {
 	e.Unmoor("recover", "--all", "--yes", "--assume-dead").OK().Says("[left-alone]").WroteNothing()
 
 	e.Apply(flux.Manifest("twin", "releaseName: web", "suspend: true"))
-	e.Unmoor(recoverOwner...).Exits(3).Says("[several-owners]", "/twin").WroteNothing()
+	e.Unmoor(recoverOwner...).Exits(3).Says("[several-owners]", ": twin, web").WroteNothing()
 	recoverNow(e).Exits(3).Says("[several-owners]").WroteNothing()
 	e.Delete(flux.Ref("twin"))
 	e.AwaitAbsent(flux.Ref("twin"))
