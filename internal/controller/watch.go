@@ -42,6 +42,7 @@ type waiting struct {
 // watch fills the caches, and from then on wakes whatever a change concerns.
 func (r *reconciler) watch(ctx context.Context, wake func(object.Ref)) {
 	c := r.cache
+	shedProgram()
 	c.leading.Store(true)
 	w := waker{c, wake}
 	var mirrors []waiting
