@@ -25,7 +25,7 @@ import (
 // minLease is the shortest Lease that can be renewed in time, since a Lease counts whole seconds.
 const minLease = 3 * time.Second
 
-const gcPercent = 25
+const gcPercent = 10
 
 func (a *app) controllerCommand() *cobra.Command {
 	var o controller.Options

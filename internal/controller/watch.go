@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -81,6 +82,7 @@ func (r *reconciler) startMirrors(ctx context.Context, all []waiting) {
 				return !slices.ContainsFunc(all, func(w waiting) bool { return !w.synced() })
 			})
 			if filled {
+				debug.FreeOSMemory() // The pages of the first lists.
 				close(r.cache.started)
 				r.log.Info("Watching", "owners", len(r.cache.owners()))
 			}

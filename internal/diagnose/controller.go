@@ -19,7 +19,9 @@ func (d detail) reasons() []condition {
 		return nil
 	}
 	return where(d.conditions, func(c condition) bool {
-		return !c.changed.Before(d.Deleted) && c.changed.After(d.Created) || c.objects()
+		// Times are whole seconds, so one that became ready just before its deletion can seem to have done so after.
+		ready := c.typ == "Ready" && c.status == "True"
+		return !ready && !c.changed.Before(d.Deleted) && c.changed.After(d.Created) || c.objects()
 	})
 }
 

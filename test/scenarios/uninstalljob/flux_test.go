@@ -100,6 +100,7 @@ func TestJobLeavesAReleaseThatANewerOwnerHas(t *testing.T) {
 	s.Apply(flux.Manifest("successor", tenant, "releaseName: web"))
 	s.AwaitAbsent(helmRelease)
 	s.awaitCollected(uid)
-	chart.AwaitEvent(s.Env, "ReleaseTakenOver", "successor")
+	// Flux has installed nothing for the successor, so its claim is a word and no more, and draws the Warning.
+	chart.AwaitEvent(s.Env, "LetGoWithoutUninstall", "successor")
 	s.Present("cm/settings")
 }
