@@ -54,8 +54,7 @@ func Write(path, version string, binaries map[string]string) error {
 	if err != nil {
 		return err
 	}
-	// containerd, and so Docker and k3s, name an imported image by the second annotation.
-	top.Annotations = map[string]string{v1.AnnotationRefName: version, "io.containerd.image.name": "docker.io/library/" + name + ":" + version}
+	top.Annotations = map[string]string{v1.AnnotationRefName: version}
 	layout, err := json.Marshal(v1.Index{Versioned: schema, MediaType: v1.MediaTypeImageIndex, Manifests: []v1.Descriptor{top}})
 	if err != nil {
 		return err
