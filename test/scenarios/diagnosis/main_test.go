@@ -113,7 +113,7 @@ func paste(e *cluster.Env, f finding) *cluster.Result {
 	if command == "" {
 		e.T.Fatalf("finding %s has no command", f.ID)
 	}
-	if strings.HasPrefix(command, "unmoor ") && !strings.HasPrefix(command, "unmoor sweep") {
+	if strings.HasPrefix(command, "unmoor ") {
 		command += " --yes"
 	}
 	bin := filepath.Join(e.Home, "bin")
