@@ -82,7 +82,9 @@ func TestTerminatingOwnerTakesNoHold(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	s.Apply(flux.Manifest("web"))
-	s.Patch(web, "metadata: {finalizers: [example.com/hold]}")
+	// Flux writes its list whole, so it has to have been first.
+	s.Eventually("Flux's finalizer", func() bool { return len(s.Get(web).GetFinalizers()) > 0 })
+	s.Patch(web, "metadata: {finalizers: [finalizers.fluxcd.io, example.com/hold]}")
 	s.Delete(web)
 	k := s.keeper(hold.Command("test"))
 	s.take(k, "web", func(o manager.Owner) (*hold.Hold, error) {

@@ -66,7 +66,7 @@ func TestHelmUninstallAfterAGracefulStop(t *testing.T) {
 
 func TestHelmUninstallAfterSIGKILL(t *testing.T) {
 	s := newScene(t)
-	unmoor := s.installOwn()
+	unmoor := s.installOwn("leaseSeconds=120") // If the node restarts it first, the new process must not lead and drain.
 	s.midRepair()
 	leader := unmoor.Leader()
 	unmoor.KillPod(leader)
@@ -87,6 +87,11 @@ func TestKillingTheLeaderLosesNothing(t *testing.T) {
 	settings, leader := s.Get("cm/settings").GetUID(), unmoor.Leader()
 	unmoor.KillPod(leader)
 	unmoor.Patch("pod/"+leader.Name, "metadata: {annotations: {"+node.BehaviorAnnotation+": "+node.CrashLoop+"}}")
+	for _, r := range s.controllerWrites() {
+		if r.Resource == "secrets" && r.Actor == string(leader.UID) {
+			t.Errorf("the first leader got as far as %s", r)
+		}
+	}
 	s.fx.Scale(1)
 
 	s.Eventually("an upgrade", func() bool { return s.Statuses("web") == "superseded superseded deployed" })
@@ -94,11 +99,6 @@ func TestKillingTheLeaderLosesNothing(t *testing.T) {
 	s.awaitMarks("web", "")
 	if s.Get("cm/settings").GetUID() != settings {
 		t.Error("the release's object was made anew")
-	}
-	for _, r := range s.controllerWrites() {
-		if r.Resource == "secrets" && r.Actor == string(leader.UID) {
-			t.Errorf("the first leader got as far as %s", r)
-		}
 	}
 	uninstall(unmoor)
 }

@@ -133,6 +133,7 @@ func heldConfigMap(name string, finalizers ...string) string {
 }
 
 // installOperator installs the stand-in operator as release "op", and gives it Widgets in another namespace.
+// Tests that do so are not parallel: every copy has one name, so one that is half uninstalled is a suspect for the others.
 func installOperator(e *cluster.Env, options operator.Options, widgets ...string) (*operator.Operator, *cluster.Env) {
 	e.T.Helper()
 	op := operator.New(e, options)

@@ -10,7 +10,6 @@ import (
 )
 
 func TestOperatorGone(t *testing.T) {
-	t.Parallel()
 	for name, c := range map[string]struct {
 		options  operator.Options
 		evidence string
@@ -19,7 +18,6 @@ func TestOperatorGone(t *testing.T) {
 		"crds folder":   {operator.Options{CRDsDir: true}, "crds/ folder"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			e := cluster.Shared(t)
 			op, team := installOperator(e, c.options, "a", "b")
 			uninstallOperator(e)
@@ -52,7 +50,6 @@ func TestOperatorGone(t *testing.T) {
 }
 
 func TestOperatorUnfit(t *testing.T) {
-	t.Parallel()
 	e := cluster.Shared(t)
 	op, team := installOperator(e, operator.Options{}, "a", "b", "c")
 	unfit := func(widget string) diagnosis {
@@ -88,7 +85,6 @@ func TestOperatorUnfit(t *testing.T) {
 }
 
 func TestBlockedOnPurpose(t *testing.T) {
-	t.Parallel()
 	e := cluster.Shared(t)
 	op, team := installOperator(e, operator.Options{Lease: true})
 	op.Create(team, "pool", operator.Spec{BlockedBecause: "it still has \x1b[31m3 volumes"})
@@ -103,7 +99,6 @@ func TestBlockedOnPurpose(t *testing.T) {
 
 // An operator on a laptop or in a management cluster has no workload here, and may only be between two runs.
 func TestOperatorOutsideIsNeverGone(t *testing.T) {
-	t.Parallel()
 	e := cluster.Shared(t)
 	op, team := installOperator(e, operator.Options{Files: keptCRD}, "a")
 	uninstallOperator(e)
@@ -119,7 +114,6 @@ func TestOperatorOutsideIsNeverGone(t *testing.T) {
 }
 
 func TestTenantSeesWhatItCanAndItsBlindSpots(t *testing.T) {
-	t.Parallel()
 	e := cluster.Shared(t)
 	op, team := installOperator(e, operator.Options{Files: keptCRD}, "a")
 	uninstallOperator(e)
@@ -139,7 +133,6 @@ func TestTenantSeesWhatItCanAndItsBlindSpots(t *testing.T) {
 }
 
 func TestOperatorDead(t *testing.T) {
-	t.Parallel()
 	e := cluster.Shared(t)
 	op := operator.New(e, operator.Options{Webhook: true, Widgets: map[string]operator.Spec{"a": {}}})
 	op.Install("op")
@@ -168,7 +161,6 @@ func TestOperatorDead(t *testing.T) {
 }
 
 func TestCRDBlocked(t *testing.T) {
-	t.Parallel()
 	e := cluster.Shared(t)
 	op, team := installOperator(e, operator.Options{Files: keptCRD}, "a")
 	op.Create(e, "b", operator.Spec{})

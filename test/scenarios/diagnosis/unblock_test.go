@@ -51,7 +51,6 @@ func TestUnblockRemovesOnlyWhatWasNamed(t *testing.T) {
 
 // The plan rests on a verdict, and the operator comes back between the plan and the write.
 func TestUnblockJudgesAgainBeforeItWrites(t *testing.T) {
-	t.Parallel()
 	e := cluster.Shared(t)
 	op, team := installOperator(e, operator.Options{Files: keptCRD}, "a")
 	uninstallOperator(e)

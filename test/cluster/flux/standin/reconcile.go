@@ -63,12 +63,17 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	return result, errors.Join(err, client.IgnoreNotFound(p.save()))
 }
 
-// save writes what changed as merge patches with no resourceVersion, so a stale list of finalizers overwrites a newer one.
+// save writes what changed as merge patches. Only the one that adds the finalizer has a resourceVersion, so that it
+// cannot overwrite one that a test has just set.
 func (p *pass) save() error {
 	if !slices.Equal(p.saved.Finalizers, p.hr.Finalizers) {
 		next := p.saved.DeepCopy()
 		next.Finalizers = p.hr.Finalizers
-		if err := p.client.Patch(p.ctx, next, client.MergeFrom(p.saved)); err != nil {
+		patch := client.MergeFrom(p.saved)
+		if next.DeletionTimestamp == nil {
+			patch = client.MergeFromWithOptions(p.saved, client.MergeFromWithOptimisticLock{})
+		}
+		if err := p.client.Patch(p.ctx, next, patch); err != nil {
 			return err
 		}
 		p.saved.Finalizers = slices.Clone(p.hr.Finalizers)
