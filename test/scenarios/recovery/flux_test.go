@@ -131,8 +131,10 @@ func TestFluxStalled(t *testing.T) {
 
 			wantWrites(e.Unmoor(recoverOwner...).OK().Says("[flux-stalled]", reason), t, "patch helmreleases")
 
-			e.Unmoor(recoverOwner...).OK().WroteNothing()
+			// Only once Flux is done: with --older-than=0, its own pending record would pass for a dead one.
+			e.Eventually("the forced upgrade", func() bool { return strings.HasSuffix(e.Statuses("web"), "deployed") })
 			fx.AwaitReady("web")
+			e.Unmoor(recoverOwner...).OK().WroteNothing()
 			wantNoUninstall(e)
 		})
 	}
