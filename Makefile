@@ -19,8 +19,9 @@ test: test-tools ## Run the tests, on a real control plane (PACKAGES, TESTFLAGS)
 test-tools: ## Install or build the programs that the test cluster runs
 	go run ./test/cmd/tools
 
+# The linter's cache holds absolute paths. Shared between checkouts, it reports on another checkout's files.
 lint: $(GOLANGCI_LINT) ## Check format, import order and lint
-	$(GOLANGCI_LINT) run $(PACKAGES)
+	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" $(GOLANGCI_LINT) run $(PACKAGES)
 
 generate: ## Regenerate the HelmRelease CRD that tests install
 	go -C test/tools/generators tool controller-gen crd:maxDescLen=0 \
