@@ -110,6 +110,13 @@ func AtLeast(what string, got, target float64) { verdict(got >= target, what, go
 // AtMost prints whether a figure stays within its target.
 func AtMost(what string, got, target float64) { verdict(got <= target, what, got, "at most", target) }
 
+// Linear prints whether ten times the work cost at most ten times the time and memory.
+func Linear(base, tenfold Cost) {
+	AtMost("the growth of time", Ratio(tenfold.Wall, base.Wall), 10)
+	AtMost("the growth of CPU", Ratio(tenfold.CPU, base.CPU), 10)
+	AtMost("the growth of memory", Ratio(tenfold.Memory, base.Memory), 10)
+}
+
 func verdict(met bool, what string, got float64, bound string, target float64) {
 	word := "MISSED"
 	if met {

@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	fleetSize, fleetNamespaces, fleetRevisions = 5000, 50, 5
-	fleetWedged                                = 200
+	fleetNamespaces = 50
+	// wedgedShare is how many HelmReleases there are for each that gets wedged.
+	wedgedShare = 25
 	// quietSpell is how long the controller is watched while all is healthy.
 	quietSpell = 15 * time.Second
 )
@@ -31,7 +32,21 @@ const (
 var helmReleases = schema.GroupVersionResource{Group: "helm.toolkit.fluxcd.io", Version: "v2", Resource: "helmreleases"}
 
 // fleet is HelmReleases and their records as Flux leaves them. No Flux runs, so every request is the controller's.
-type fleet struct{ *cluster.Env }
+type fleet struct {
+	*cluster.Env
+	size, revisions int
+}
+
+func newFleet(b *testing.B, size, revisions int) fleet {
+	f := fleet{Cluster(b), size, revisions}
+	flux.InstallCRDs(f.Env)
+	for i := range fleetNamespaces {
+		namespace, _ := f.place(i)
+		f.CreateNamespace(namespace)
+	}
+	Each(f.Env, size, f.add)
+	return f
+}
 
 func (f fleet) place(i int) (namespace, name string) {
 	return fmt.Sprint("fleet-", i%fleetNamespaces), fmt.Sprint("app-", i)
@@ -64,9 +79,9 @@ func (f fleet) add(i int) error {
 	status := fmt.Appendf(nil, `{"status": {"storageNamespace": %q, "lastAttemptedReleaseAction": "upgrade", "conditions": [{"type": "Ready", "status": "True",
 		"reason": "UpgradeSucceeded", "message": "Helm upgrade succeeded", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}}`, namespace)
 	_, err := client.Patch(f.Ctx, name, types.MergePatchType, status, metav1.PatchOptions{}, "status")
-	for revision := 1; revision <= fleetRevisions && err == nil; revision++ {
+	for revision := 1; revision <= f.revisions && err == nil; revision++ {
 		status := "superseded"
-		if revision == fleetRevisions {
+		if revision == f.revisions {
 			status = "deployed"
 		}
 		_, err = f.Client.CoreV1().Secrets(namespace).Create(f.Ctx, f.record(i, revision, status), metav1.CreateOptions{})
@@ -75,45 +90,57 @@ func (f fleet) add(i int) error {
 }
 
 func (f fleet) wedge(i int) error {
-	record := f.record(i, fleetRevisions, "uninstalling")
+	record := f.record(i, f.revisions, "uninstalling")
 	_, err := f.Client.CoreV1().Secrets(record.Namespace).Update(f.Ctx, record, metav1.UpdateOptions{})
 	return err
 }
 
-func BenchmarkController(b *testing.B) {
-	f := fleet{Cluster(b)}
-	flux.InstallCRDs(f.Env)
-	for i := range fleetNamespaces {
-		namespace, _ := f.place(i)
-		f.CreateNamespace(namespace)
-	}
-	Each(f.Env, fleetSize, f.add)
-
-	var atStart, whileHealthy, repairing audit.Requests
-	costs := Compare(f.Env, "5,000 HelmReleases and 25,000 records, of which 200 get wedged", Contender{
+// run starts the controller, watches it while all is healthy, wedges releases, and stops it once it has repaired them.
+func (f fleet) run() Cost {
+	var starting, healthy, repairing audit.Requests
+	wedged := f.size / wedgedShare
+	title := fmt.Sprintf("%d HelmReleases and %d records; %d releases get wedged", f.size, f.size*f.revisions, wedged)
+	costs := Compare(f.Env, title, Contender{
 		Name: "unmoor controller", Runs: 1,
 		Start: func() *cluster.Command {
 			return f.StartUnmoor("controller", "--older-than=0s", "--metrics-bind-address=0", "--health-probe-bind-address=0")
 		},
 		During: func(controller *cluster.Command) {
-			controller.AwaitOutput(fmt.Sprintf(`"Watching","owners":%d`, fleetSize))
-			atStart = controller.Requests()
+			controller.AwaitOutput(fmt.Sprintf(`"Watching","owners":%d`, f.size))
+			starting = controller.Requests()
 			<-time.After(quietSpell)
-			whileHealthy = controller.Requests()
-			Each(f.Env, fleetWedged, f.wedge)
-			controller.Await("every repair", func() bool { return strings.Count(controller.Output(), `"Recovered"`) == fleetWedged })
+			healthy = controller.Requests()[len(starting):]
+			Each(f.Env, wedged, f.wedge)
+			controller.Await("every repair", func() bool { return strings.Count(controller.Output(), `"Recovered"`) == wedged })
 			<-time.After(time.Second) // For the last Events, and any look that the repairs' own writes might cause.
-			repairing = controller.Requests()[len(whileHealthy):]
+			repairing = controller.Requests()[len(starting)+len(healthy):]
 			controller.Signal(syscall.SIGTERM)
 		},
-		Check: func(*cluster.Result) {
-			if failed := f.In(metav1.NamespaceAll).List("secret", "owner=helm,status=failed"); len(failed) != fleetWedged {
-				b.Errorf("%d records were repaired", len(failed))
+		Check: func(r *cluster.Result) {
+			r.Says(`"Drained"`)
+			if failed := f.In(metav1.NamespaceAll).List("secret", "owner=helm,status=failed"); len(failed) != wedged {
+				f.T.Errorf("%d records were repaired", len(failed))
 			}
 		},
 	})
-	fmt.Printf("  requests: %d to start, %d in %s of health, and to repair %v\n", len(atStart), len(whileHealthy)-len(atStart), quietSpell, repairing.CountByVerb())
-	AtMost("peak memory in MB", float64(costs[0].Memory)/1e6, 100)
-	AtMost("the number of writes while all is healthy", float64(len(whileHealthy.Writes())), 0)
-	AtMost("the number of requests for each repair", float64(len(repairing))/fleetWedged, 15)
+	fmt.Printf("  requests: %d to start, %d in %s of health, and to repair %v\n", len(starting), len(healthy), quietSpell, repairing.CountByVerb())
+	AtMost("the number of writes while all is healthy", float64(len(starting.Writes())+len(healthy.Writes())), 0)
+	AtMost("the number of requests for each repair", float64(len(repairing))/float64(wedged), 15)
+	return costs[0]
+}
+
+func BenchmarkController(b *testing.B) {
+	cost := newFleet(b, 5000, 5).run()
+	AtMost("peak memory in MB", float64(cost.Memory)/1e6, 100)
+}
+
+// Each release has one record here, which halves the set-up. A cluster ends before the next begins.
+func BenchmarkControllerTenfold(b *testing.B) {
+	var costs []Cost
+	for _, size := range []int{5000, 50000} {
+		b.Run(strconv.Itoa(size), func(b *testing.B) { costs = append(costs, newFleet(b, size, 1).run()) })
+	}
+	if len(costs) == 2 {
+		Linear(costs[0], costs[1])
+	}
 }

@@ -50,7 +50,7 @@ func deleteRelease(e *cluster.Env, n, runs int) (unmoor, helm, floor Contender) 
 	}
 	return contender(fmt.Sprintf("unmoor delete, %d", n), func() *cluster.Command { return e.StartUnmoor("delete", "release/big", "--yes") }),
 		contender("helm uninstall --wait", func() *cluster.Command { return e.StartHelm("uninstall", "big", "--wait") }),
-		contender("bare deletes", func() *cluster.Command { return e.Start(bare, paths) })
+		contender(fmt.Sprintf("bare deletes, %d", n), func() *cluster.Command { return e.Start(bare, paths) })
 }
 
 func BenchmarkDeleteRelease(b *testing.B) {
@@ -68,14 +68,10 @@ func BenchmarkDeleteRelease(b *testing.B) {
 
 func BenchmarkDeleteReleaseTenfold(b *testing.B) {
 	e := Cluster(b)
-	base, _, _ := deleteRelease(e, 2000, 1)
-	tenfold, _, _ := deleteRelease(e, 20000, 1)
-	linear(Compare(e, "A release of 2,000 objects, and of 20,000", base, tenfold))
-}
-
-func linear(costs []Cost) {
-	AtMost("the growth of time", Ratio(costs[1].Wall, costs[0].Wall), 10)
-	AtMost("the growth of memory", Ratio(costs[1].Memory, costs[0].Memory), 10)
+	base, _, baseFloor := deleteRelease(e, 2000, 1)
+	tenfold, _, floor := deleteRelease(e, 20000, 1)
+	costs := Compare(e, "A release of 2,000 objects, and of 20,000", base, tenfold, baseFloor, floor)
+	Linear(costs[0], costs[1])
 }
 
 func deleteCRD(e *cluster.Env, n, runs int, namespaces []string) (unmoor, kubectl, floor Contender) {
@@ -99,7 +95,7 @@ func deleteCRD(e *cluster.Env, n, runs int, namespaces []string) (unmoor, kubect
 			Check: func(*cluster.Result) { e.Absent(crd) },
 		}
 	}
-	floor = contender("bare deletes", func() *cluster.Command { return e.Start(bare, paths) })
+	floor = contender(fmt.Sprintf("bare deletes, %d", n), func() *cluster.Command { return e.Start(bare, paths) })
 	floor.Check = func(*cluster.Result) {
 		left, err := e.Dynamic.Resource(gadgets).List(e.Ctx, metav1.ListOptions{Limit: 1})
 		if e.Check(err); len(left.Items) > 0 {
@@ -130,7 +126,8 @@ func BenchmarkDeleteCRD(b *testing.B) {
 func BenchmarkDeleteCRDTenfold(b *testing.B) {
 	e := Cluster(b)
 	namespaces := fiftyNamespaces(e)
-	base, _, _ := deleteCRD(e, 5000, 1, namespaces)
-	tenfold, _, _ := deleteCRD(e, 50000, 1, namespaces)
-	linear(Compare(e, "A CRD with 5,000 instances, and with 50,000", base, tenfold))
+	base, _, baseFloor := deleteCRD(e, 5000, 1, namespaces)
+	tenfold, _, floor := deleteCRD(e, 50000, 1, namespaces)
+	costs := Compare(e, "A CRD with 5,000 instances, and with 50,000", base, tenfold, baseFloor, floor)
+	Linear(costs[0], costs[1])
 }

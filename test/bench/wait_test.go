@@ -120,14 +120,10 @@ func BenchmarkWaitScaling(b *testing.B) {
 		going.Runs, going.During = 1, deleteOneByOne(e, n)
 		deleted = append(deleted, going)
 	}
-	// Ten times the objects may cost ten times as much, and a fifth more for noise.
-	const linear = 12
 	costs := Compare(e, "unmoor wait -f, on objects that are ready", ready...)
-	AtMost("the growth of time", Ratio(costs[1].Wall, costs[0].Wall), linear)
-	AtMost("the growth of memory", Ratio(costs[1].Memory, costs[0].Memory), linear)
+	Linear(costs[0], costs[1])
 	costs = Compare(e, "unmoor wait -f --for deleted, on objects that go one by one", deleted...)
-	AtMost("the growth of CPU", Ratio(costs[1].CPU, costs[0].CPU), linear)
-	AtMost("the growth of memory", Ratio(costs[1].Memory, costs[0].Memory), linear)
+	Linear(costs[0], costs[1])
 }
 
 func BenchmarkWaitRequests(b *testing.B) {
