@@ -65,6 +65,7 @@ func TestVerdicts(t *testing.T) {
 		{"paused Deployment", Ready, deployment + `spec: {paused: true}`, "met", "paused"},
 		{"paused custom resource", Ready, widget + `spec: {paused: true}, status: {observedGeneration: 1}`, "pending", ""},
 		{"quota", Ready, deployment + `status: {conditions: [{type: ReplicaFailure, status: "True", message: exceeded quota}]}`, "pending", "Replicas: 0/1; condition ReplicaFailure=True: exceeded quota"},
+		{"failed Pod", Ready, pod + `status: {phase: Failed, reason: Evicted}`, "failed", "Failed"},
 		{"new CRD", Ready, crd, "pending", ""},
 		{"established CRD", Ready, crd + `status: {conditions: [{type: Established, status: "True"}]}`, "met", ""},
 		{"started Job is ready", Ready, job + started, "met", ""},

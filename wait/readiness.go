@@ -16,6 +16,10 @@ func readiness(kind schema.GroupKind, body *unstructured.Unstructured) Verdict {
 	if paused, _, _ := unstructured.NestedBool(body.Object, "spec", "paused"); paused && kind == deploymentKind {
 		return Verdict{Met: true, Reason: "paused, so not waited for"}
 	}
+	// To kstatus a Pod that has ended is Current, however it ended.
+	if kind == podKind && podOutcome(body).Failed {
+		return podOutcome(body)
+	}
 	normalizeObservedGeneration(body)
 	result, err := status.Compute(body)
 	switch {

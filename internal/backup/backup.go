@@ -75,10 +75,13 @@ const listFrom = 8
 // batch groups objects by kind and namespace, in an order in which they can be made again.
 func batch(objects []object.Meta) [][]object.Meta {
 	first := func(m object.Meta) int {
-		if m.Is(object.Namespace, object.CRD) {
+		switch {
+		case m.Is(object.Namespace, object.CRD):
 			return 0
+		case m.Is(object.ServiceAccount): // Without it, a Pod is rejected and a token Secret is deleted.
+			return 1
 		}
-		return 1
+		return 2
 	}
 	objects = slices.SortedFunc(slices.Values(objects), func(a, b object.Meta) int {
 		return cmp.Or(first(a)-first(b), object.Compare(a.Ref, b.Ref))

@@ -41,6 +41,12 @@ func Encode(u *unstructured.Unstructured) ([]byte, error) {
 			remove("spec", "clusterIP")
 			remove("spec", "clusterIPs")
 		}
+	case ref.Is(object.Secret) && u.Object["type"] == string(corev1.SecretTypeServiceAccountToken):
+		// Both are for the account's old UID. Kubernetes deletes a Secret that names it, and fills in one that does not.
+		remove("metadata", "annotations", corev1.ServiceAccountUIDKey)
+		remove("data", corev1.ServiceAccountTokenKey)
+	case ref.Is(object.Pod):
+		remove("spec", "ephemeralContainers")
 	case ref.Is(object.Volume):
 		remove("spec", "claimRef", "uid")
 		remove("spec", "claimRef", "resourceVersion")

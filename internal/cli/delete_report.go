@@ -2,7 +2,6 @@ package cli
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/unmoor-dev/unmoor/internal/diagnose"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -139,9 +138,7 @@ func (a *app) reportDelete(document deleteDocument, result teardown.Result) erro
 	a.out.Blank()
 	a.out.Linef(report.Plain, "Gone so far: %s.", gone)
 	a.printClosing(result)
-	if needed := finding.NeededFlags(stall.Findings); len(needed) > 0 {
-		a.out.Linef(report.Heading, "Flags needed: %s", strings.Join(needed, "; "))
-	}
+	a.printNeededFlags(stall.Findings)
 	a.out.Linef(report.Heading, "To resume:")
 	a.out.Hang(report.Code, "$ ", "", document.Resume.String())
 	return finish(a, document, statusStuck)

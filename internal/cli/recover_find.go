@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -71,6 +73,10 @@ func (r *recoverRun) findAll(ctx context.Context) ([]*recoverJob, error) {
 		return nil, err
 	}
 	listing := owners.List(ctx, r.session.Client, "", r.session.namespace)
+	// A remote or Stalled owner shows in no record here. A lack of rights is noted with each plan that it bears on.
+	if err := listing.Err(); !apierrors.IsForbidden(err) {
+		r.unlisted = err
+	}
 	var jobs []*recoverJob
 	seen := map[object.Ref]bool{}
 	for _, release := range releases {

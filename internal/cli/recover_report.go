@@ -42,6 +42,8 @@ type recoverDocument struct {
 	Releases []recoverResult   `json:"releases"`
 	NotFound []object.Ref      `json:"notFound,omitempty"`
 	Refusals []finding.Finding `json:"refusals,omitempty"`
+	// Failures are those of the run as a whole.
+	Failures []finding.Finding `json:"failures,omitempty"`
 	Backups  []string          `json:"backups,omitempty"`
 }
 
@@ -128,6 +130,13 @@ func (r *recoverRun) report() error {
 		if changed = changed || job.begun; result.Outcome != outcomeSound || !r.flags.all {
 			document.Releases = append(document.Releases, result)
 		}
+	}
+	if r.unlisted != nil {
+		document.Failures, exit = []finding.Finding{{
+			ID: recovery.OwnerUnknown, Summary: "The owners could not all be listed, so some that are wedged may have been missed",
+			Evidence: strings.Split(r.unlisted.Error(), "\n"),
+		}}, exit.and(statusStuck)
+		r.out.Findings(report.Bad, document.Failures)
 	}
 	// A refusal's status promises that nothing was changed.
 	if exit == statusRefused && changed {

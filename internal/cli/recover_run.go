@@ -29,6 +29,8 @@ type recoverRun struct {
 
 	jobs     []*recoverJob
 	notFound []object.Ref
+	// unlisted is why --all may have missed owners.
+	unlisted error
 	// refusals are those of the run as a whole, such as a missing --yes.
 	refusals []finding.Finding
 	// spent is how much of --timeout went before the prompt.

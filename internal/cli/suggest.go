@@ -37,12 +37,14 @@ func (a *app) inContext(command finding.Command) finding.Command {
 		command = append(a.program(), command[1:]...)
 	}
 	toHelm := command[0] == "helm" && command[1] != "unmoor"
+	// A command that names a context is for another cluster. Given a second one, the last would win.
+	elsewhere := slices.Contains(command, "--context")
 	for _, c := range carried {
 		flag, name := a.connection.flags.Lookup(c.flag), c.flag
 		if toHelm {
 			name = c.helm
 		}
-		if !flag.Changed || name == "" {
+		if !flag.Changed || name == "" || elsewhere && c.flag != "kubeconfig" {
 			continue
 		}
 		values := []string{flag.Value.String()}
@@ -80,12 +82,11 @@ func (a *app) again(flags ...string) finding.Command {
 		}
 	}
 	// What came from Helm's variables may not be there when the command is pasted.
-	given := func(names ...string) bool {
-		return slices.ContainsFunc(args, func(arg string) bool {
-			return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(arg, name) })
-		})
+	given := func(name string) bool {
+		return slices.ContainsFunc(args, func(arg string) bool { return arg == name || strings.HasPrefix(arg, name+"=") })
 	}
-	if a.connection.flags.Changed("namespace") && !given("-n", "--namespace") {
+	short := slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-n") })
+	if a.connection.flags.Changed("namespace") && !short && !given("--namespace") {
 		command = append(command, "-n", *a.connection.kube.Namespace)
 	}
 	for _, word := range a.inContext(finding.Command{"unmoor"})[len(a.program()):] {

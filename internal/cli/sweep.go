@@ -36,7 +36,7 @@ The chart runs this before it is uninstalled.
 
 It uninstalls nothing. An owner that is being deleted keeps its fence while its
 manager or an uninstall Job may still finish, until 30s before the sweep ends.
-A sweep takes at most 3m, unless --timeout says otherwise.`,
+A sweep has 3m, unless --timeout says otherwise, and then lists the owners once more.`,
 		Example: "  unmoor sweep --deployment unmoor-system/unmoor",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -85,6 +85,9 @@ func (a *app) runSweep(ctx context.Context, w *writing, deployment string, windo
 		a.out.Linef(report.Bad, "Not swept: %v", err)
 		return finish(a, document, statusStuck)
 	}
+	for i, result := range document.Results {
+		document.Results[i].Command = a.inContext(result.Command)
+	}
 	return finish(a, document, a.printSweep(document.Report))
 }
 
@@ -114,9 +117,7 @@ func (a *app) printSweep(swept sweep.Report) status {
 			line += ": " + result.Why
 		}
 		if result.Command != nil {
-			finishing := []finding.Finding{{Command: result.Command}}
-			a.localize(finishing)
-			line += "; to finish: " + finishing[0].Command.String()
+			line += "; to finish: " + result.Command.String()
 		}
 		a.out.Linef(tones[result.Outcome], "%s", line)
 	}

@@ -48,11 +48,23 @@ func parseTargets(args []string) ([]target, error) {
 			return nil, fmt.Errorf("%q is not a target; it needs a type and a name", t.typ+"/"+t.name)
 		case len(content.IsPathSegmentName(t.name)) > 0 || len(t.name) > validation.DNS1123SubdomainMaxLength:
 			return nil, fmt.Errorf("%q cannot be the name of an object; a namespace is given with -n", t.name)
-		case t.isRelease() && len(validation.IsValidLabelValue(t.name)) > 0:
+		case t.isRelease() && !history.ValidName(t.name):
 			return nil, fmt.Errorf("%q cannot be the name of a Helm release", t.name)
 		}
 	}
 	return targets, nil
+}
+
+// oneTarget is parseTargets for a command that takes one.
+func oneTarget(args []string) (target, error) {
+	targets, err := parseTargets(args)
+	if err != nil {
+		return target{}, err
+	}
+	if len(targets) > 1 {
+		return target{}, errors.New("name one target at a time")
+	}
+	return targets[0], nil
 }
 
 // isRelease reports whether the target is a Helm release. A CRD whose kind is Release needs its group.
@@ -83,6 +95,19 @@ func (s *session) resolve(ctx context.Context, targets []target) ([]object.Ref, 
 		}
 	}
 	return refs, nil
+}
+
+// connectTo opens a session, and resolves the one target of a command in it.
+func (a *app) connectTo(ctx context.Context, named target) (*session, object.Ref, error) {
+	s, err := a.connect(ctx)
+	if err != nil {
+		return nil, object.Ref{}, err
+	}
+	refs, err := s.resolve(ctx, []target{named})
+	if err != nil {
+		return nil, object.Ref{}, err
+	}
+	return s, refs[0], nil
 }
 
 // notFound returns the error for a target that does not exist, with the nearest one that does.

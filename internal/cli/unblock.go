@@ -53,8 +53,8 @@ Kubernetes' own finalizers, and never forces a namespace or CRD.`,
 			switch {
 			case err != nil:
 				return err
-			case named[0].isRelease():
-				return fmt.Errorf("a release has no finalizer; unmoor why release/%s names what to unblock", named[0].name)
+			case named.isRelease():
+				return fmt.Errorf("a release has no finalizer; unmoor why release/%s names what to unblock", named.name)
 			case len(f.finalizers) > 1:
 				return errors.New("unblock removes one finalizer at a time; give --finalizer once")
 			case len(f.finalizers) == 1 && f.finalizers[0] == "":
@@ -69,22 +69,18 @@ Kubernetes' own finalizers, and never forces a namespace or CRD.`,
 	return cmd
 }
 
-func (a *app) unblock(parent context.Context, named []target, f *unblockFlags) error {
+func (a *app) unblock(parent context.Context, named target, f *unblockFlags) error {
 	store, err := a.backupStore(&f.writing)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := a.bounded(parent)
 	defer cancel()
-	s, err := a.connect(ctx)
+	s, ref, err := a.connectTo(ctx, named)
 	if err != nil {
 		return err
 	}
-	refs, err := s.resolve(ctx, named)
-	if err != nil {
-		return err
-	}
-	request := unblock.Request{Target: refs[0], AssumeDead: f.assumeDead, Options: s.diagnosisOptions()}
+	request := unblock.Request{Target: ref, AssumeDead: f.assumeDead, Options: s.diagnosisOptions()}
 	if len(f.finalizers) > 0 {
 		request.Finalizer = f.finalizers[0]
 	}

@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
-	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/report"
 	"github.com/unmoor-dev/unmoor/internal/unblock"
 )
@@ -46,8 +45,13 @@ func (a *app) printUnblocked(plan unblock.Plan, d unblockDocument) status {
 		a.out.Linef(report.Warn, "Unblocked, and not gone yet; unmoor why says what else they wait for:")
 		a.out.Objects("  ", d.Remaining)
 	}
+	if len(d.Unverified) > 0 {
+		exit = statusStuck
+		a.out.Linef(report.Warn, "Unverified: written to, and could not be read afterwards:")
+		a.out.Objects("  ", d.Unverified)
+	}
 	switch {
-	case len(d.Refusals) > 0 && len(d.Gone)+len(d.Remaining) == 0:
+	case len(d.Refusals) > 0 && len(d.Gone)+len(d.Remaining)+len(d.Unverified) == 0:
 		exit = statusRefused
 		a.printRefusals(d.Refusals)
 	case len(d.Refusals)+len(d.Failures) > 0:
@@ -55,7 +59,7 @@ func (a *app) printUnblocked(plan unblock.Plan, d unblockDocument) status {
 		a.localize(d.Refusals)
 		a.out.Linef(report.Bad, "Stopped short:")
 		a.out.Findings(report.Warn, append(d.Failures, d.Refusals...))
-	case len(plan.BlindSpots) > 0 && plan.Target.Is(object.Namespace, object.CRD):
+	case plan.Partial:
 		exit = statusStuck
 		a.out.Linef(report.Warn, "Unverified: more may wait on it where unmoor could not look.")
 	}

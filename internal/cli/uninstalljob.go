@@ -26,7 +26,7 @@ func (a *app) uninstallJobCommand() *cobra.Command {
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			targets, err := parseTargets(args)
+			named, err := oneTarget(args)
 			if err != nil {
 				return err
 			}
@@ -35,14 +35,11 @@ func (a *app) uninstallJobCommand() *cobra.Command {
 			}
 			ctx, cancel := a.bounded(cmd.Context())
 			defer cancel()
-			s, err := a.connect(ctx)
+			s, ref, err := a.connectTo(ctx, named)
 			if err != nil {
 				return err
 			}
-			refs, err := s.resolve(ctx, targets)
-			if err == nil {
-				err = a.runUninstallJob(ctx, s, refs[0], types.UID(uid), rights)
-			}
+			err = a.runUninstallJob(ctx, s, ref, types.UID(uid), rights)
 			if errors.Is(err, uninstalljob.ErrNoMandate) || errors.Is(err, owners.ErrRestricted) {
 				a.out.Linef(report.Bad, "Refused: %v", err)
 				return statusRefused

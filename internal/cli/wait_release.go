@@ -11,7 +11,6 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
-	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/wait"
 )
@@ -52,8 +51,7 @@ func (w *waitRun) gatherRelease(ctx context.Context, apis *cluster.APIs, r *wait
 	case w.condition == wait.Deleted:
 		w.gatherRemains(ctx, apis, r, release, set)
 	case !r.recorded:
-		world := inventory.NewWorld(apis)
-		if w.fetchMarked(ctx, world, r.marks); len(world.MarkedBy(r.marks)) == 0 {
+		if w.fetchMarked(ctx, set.world, r.marks); len(set.world.MarkedBy(r.marks)) == 0 {
 			return w.notFound(ctx, r.Ref)
 		}
 		own.Reason += ", though objects still carry its marks"

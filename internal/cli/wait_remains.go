@@ -25,13 +25,16 @@ func (w *waitRun) gatherRemains(ctx context.Context, apis *cluster.APIs, r *wait
 			r.kept[n.Ref] = n.Keep
 		}
 	}
-	world := inventory.NewWorld(apis)
+	world := set.world
 	refs := slices.Collect(maps.Keys(r.kept))
 	if !r.recorded || r.incomplete {
 		set.blind = append(set.blind, w.fetchMarked(ctx, world, r.marks)...)
 		for _, m := range world.MarkedBy(r.marks) {
 			refs = append(refs, m.Ref)
 		}
+	}
+	if !r.recorded {
+		set.blind = append(set.blind, w.namesakes(ctx, world, r)...)
 	}
 	slices.SortFunc(refs, object.Compare)
 	refs = slices.Compact(refs)
@@ -57,6 +60,28 @@ func (w *waitRun) gatherRemains(ctx context.Context, apis *cluster.APIs, r *wait
 		}
 	}
 	w.gatherDependents(ctx, world, r, workloads, set)
+}
+
+// namesakes finds objects that may be the release's under other marks. Flux can store a release in one namespace and
+// install it in another, and once the records are purged nothing says that it did.
+func (w *waitRun) namesakes(ctx context.Context, world *inventory.World, r *waitedRelease) []string {
+	var doubts []string
+	seen := map[object.Marks]bool{r.marks: true}
+	for _, m := range world.All() {
+		marks, _ := m.Marks()
+		origin := object.Origin(object.HelmRelease, m.Labels)
+		if marks.Name != r.Name || origin.Name == "" || object.Keep(m.Annotations) || seen[marks] {
+			continue
+		}
+		seen[marks] = true
+		stored, _ := history.IndexOf(ctx, w.Client, history.AnyDriver, "", r.Name) // If that fails, the doubt stands.
+		if !slices.ContainsFunc(stored, func(other history.Release) bool {
+			return other.StorageNamespace == marks.Namespace || other.StorageNamespace == origin.Namespace
+		}) {
+			doubts = append(doubts, fmt.Sprintf("%s has the marks of %s, which has no records and may be this release; -n %s waits for that one", m.Ref, marks, marks.Namespace))
+		}
+	}
+	return doubts
 }
 
 // gatherDependents adds what the workloads own, down to their Pods, which outlive them. They are remembered, since

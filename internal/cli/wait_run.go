@@ -12,11 +12,12 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/manager/flux"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/wait"
 )
 
-// regatherPause spaces out the attempts to read records again while the API server is away.
+// regatherPause spaces out the attempts to find again what is waited for.
 const regatherPause = time.Second
 
 // waitRun is one run of the command. It goes in rounds, because what a release or a selector stands for can change
@@ -58,6 +59,11 @@ func (w *waitRun) run(ctx context.Context) (waitDocument, error) {
 			return newWaitDocument(w.condition, set, statuses, ctx.Err()), nil
 		}
 		next := w.regather(ctx)
+		if next != nil && len(set.changing) == 0 && len(next.objects) < len(set.objects) {
+			// A StatefulSet makes a Pod's successor only once that Pod is gone.
+			pause(ctx)
+			next = w.regather(ctx)
+		}
 		if next == nil {
 			return newWaitDocument(w.condition, set, statuses, ctx.Err()), nil
 		}
@@ -77,12 +83,16 @@ func (w *waitRun) regather(ctx context.Context) *waitSet {
 			shown = err.Error()
 			w.app.progress.Step(shown + "; trying again")
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(regatherPause):
-		}
+		pause(ctx)
 	}
 	return nil
+}
+
+func pause(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(regatherPause):
+	}
 }
 
 // onlySelectedLeft reports whether all that fell short did so by being deleted out of a selection, as the Pods of a
@@ -118,7 +128,7 @@ func (w *waitRun) round(parent context.Context, set *waitSet) ([]wait.Status, er
 			stop()
 			return
 		}
-		w.show(e.Status)
+		w.show(discreet(e.Status))
 		w.app.progress.Status(fmt.Sprintf("%d of %d %s", e.Done, e.Total, waitWords[w.condition]))
 	}))
 	_, unmet := errors.AsType[*wait.UnmetError](err)
@@ -133,7 +143,19 @@ func (w *waitRun) round(parent context.Context, set *waitSet) ([]wait.Status, er
 	case w.missing != object.Ref{}:
 		return nil, w.notFound(parent, w.missing)
 	}
-	return slices.Concat(set.known, result.Objects), nil
+	statuses := slices.Concat(set.known, result.Objects)
+	for i := range statuses {
+		statuses[i] = discreet(statuses[i])
+	}
+	return statuses, nil
+}
+
+// discreet takes Helm's error, which can quote values, out of what a HelmRelease says.
+func discreet(s wait.Status) wait.Status {
+	if refOfWaited(s.Object).Is(object.HelmRelease) {
+		s.Reason = flux.WithoutHelmsText(s.Reason)
+	}
+	return s
 }
 
 // awaitChange returns when the record has been rewritten or removed, or ctx has ended.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/wait"
 )
@@ -17,6 +18,8 @@ import (
 type waitSet struct {
 	objects []wait.Object
 	index   map[object.Ref]bool
+	// world is what was read to make the set. All releases share it, so that each list is made once.
+	world *inventory.World
 	// known are the statuses that records give: those of releases, and of hooks that have ended.
 	known []wait.Status
 	// changing are the records whose next change may alter the set.
@@ -42,11 +45,11 @@ func refOfWaited(o wait.Object) object.Ref {
 
 // gather turns the request into objects.
 func (w *waitRun) gather(ctx context.Context) (*waitSet, error) {
-	set := &waitSet{index: map[object.Ref]bool{}}
 	apis, err := w.APIs(ctx)
 	if err != nil {
 		return nil, err
 	}
+	set := &waitSet{index: map[object.Ref]bool{}, world: inventory.NewWorld(apis)}
 	for _, o := range w.fromFiles {
 		// A kind that is not served is the waiter's to judge: its CRD may be on its way, or gone.
 		ref, _ := history.Entry{Ref: object.Ref{Group: o.Group, Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}}.In(apis, w.namespace)

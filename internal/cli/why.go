@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"errors"
-
 	"github.com/spf13/cobra"
 
 	"github.com/unmoor-dev/unmoor/internal/diagnose"
@@ -36,36 +34,24 @@ stuck; 4 nothing stuck was seen, but not everything could be seen.`,
 			}
 			ctx, cancel := a.bounded(cmd.Context())
 			defer cancel()
-			s, err := a.connect(ctx)
+			s, ref, err := a.connectTo(ctx, named)
 			if err != nil {
 				return err
 			}
-			refs, err := s.resolve(ctx, named)
-			if err != nil {
-				return err
-			}
-			a.progress.Status("Looking at " + refs[0].String())
+			a.progress.Status("Looking at " + ref.String())
 			options := s.diagnosisOptions()
 			options.Remote = true
-			diagnosis, err := diagnose.Explain(ctx, s.Client, refs, options)
+			diagnosis, err := diagnose.Explain(ctx, s.Client, []object.Ref{ref}, options)
 			if err != nil {
 				return err
 			}
 			if len(diagnosis.Absent) > 0 {
-				return s.notFound(ctx, refs[0])
+				return s.notFound(ctx, ref)
 			}
-			exit := a.printDiagnosis(refs[0].String(), diagnosis)
-			return finish(a, whyDocument{report.NewHeader("Diagnosis"), refs[0], diagnosis}, exit)
+			exit := a.printDiagnosis(ref.String(), diagnosis)
+			return finish(a, whyDocument{report.NewHeader("Diagnosis"), ref, diagnosis}, exit)
 		},
 	}
-}
-
-func oneTarget(args []string) ([]target, error) {
-	targets, err := parseTargets(args)
-	if err == nil && len(targets) > 1 {
-		err = errors.New("name one target at a time")
-	}
-	return targets, err
 }
 
 func (s *session) diagnosisOptions() diagnose.Options {

@@ -43,7 +43,7 @@ func (a *app) printDiagnosis(subject string, r diagnose.Report) status {
 
 func (a *app) printBlindSpots(spots []diagnose.BlindSpot) {
 	for _, spot := range spots {
-		unseen := diagnose.Some(spot.Unseen)
+		unseen := finding.Some(spot.Unseen)
 		if a.out.Verbose {
 			unseen = strings.Join(spot.Unseen, ", ")
 		}

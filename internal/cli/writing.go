@@ -18,7 +18,8 @@ const (
 	declined           finding.ID = "declined"
 )
 
-// writing holds the flags of every command that writes, and the paths of its backups.
+// writing holds the flags of a command that writes, and the paths of its backups. sweep has only yes and dryRun: it
+// takes off nothing but what unmoor put on.
 type writing struct {
 	yes, dryRun, ignoreNotFound, noBackup bool
 	backupDir                             string
@@ -83,6 +84,10 @@ func (a *app) printRefusals(refusals []finding.Finding) {
 	a.localize(refusals)
 	a.out.Linef(report.Bad, "Refused. Nothing was changed.")
 	a.out.Findings(report.Warn, refusals)
+	a.printNeededFlags(refusals)
+}
+
+func (a *app) printNeededFlags(refusals []finding.Finding) {
 	if needed := finding.NeededFlags(refusals); len(needed) > 0 {
 		a.out.Linef(report.Heading, "Flags needed: %s", strings.Join(needed, "; "))
 	}

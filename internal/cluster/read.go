@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,8 +31,11 @@ type Query struct {
 
 // ListMeta returns the metadata of every object that matches, from one consistent list: all of it or an error.
 func (c *Client) ListMeta(ctx context.Context, query Query) ([]object.Meta, error) {
-	return list(ctx, c, query, metadataPage, func(kind Kind, options metav1.ListOptions) ([]object.Meta, string, error) {
+	return list(ctx, c, query, metadataPage, func(ctx context.Context, kind Kind, options metav1.ListOptions) ([]object.Meta, string, error) {
 		page, err := c.Metadata.Resource(kind.GVR()).Namespace(kind.scope(query.Namespace)).List(ctx, options)
+		if err == nil && len(page.Items) == 0 && page.ResourceVersion == "" {
+			err = c.confirmEmpty(ctx, kind, query.Namespace, options)
+		}
 		if err != nil {
 			return nil, "", err
 		}
@@ -46,8 +50,8 @@ func (c *Client) ListMeta(ctx context.Context, query Query) ([]object.Meta, erro
 // Collect lists whole objects a page at a time, and keeps only what convert makes of each, if it returns true.
 // When a list has to start over, convert sees objects again.
 func Collect[T any](ctx context.Context, c *Client, query Query, convert func(*unstructured.Unstructured) (T, bool, error)) ([]T, error) {
-	return list(ctx, c, query, objectPage, func(kind Kind, options metav1.ListOptions) ([]T, string, error) {
-		page, err := c.Dynamic.Resource(kind.GVR()).Namespace(kind.scope(query.Namespace)).List(ctx, options)
+	return list(ctx, c, query, objectPage, func(ctx context.Context, kind Kind, options metav1.ListOptions) ([]T, string, error) {
+		page, err := c.wholePage(ctx, kind, query.Namespace, options)
 		if err != nil {
 			return nil, "", err
 		}
@@ -65,6 +69,28 @@ func Collect[T any](ctx context.Context, c *Client, query Query, convert func(*u
 	})
 }
 
+// errNoList is for a 200 from something in between, such as a login proxy, whose body decodes as an empty list.
+var errNoList = errors.New("the answer is not a list from an API server")
+
+// wholePage takes an empty answer for a list only if it has a version or, as from some aggregated APIs, at least the
+// list's kind.
+func (c *Client) wholePage(ctx context.Context, kind Kind, namespace string, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
+	page, err := c.Dynamic.Resource(kind.GVR()).Namespace(kind.scope(namespace)).List(ctx, options)
+	if err == nil && len(page.Items) == 0 && page.GetResourceVersion() == "" && page.GetKind() != kind.Kind+"List" {
+		return nil, errNoList
+	}
+	return page, err
+}
+
+// confirmEmpty asks again for whole objects, since a list of metadata does not say what it is a list of.
+func (c *Client) confirmEmpty(ctx context.Context, kind Kind, namespace string, options metav1.ListOptions) error {
+	page, err := c.wholePage(ctx, kind, namespace, options)
+	if err == nil && len(page.Items) > 0 {
+		return errNoList
+	}
+	return err
+}
+
 // List returns every object that matches as a T, which may be an API type or a struct with just the fields needed.
 func List[T any](ctx context.Context, c *Client, query Query) ([]T, error) {
 	return Collect(ctx, c, query, func(u *unstructured.Unstructured) (T, bool, error) {
@@ -73,7 +99,7 @@ func List[T any](ctx context.Context, c *Client, query Query) ([]T, error) {
 	})
 }
 
-func list[T any](ctx context.Context, c *Client, query Query, size int64, page func(Kind, metav1.ListOptions) ([]T, string, error)) ([]T, error) {
+func list[T any](ctx context.Context, c *Client, query Query, size int64, page func(context.Context, Kind, metav1.ListOptions) ([]T, string, error)) ([]T, error) {
 	kind, err := c.Kind(ctx, query.Kind)
 	if err != nil {
 		return nil, err
@@ -83,8 +109,8 @@ func list[T any](ctx context.Context, c *Client, query Query, size int64, page f
 	for restarts := 0; ; {
 		var items []T
 		var next string
-		err := retry(ctx, func() (err error) {
-			items, next, err = page(kind, options)
+		err := send(ctx, func(ctx context.Context) (err error) {
+			items, next, err = page(ctx, kind, options)
 			return err
 		})
 		switch {
@@ -104,7 +130,7 @@ func list[T any](ctx context.Context, c *Client, query Query, size int64, page f
 // GetMeta reads one object's metadata. If it does not exist, the error wraps [ErrAbsent].
 func (c *Client) GetMeta(ctx context.Context, ref object.Ref) (object.Meta, error) {
 	var meta object.Meta
-	err := c.on(ctx, "reading", ref, func(kind Kind) error {
+	err := c.on(ctx, "reading", ref, func(ctx context.Context, kind Kind) error {
 		got, err := c.Metadata.Resource(kind.GVR()).Namespace(kind.scope(ref.Namespace)).Get(ctx, ref.Name, metav1.GetOptions{})
 		if err == nil {
 			meta = object.NewMeta(kind.GroupKind, got)
@@ -117,7 +143,7 @@ func (c *Client) GetMeta(ctx context.Context, ref object.Ref) (object.Meta, erro
 // GetObject reads one whole object. If it does not exist, the error wraps [ErrAbsent].
 func (c *Client) GetObject(ctx context.Context, ref object.Ref) (*unstructured.Unstructured, error) {
 	var got *unstructured.Unstructured
-	err := c.on(ctx, "reading", ref, func(kind Kind) (err error) {
+	err := c.on(ctx, "reading", ref, func(ctx context.Context, kind Kind) (err error) {
 		got, err = c.Dynamic.Resource(kind.GVR()).Namespace(kind.scope(ref.Namespace)).Get(ctx, ref.Name, metav1.GetOptions{})
 		return err
 	})
@@ -149,10 +175,10 @@ func MetaOf(u *unstructured.Unstructured) object.Meta {
 }
 
 // on sends one request about one object, with retries.
-func (c *Client) on(ctx context.Context, action string, ref object.Ref, request func(Kind) error) error {
+func (c *Client) on(ctx context.Context, action string, ref object.Ref, request func(context.Context, Kind) error) error {
 	kind, err := c.Kind(ctx, ref.GroupKind())
 	if err == nil {
-		err = retry(ctx, func() error { return request(kind) })
+		err = send(ctx, func(ctx context.Context) error { return request(ctx, kind) })
 	}
 	return about(action, kind, ref, err)
 }

@@ -8,25 +8,6 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
-// UnknownTypeError means that no served kind goes by a name.
-type UnknownTypeError struct {
-	Type string
-	// Nearest is the served name that was probably meant, if any.
-	Nearest string
-	// Down are the groups that failed discovery, and so may hold the type.
-	Down []string
-}
-
-func (e *UnknownTypeError) Error() string {
-	text := fmt.Sprintf("the cluster has no type %q", e.Type)
-	if e.Nearest != "" {
-		text += fmt.Sprintf("; did you mean %q?", e.Nearest)
-	} else if len(e.Down) > 0 {
-		text += "; it may be in an API that is not answering: " + strings.Join(e.Down, ", ")
-	}
-	return text
-}
-
 // Resolve finds the kind that a user means by a type: a plural, singular, short name or kind in any case, with an
 // optional version and group. A built-in kind wins over a custom one, as in kubectl. Unlike kubectl it never picks
 // between two custom kinds.
@@ -48,11 +29,13 @@ func (a *APIs) Resolve(typ string) (Kind, error) {
 		}
 	}
 	if len(matches) == 0 {
-		unknown := &UnknownTypeError{Type: typ, Down: a.Down()}
-		if nearest, _ := object.Nearest(name, append(names, "release")); nearest != name {
-			unknown.Nearest = nearest
+		hint := ""
+		if nearest, ok := object.Nearest(name, append(names, "release")); ok && nearest != name {
+			hint = fmt.Sprintf("; did you mean %q?", nearest)
+		} else if down := a.Down(); len(down) > 0 {
+			hint = "; it may be in an API that is not answering: " + strings.Join(down, ", ")
 		}
-		return Kind{}, unknown
+		return Kind{}, fmt.Errorf("the cluster has no type %q%s", typ, hint)
 	}
 	var full []string
 	for _, kind := range matches {

@@ -3,11 +3,11 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -18,12 +18,49 @@ const (
 	firstPause = 50 * time.Millisecond
 )
 
+// ErrNoAnswer means that one request outlasted the limit that [WithPatience] set.
+var ErrNoAnswer = errors.New("no answer")
+
+type (
+	noRetries struct{}
+	patience  struct{}
+)
+
+// WithoutRetries returns a context under which a request is sent once, for callers to whom its failure is the answer.
+func WithoutRetries(ctx context.Context) context.Context {
+	return context.WithValue(ctx, noRetries{}, true)
+}
+
+// WithPatience returns a context under which each request, with its retries, has a limit of its own. An API that
+// hangs then costs that much, while a long list whose pages keep coming is not cut short. The shortest limit counts.
+func WithPatience(ctx context.Context, limit time.Duration) context.Context {
+	if outer, ok := ctx.Value(patience{}).(time.Duration); ok {
+		limit = min(limit, outer)
+	}
+	return context.WithValue(ctx, patience{}, limit)
+}
+
+// send makes one request, within the context's patience.
+func send(ctx context.Context, request func(context.Context) error) error {
+	limit, limited := ctx.Value(patience{}).(time.Duration)
+	if !limited {
+		return retry(ctx, request)
+	}
+	own, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err := retry(own, request)
+	if err != nil && own.Err() != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w in %s", ErrNoAnswer, limit)
+	}
+	return err
+}
+
 // retry repeats a request that failed for a passing reason.
 // Repeating a write is safe because each carries a precondition: one that had landed comes back as a conflict.
-func retry(ctx context.Context, request func() error) error {
+func retry(ctx context.Context, request func(context.Context) error) error {
 	pause := firstPause
 	for attempt := 1; ; attempt++ {
-		err := request()
+		err := request(ctx)
 		if err == nil || attempt == attempts || ctx.Err() != nil || !passing(err) || ctx.Value(noRetries{}) != nil {
 			return err
 		}
@@ -45,32 +82,4 @@ func passing(err error) bool {
 		apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err) || apierrors.IsUnexpectedServerError(err) && code(err) >= 500 ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.As(err, &network) ||
 		utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err) || cutStream(err)
-}
-
-// Each calls work for every item, [Parallelism] at a time, and goes on through errors. It returns them by index.
-// Once the context ends, the items not yet begun get its error.
-func Each[T any](ctx context.Context, items []T, work func(i int, item T) error) []error {
-	errs := make([]error, len(items))
-	var group errgroup.Group
-	group.SetLimit(Parallelism)
-	for i, item := range items {
-		group.Go(func() error {
-			if errs[i] = ctx.Err(); errs[i] == nil {
-				errs[i] = work(i, item)
-			}
-			return nil
-		})
-	}
-	_ = group.Wait() // No worker returns an error.
-	return errs
-}
-
-// FirstError returns the first error that is not nil.
-func FirstError(errs []error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -14,7 +14,7 @@ import (
 // wraps [ErrChanged] or [ErrAbsent] as [Client.Patch]'s does.
 func (c *Client) Scale(ctx context.Context, m object.Meta, replicas int) error {
 	body := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"replicas":%d}}`, m.ResourceVersion, replicas)
-	return c.on(ctx, "scaling", m.Ref, func(kind Kind) error {
+	return c.on(ctx, "scaling", m.Ref, func(ctx context.Context, kind Kind) error {
 		_, err := c.Dynamic.Resource(kind.GVR()).Namespace(m.Namespace).
 			Patch(ctx, m.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: FieldManager}, "scale")
 		return err

@@ -46,7 +46,7 @@ func (c *Client) Delete(ctx context.Context, m object.Meta, with ...DeleteOption
 	for _, option := range with {
 		option(&options, m)
 	}
-	return c.on(ctx, "deleting", m.Ref, func(kind Kind) error {
+	return c.on(ctx, "deleting", m.Ref, func(ctx context.Context, kind Kind) error {
 		return c.Metadata.Resource(kind.GVR()).Namespace(kind.scope(m.Namespace)).Delete(ctx, m.Name, options)
 	})
 }
@@ -99,7 +99,7 @@ func (c *Client) patch(ctx context.Context, m object.Meta, options metav1.PatchO
 		return nil, fmt.Errorf("editing %s: %w", m.Ref, err)
 	}
 	var result *unstructured.Unstructured
-	err = c.on(ctx, "editing", m.Ref, func(kind Kind) (err error) {
+	err = c.on(ctx, "editing", m.Ref, func(ctx context.Context, kind Kind) (err error) {
 		result, err = c.Dynamic.Resource(kind.GVR()).Namespace(kind.scope(m.Namespace)).Patch(ctx, m.Name, types.JSONPatchType, body, options)
 		return err
 	})
@@ -126,7 +126,7 @@ func (c *Client) Create(ctx context.Context, o runtime.Object) (*unstructured.Un
 	}
 	wanted := &unstructured.Unstructured{Object: content}
 	var result *unstructured.Unstructured
-	err = c.on(ctx, "creating", MetaOf(wanted).Ref, func(kind Kind) (err error) {
+	err = c.on(ctx, "creating", MetaOf(wanted).Ref, func(ctx context.Context, kind Kind) (err error) {
 		resource := kind.GVR()
 		resource.Version = wanted.GroupVersionKind().Version
 		result, err = c.Dynamic.Resource(resource).Namespace(kind.scope(wanted.GetNamespace())).

@@ -109,9 +109,23 @@ func (c *caches) owners() []*manager.Owner {
 	return slices.Concat(c.helmReleases.all(), c.helmCharts.all())
 }
 
-// naming returns the owners that name a release, in this cluster or in another.
+// ownerKeys are the names of an owner's release: by where its records are, and by the marks of its objects.
+func ownerKeys(o *manager.Owner) []object.Ref {
+	return slices.Compact([]object.Ref{o.Release(), object.NewRef(object.Release, o.TargetNamespace, o.ReleaseName)})
+}
+
+// naming returns the owners that have a release among their keys, in this cluster or in another.
 func (c *caches) naming(release object.Ref) []*manager.Owner {
 	return slices.Concat(c.helmReleases.with(release), c.helmCharts.with(release))
+}
+
+// rivals returns the owners that share a key with one. It is among them itself.
+func (c *caches) rivals(o manager.Owner) []*manager.Owner {
+	var rivals []*manager.Owner
+	for _, key := range ownerKeys(&o) {
+		rivals = append(rivals, c.naming(key)...)
+	}
+	return rivals
 }
 
 // history returns a release's records, with no more than their labels tell.

@@ -40,10 +40,10 @@ func (r *reconciler) seeThrough(ctx context.Context, o manager.Owner) (time.Dura
 			return 0, err
 		}
 	}
-	for _, other := range r.cache.naming(d.o.Release()) {
+	for _, other := range r.cache.rivals(d.o) {
 		// The newer owner's manager is at work on the release, so nothing may remove it.
-		if other.Supplants(d.o) && (d.o.Abandoned() || d.left <= 0) {
-			if other.Manager == manager.Flux && !other.Tracking {
+		if other.Supplants(d.o) && (d.o.Abandoned() || d.over() != "") {
+			if !other.Active() {
 				return 0, d.letGo(ctx, fmt.Sprintf("%s names it too, though Flux has done nothing for that one yet", other.Ref))
 			}
 			r.say(ctx, d.o.Meta, reasonSupplanted, fmt.Sprintf("%s stays, because %s has it too", d.o.Release(), other.Ref))
@@ -67,12 +67,9 @@ func (d deletion) decide(ctx context.Context) (time.Duration, error) {
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
 	}
-	// When Flux has finished it clears its status, and the spec may name a release that was never installed.
-	if old := d.note.tracked; old != nil && old.Release() != d.o.Release() && remains.State == uninstalljob.Gone {
-		if left := uninstalljob.Inspect(reading, d.client, d.Rights.Reach, *old); left.State != uninstalljob.Gone {
-			d.o = *old
-			return 0, d.letGo(ctx, "its spec has since been changed to name another release, and "+left.Why)
-		}
+	if remains.Former != nil {
+		d.o = *remains.Former
+		return 0, d.letGo(ctx, remains.Why)
 	}
 	succeeded := d.job.Phase == uninstalljob.Succeeded
 	switch {

@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -28,8 +27,6 @@ type note struct {
 	// waits counts the looks at a deletion that came to nothing, and queued is whether it waits for a free Job.
 	waits  int
 	queued bool
-	// tracked is a fenced owner as it was while its status still named its release.
-	tracked *manager.Owner
 	// diagnosed is when the causes of a stuck deletion were last looked for.
 	diagnosed time.Time
 	// warned is when each reason last had a Warning, and for what.

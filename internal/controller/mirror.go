@@ -33,12 +33,17 @@ type mirror[T any] struct {
 	// whole is whether trim needs more than metadata.
 	whole bool
 	trim  func(metav1.Object) T
-	// key is what a T is looked up by, beside its name.
-	key func(*T) object.Ref
+	// keys are what a T is looked up by, beside its name.
+	keys func(*T) []object.Ref
 	// changed is told of each change. One of its arguments is nil when an object comes or goes.
 	changed func(before, after *T)
 
 	informer atomic.Pointer[cache.SharedIndexInformer]
+}
+
+// soleKey makes the keys of a T that has one.
+func soleKey[T any](key func(*T) object.Ref) func(*T) []object.Ref {
+	return func(value *T) []object.Ref { return []object.Ref{key(value)} }
 }
 
 // entry gives a T the little that an informer needs of an object.
@@ -72,10 +77,14 @@ func (m *mirror[T]) start(ctx context.Context, c *cluster.Client, kind cluster.K
 	informer := cache.NewSharedIndexInformerWithOptions(m.source(c, kind), nil, cache.SharedIndexInformerOptions{
 		ResyncPeriod: resync, ObjectDescription: kind.FullName(),
 		Indexers: cache.Indexers{byKey: func(o any) ([]string, error) {
-			if m.key == nil {
+			if m.keys == nil {
 				return nil, nil
 			}
-			return []string{m.key(&m.entry(o).value).String()}, nil
+			var keys []string
+			for _, key := range m.keys(&m.entry(o).value) {
+				keys = append(keys, key.String())
+			}
+			return keys, nil
 		}},
 	})
 	if err := informer.SetTransform(func(o any) (any, error) { return m.entry(o), nil }); err != nil {

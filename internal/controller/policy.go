@@ -52,11 +52,8 @@ func (r *reconciler) policyFor(o manager.Owner) policy {
 	return r.policyIn(o.Namespace, o.Meta)
 }
 
-// progressing is the reason that Flux gives while it runs an action.
-const progressing = "Progressing"
-
 // failing reports whether Flux says that a HelmRelease is in trouble, which is the only sign of a wedge that no
 // record's label shows.
 func failing(o manager.Owner) bool {
-	return !o.Ready.True && o.Ready.Reason != "" && o.Ready.Reason != progressing
+	return !o.Ready.True && o.Ready.Reason != "" && o.Ready.Reason != manager.ReasonProgressing
 }

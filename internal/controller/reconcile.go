@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -28,6 +29,9 @@ const (
 	// atOnce asks for another reconcile after a conflict.
 	atOnce = 50 * time.Millisecond
 )
+
+// recordLimits fit the chart's memory limit, which one forged release would exceed within the command line's.
+var recordLimits = history.Limits{Record: 16 << 20, Release: 32 << 20}
 
 type reconciler struct {
 	Options
@@ -71,7 +75,7 @@ func (r *reconciler) Reconcile(leading context.Context, ref object.Ref) (reconci
 		return reconcile.Result{}, nil
 	}
 	defer r.working.RUnlock()
-	ctx, cancel := context.WithTimeout(leading, reconcileTimeout)
+	ctx, cancel := context.WithTimeout(history.WithLimits(leading, recordLimits), reconcileTimeout)
 	defer cancel()
 
 	var again time.Duration
@@ -130,9 +134,6 @@ func (r *reconciler) reconcileOwner(ctx context.Context, ref object.Ref) (time.D
 	if !found {
 		r.memory.forget(ref)
 		return 0, nil
-	}
-	if cached.Tracking && hold.Fenced(cached.Meta) {
-		r.memory.of(ref, cached.UID).tracked = cached
 	}
 	suspect, later := r.suspect(*cached)
 	if !suspect && !r.needsCare(*cached) {

@@ -70,7 +70,7 @@ func (r *reconciler) suspect(o manager.Owner) (bool, time.Duration) {
 // inFluxsHands reports whether a pending record is that of an action which Flux is running. Should Flux have died in
 // it, Flux unlocks the record itself.
 func inFluxsHands(o manager.Owner, release history.Release) bool {
-	return o.Ready.Reason == progressing && !o.Suspended && len(release.Records) > 0 && release.Newest().LabelStatus().Pending()
+	return o.Progressing() && len(release.Records) > 0 && release.Newest().LabelStatus().Pending()
 }
 
 // due spares the requests of a look that could not end in a repair.
@@ -92,13 +92,13 @@ func (r *reconciler) repairOwner(ctx context.Context, o manager.Owner) time.Dura
 	p.options = r.repairOptions(release, o.Timeout)
 	p.options.LeaveStalled = !r.policyFor(o).recover
 	if !o.Remote {
-		listing := owners.Listing{Owners: []manager.Owner{o}}
+		rivals := []manager.Owner{o}
 		for _, other := range r.cache.naming(o.Release()) {
 			if other.UID != o.UID {
-				listing.Owners = append(listing.Owners, *other)
+				rivals = append(rivals, *other)
 			}
 		}
-		p.target.Several = recovery.Find(listing, o.Release(), o.Driver).Several
+		p.target.Several = recovery.Find(owners.NewListing(rivals), o.Release(), o.Driver).Several
 	}
 	p.note.seen = r.sight(release, &o)
 	return p.run(ctx, func() (*cluster.Client, error) { return r.Rights.Reach(ctx, r.client, o) })
@@ -130,7 +130,7 @@ func (r *reconciler) reconcilePlain(ctx context.Context, ref object.Ref) time.Du
 func (r *reconciler) repairOptions(release history.Release, timeout time.Duration) recovery.Options {
 	limits := writer.Limits{OlderThan: r.OlderThan, HelmTimeout: timeout}
 	// Reading every object can only bring a repair forward, which it does not for a record that is past all waits.
-	if len(release.Records) > 0 && r.client.Now().Sub(release.Newest().Written) > 3*timeout+time.Minute {
+	if len(release.Records) > 0 && r.client.Now().Sub(release.Newest().Written) > limits.LongestWait() {
 		limits.MaxReads = recovery.FrugalReads
 	}
 	return recovery.Options{Limits: limits}

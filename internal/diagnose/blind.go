@@ -31,7 +31,7 @@ func (s *snapshot) unseen(what string, err error) {
 		reason = "forbidden"
 	case errors.Is(err, cluster.ErrDiscovery):
 		reason = "the API is not answering"
-	case errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, cluster.ErrNoAnswer):
 		reason = "no answer in time"
 	case conversionFailed(err):
 		reason = "conversion fails"

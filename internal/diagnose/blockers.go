@@ -26,6 +26,8 @@ type Holdup struct {
 	// Others are the other finalizers that terminating objects wait on there, Kubernetes' own aside.
 	Others     []string
 	BlindSpots []BlindSpot
+	// Partial is whether some of a namespace's contents, or of a CRD's instances, could not be listed.
+	Partial bool
 }
 
 // WaitingOn finds the terminating objects that have a finalizer: the target itself and, if that is a namespace or a
@@ -40,10 +42,11 @@ func WaitingOn(ctx context.Context, c *cluster.Client, target object.Ref, finali
 		objects := []*object.Meta{&d.Meta}
 		switch {
 		case d.Is(object.Namespace):
-			objects = append(objects, s.contents(d.Name).objects...)
+			in := s.contents(d.Name)
+			objects, h.Partial = append(objects, in.objects...), !in.whole() || len(s.apis.Down()) > 0
 		case d.Is(object.CRD):
-			_, instances, _ := s.instancesOf(d.Name)
-			objects = append(objects, instances...)
+			_, instances, err := s.instancesOf(d.Name)
+			objects, h.Partial = append(objects, instances...), err != nil
 		}
 		objects = where(objects, (*object.Meta).Terminating)
 		for _, m := range objects {

@@ -52,7 +52,7 @@ func (s *snapshot) fieldConflicts(release history.Release, record history.Record
 		for _, manager := range slices.Sorted(maps.Keys(found)) {
 			findings = append(findings, finding.Finding{
 				ID: FieldConflict, Object: ref,
-				Summary: fmt.Sprintf("Field manager %s has set %s of %s, and the chart wants another value", manager, Some(found[manager]), ref),
+				Summary: fmt.Sprintf("Field manager %s has set %s of %s, and the chart wants another value", manager, finding.Some(found[manager]), ref),
 				Fix:     "Leave the field out of the chart, or give it the live value. To overrule the other, upgrade with --force-conflicts.",
 				Caution: "Forcing undoes that change, and an autoscaler or operator will make it again.",
 			})

@@ -117,8 +117,8 @@ func (s *snapshot) held(group []detail, at place) finding.Finding {
 	for _, name := range sortedSet(d.Finalizers) {
 		f.Causes = append(f.Causes, s.finalizer(name, d, group, at)...)
 	}
-	if ghost := s.ghostsAmong(group); ghost != nil {
-		f.Causes = append(ghost, f.Causes...)
+	if ghosts := s.ghostsAmong(group); ghosts != nil {
+		f.Causes = append(ghosts, f.Causes...)
 	} else if len(d.OutsideFinalizers()) > 0 || len(f.Causes) == 0 {
 		f.Causes = append(s.finalizerEdit(d), f.Causes...)
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
+	"github.com/unmoor-dev/unmoor/internal/manager/flux"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -75,6 +78,9 @@ func newDetail(u *unstructured.Unstructured) (detail, error) {
 	// A status that kstatus cannot read says nothing either way.
 	if result, err := status.Compute(u); err == nil && result.Status != status.CurrentStatus && !d.Terminating() {
 		d.unready = brief(result.Message)
+		if ready := d.condition("Ready"); d.Is(object.HelmRelease) && ready.typ != "" {
+			d.unready = flux.WithoutHelmsText(ready.String())
+		}
 	}
 	return d, nil
 }
@@ -166,7 +172,7 @@ func (s *snapshot) listDetails(kind schema.GroupKind, refs []object.Ref) (map[ob
 	}
 	query := cluster.Query{Kind: kind, Namespace: sharedNamespace(refs)}
 	all, err := tryList(s, query, newDetail)
-	if forbidden(err) {
+	if apierrors.IsForbidden(err) {
 		return nil, nil
 	} else if err != nil {
 		s.unseenKind(kind, query.Namespace, err)

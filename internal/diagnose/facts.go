@@ -3,7 +3,6 @@ package diagnose
 import (
 	"context"
 	"errors"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -125,37 +124,12 @@ func (c contents) whole() bool {
 	return len(c.failed) == 0
 }
 
-func where[T any](all []T, keep func(T) bool) []T {
-	var kept []T
-	for _, item := range all {
-		if keep(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
-}
-
-// groupBy sorts items into groups, which come in the order of their first items.
-func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
-	var groups [][]T
-	index := map[K]int{}
-	for _, item := range items {
-		k := key(item)
-		if _, ok := index[k]; !ok {
-			index[k], groups = len(groups), append(groups, nil)
-		}
-		groups[index[k]] = append(groups[index[k]], item)
-	}
-	return groups
-}
-
-func sortedSet(items []string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(items)))
-}
-
 // namespaceGone reports whether a namespace is confirmed absent. Tenants may often not ask, which is no blind spot:
 // rights within a namespace end with it.
 func (s *snapshot) namespaceGone(name string) bool {
+	if _, err := s.world.Lookup(namespaceRef(name)); err == nil {
+		return false
+	}
 	_, err := s.tryMeta(namespaceRef(name))
 	return errors.Is(err, cluster.ErrAbsent)
 }
@@ -167,5 +141,5 @@ func readAgain(ref object.Ref) func(context.Context, *cluster.Client) (object.Me
 
 // refused reports whether a read failed for a reason that lies in the cluster, not in the user's rights.
 func refused(err error) bool {
-	return err != nil && !errors.Is(err, errPending) && !forbidden(err) && !inventory.Absent(err)
+	return err != nil && !errors.Is(err, errPending) && !apierrors.IsForbidden(err) && !inventory.Absent(err)
 }

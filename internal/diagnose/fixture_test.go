@@ -57,7 +57,7 @@ helm.toolkit.fluxcd.io/v2 HelmRelease helmreleases
 helm.cattle.io/v1 HelmChart helmcharts
 acme.io/v1 Widget widgets`, "\n")
 
-// The fixture's clock stands still. Objects say OLD for an hour before it, and NEW for five seconds before.
+// The fixture's clock stands still, but for dryRunTakes. Objects say OLD for an hour before it, and NEW for five seconds before.
 var (
 	fixtureNow   = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 	fixtureTimes = strings.NewReplacer("OLD", `"2030-01-01T11:00:00Z"`, "NEW", `"2030-01-01T11:59:55Z"`)
@@ -70,6 +70,8 @@ type fixture struct {
 	forbidden []string
 	// dryRun answers every dry run. Without it they are forbidden.
 	dryRun *apierrors.StatusError
+	// dryRunTakes is how far the clock moves on with each dry run.
+	dryRunTakes time.Duration
 
 	mu      sync.Mutex
 	dryRuns int
@@ -118,12 +120,16 @@ func parseObject(t *testing.T, text string) *unstructured.Unstructured {
 	return u
 }
 
-// storedRelease is a record, for newFixture, whose manifest has the given objects.
+// storedRelease is a record, for newFixture, whose manifest has the given objects and comments.
 func storedRelease(t *testing.T, path, status string, manifest ...string) string {
 	t.Helper()
 	namespace, name, _ := strings.Cut(path, "/")
 	var text string
 	for _, o := range manifest {
+		if strings.HasPrefix(o, "#") {
+			text += "---\n" + o + "\n"
+			continue
+		}
 		raw, _ := parseObject(t, o).MarshalJSON()
 		text += "---\n" + string(raw) + "\n"
 	}
@@ -148,8 +154,10 @@ func (f *fixture) client(t *testing.T) *cluster.Client {
 func (f *fixture) RoundTrip(r *http.Request) (*http.Response, error) {
 	w := httptest.NewRecorder()
 	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Date", fixtureNow.Format(http.TimeFormat))
 	body := f.answer(r)
+	f.mu.Lock()
+	w.Header().Set("Date", fixtureNow.Add(time.Duration(f.dryRuns)*f.dryRunTakes).Format(http.TimeFormat))
+	f.mu.Unlock()
 	if failure, ok := body.(*apierrors.StatusError); ok {
 		status := failure.ErrStatus
 		status.APIVersion, status.Kind, body = "v1", "Status", &status
@@ -183,10 +191,11 @@ func (f *fixture) answer(r *http.Request) any {
 	items := f.matching(r, resource.Resource, namespace)
 	partial := strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadata")
 	if len(parts) == 1 {
+		list := map[string]any{"apiVersion": "v1", "kind": "List", "metadata": map[string]any{"resourceVersion": "1"}, "items": items}
 		if partial {
-			return map[string]any{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadataList", "items": items}
+			list["apiVersion"], list["kind"] = "meta.k8s.io/v1", "PartialObjectMetadataList"
 		}
-		return map[string]any{"apiVersion": "v1", "kind": "List", "items": items}
+		return list
 	}
 	switch i := slices.IndexFunc(items, func(u *unstructured.Unstructured) bool { return u.GetName() == parts[1] }); {
 	case i < 0:
@@ -203,9 +212,11 @@ func (f *fixture) matching(r *http.Request, resource, namespace string) []*unstr
 	byFields := fields.ParseSelectorOrDie(r.URL.Query().Get("fieldSelector"))
 	return where(f.objects, func(u *unstructured.Unstructured) bool {
 		account, _, _ := unstructured.NestedString(u.Object, "spec", "serviceAccountName")
+		typ, _, _ := unstructured.NestedString(u.Object, "type")
+		about, _, _ := unstructured.NestedString(u.Object, "involvedObject", "uid")
 		return slices.ContainsFunc(fixtureKinds, func(kind string) bool { return strings.Contains(kind, " "+u.GetKind()+" "+resource) }) &&
 			(namespace == "" || u.GetNamespace() == namespace) && byLabels.Matches(labels.Set(u.GetLabels())) &&
-			byFields.Matches(fields.Set{"spec.serviceAccountName": account})
+			byFields.Matches(fields.Set{"spec.serviceAccountName": account, "type": typ, "involvedObject.uid": about})
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
+	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -40,6 +41,9 @@ func (s *snapshot) doubts(q inquiry) []string {
 	if q.err != nil || !q.read {
 		doubts = append(doubts, "not all roles, workloads, Leases and releases could be read, so it may be among those")
 	}
+	if len(q.origin.umbrellas) > 0 {
+		doubts = append(doubts, "a subchart's crds/ are in no record, and these have subcharts: "+someRefs(q.origin.umbrellas))
+	}
 	if q.active {
 		doubts = append(doubts, "a controller wrote to the object a moment ago, and may run outside the cluster")
 	}
@@ -57,7 +61,7 @@ func (s *snapshot) doubts(q inquiry) []string {
 		holders = append(holders, s.holders(q, g)...)
 	}
 	if holders = sortedSet(holders); len(holders) > 0 {
-		doubts = append(doubts, fmt.Sprintf("these may edit %s, and could be it: %s", q.kind.FullName(), Some(holders)))
+		doubts = append(doubts, fmt.Sprintf("these may edit %s, and could be it: %s", q.kind.FullName(), finding.Some(holders)))
 	}
 	return doubts
 }
@@ -67,7 +71,7 @@ func (s *snapshot) holders(q inquiry, g grant) []string {
 	var names []string
 	running := where(q.workloads, func(w workload) bool { return g.isFor(w.account) })
 	for _, w := range running {
-		held := where(q.leases, func(l lease) bool { return l.heldBy(w) })
+		held := s.holdings(q, w).leases
 		// With rights to everything, a workload is cleared by being a known engine, or by the controller being known.
 		engine := slices.ContainsFunc(w.names, isEngine) && !isEngine(q.controllerName())
 		// A name of its own does not clear one that was given this very kind: it may be the controller, renamed.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
@@ -14,6 +16,7 @@ import (
 type inquiry struct {
 	clues
 	kind cluster.Kind
+	view view
 	// grants are the rights to edit the kind in any namespace. They are all there are if policyErr is nil.
 	grants    []grant
 	policyErr error
@@ -24,14 +27,40 @@ type inquiry struct {
 	err error
 }
 
+// view is equal for inquiries that have the same grants and Leases. It has a namespace only if those could not be read
+// everywhere, so that one finalizer in a thousand namespaces is worked out once.
+type view struct {
+	kind      schema.GroupKind
+	namespace string
+}
+
+// holdings are the grants and Leases of one workload.
+type holdings struct {
+	grants []grant
+	leases []lease
+}
+
+func (s *snapshot) holdings(q inquiry, w workload) holdings {
+	type key struct {
+		view
+		workload object.Ref
+	}
+	return derive(s, key{q.view, w.Ref}, func() holdings {
+		return holdings{where(q.grants, func(g grant) bool { return g.isFor(w.account) }), where(q.leases, func(l lease) bool { return l.heldBy(w) })}
+	})
+}
+
 func (s *snapshot) inquire(c clues) inquiry {
 	q := inquiry{clues: c}
 	var kindErr, workloadsErr, leasesErr error
 	q.kind, kindErr = s.apis.Kind(c.kind)
 	p := s.policy(c.namespace)
-	q.grants, q.policyErr = p.grants(q.kind), p.err
 	q.workloads, workloadsErr = s.workloads(c.namespace)
 	q.leases, leasesErr = everywhere(s, object.Lease, c.namespace, newLease)
+	if q.view.kind = c.kind; p.err != nil || leasesErr != nil {
+		q.view.namespace = c.namespace
+	}
+	q.grants, q.policyErr = derive(s, q.view, func() []grant { return p.grants(q.kind) }), p.err
 	if c.own {
 		q.origin = s.origin(q.kind)
 	}
@@ -93,11 +122,9 @@ func (s *snapshot) prime(q inquiry) []suspect {
 }
 
 func (s *snapshot) weigh(q inquiry, w workload) suspect {
-	all := where(q.grants, func(g grant) bool { return g.isFor(w.account) })
-	it := suspect{
-		workload: w, rights: where(all, func(g grant) bool { return g.reaches(q.namespace) }),
-		leases: where(q.leases, func(l lease) bool { return l.heldBy(w) }),
-	}
+	held := s.holdings(q, w)
+	all := held.grants
+	it := suspect{workload: w, rights: where(all, func(g grant) bool { return g.reaches(q.namespace) }), leases: held.leases}
 	if len(all) > 0 && len(it.rights) == 0 {
 		return it // It is another namespace's copy of the operator.
 	}

@@ -56,7 +56,7 @@ func staleBinding(binding object.Meta, chart object.Ref) finding.Finding {
 // did not get to remove is the only trace, and the name the only tie.
 func (s *snapshot) k3sOrphans(binding object.Meta, chart object.Ref) []finding.Finding {
 	var findings []finding.Finding
-	releases, _ := s.releases("")
+	releases, _ := s.releases("", history.AnyDriver)
 	listing, err := s.owners("")
 	for _, r := range where(releases, func(r history.Release) bool { return r.Name == chart.Name }) {
 		_, managed, several := listing.Of(r.Ref())

@@ -3,12 +3,12 @@ package diagnose
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
-	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -33,7 +33,7 @@ func marksOf(m *object.Meta) object.Marks {
 
 // allLeftovers finds objects whose release is gone.
 func (s *snapshot) allLeftovers(namespace string, in contents, aged func(time.Time) bool) []finding.Finding {
-	releases, _ := s.releases(namespace)
+	releases, _ := s.releases(namespace, s.Driver)
 	standing := map[object.Marks]bool{}
 	for _, r := range releases {
 		standing[r.Marks()] = r.Newest().Status() != history.Uninstalled
@@ -53,11 +53,11 @@ func (s *snapshot) leftovers(marks object.Marks, objects []*object.Meta) []findi
 		return nil
 	}
 	listing, err := s.owners(marks.Namespace)
-	if errors.Is(err, errPending) || slices.ContainsFunc(listing.Owners, func(o manager.Owner) bool { return !o.Remote && o.Marks() == marks }) {
+	if errors.Is(err, errPending) || listing.Installs(marks) {
 		return nil
 	}
 	release, err := s.releaseOf(marks)
-	if forbidden(err) && madeByFlux(objects[0]).Name == "" {
+	if apierrors.IsForbidden(err) && madeByFlux(objects[0]).Name == "" {
 		// Plain Helm stores a release in its own namespace, so a tenant can tell without the wider list.
 		release, err = s.load(release.Ref(), history.AnyDriver)
 	}
@@ -89,14 +89,8 @@ func (s *snapshot) leftovers(marks object.Marks, objects []*object.Meta) []findi
 	return []finding.Finding{f}
 }
 
-// madeByFlux names the HelmRelease that an object's labels say it came from. Its name is empty if there is none.
 func madeByFlux(m *object.Meta) object.Ref {
-	for _, parent := range manager.ParentsOf(*m) {
-		if parent.Is(object.HelmRelease) && parent.UID == "" {
-			return parent.Ref
-		}
-	}
-	return object.Ref{}
+	return object.Origin(object.HelmRelease, m.Labels)
 }
 
 // orphans finds releases whose HelmRelease is gone, by the labels that Flux puts on what it installs.
@@ -132,8 +126,7 @@ func (s *snapshot) orphan(m *object.Meta) []finding.Finding {
 		return nil
 	}
 	listing, err := s.owners(marks.Namespace)
-	managed := slices.ContainsFunc(listing.Owners, func(o manager.Owner) bool { return o.Ref == owner || !o.Remote && o.Marks() == marks })
-	if managed || errors.Is(err, errPending) || !s.absent(owner) {
+	if listing.Installs(marks) || errors.Is(err, errPending) || !s.absent(owner) {
 		return nil
 	}
 	release, err := s.releaseOf(marks)

@@ -72,6 +72,7 @@ func (s *snapshot) ghosts(namespace string, objects []*object.Meta) []finding.Fi
 	}
 	// The list may be from just before the namespace ended in the ordinary way.
 	if _, err := ask(s, objects[0].UID, readAgain(objects[0].Ref)); err != nil {
+		s.unseen(objects[0].String(), err)
 		return nil
 	}
 	f := finding.Finding{
@@ -87,16 +88,17 @@ func (s *snapshot) ghosts(namespace string, objects []*object.Meta) []finding.Fi
 	return []finding.Finding{f}
 }
 
-// ghostsAmong reports those of some objects that share the first one's namespace, if that is absent.
+// ghostsAmong reports those of some objects whose namespaces are absent.
 func (s *snapshot) ghostsAmong(group []detail) []finding.Finding {
-	if group[0].Namespace == "" {
-		return nil
-	}
-	var objects []*object.Meta
+	var findings []finding.Finding
+	objects := make([]*object.Meta, len(group))
 	for i := range group {
-		if group[i].Namespace == group[0].Namespace {
-			objects = append(objects, &group[i].Meta)
+		objects[i] = &group[i].Meta
+	}
+	for _, neighbours := range groupBy(objects, func(m *object.Meta) string { return m.Namespace }) {
+		if namespace := neighbours[0].Namespace; namespace != "" {
+			findings = append(findings, s.ghosts(namespace, neighbours)...)
 		}
 	}
-	return s.ghosts(group[0].Namespace, objects)
+	return findings
 }

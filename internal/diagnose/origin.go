@@ -24,6 +24,8 @@ type origin struct {
 	deployed, uninstalled bool
 	// unclaimed is whether Helm made the CRD, without marks, and no release's chart has it.
 	unclaimed bool
+	// umbrellas are the releases that could have an unclaimed CRD all the same, in a subchart.
+	umbrellas []object.Ref
 	// operators are the workloads of its manifest that have the manifest's grants on the kind.
 	operators []workload
 	grants    []grant
@@ -35,6 +37,7 @@ type blueprint struct {
 	policy    policy
 	workloads []workload
 	crds      []string
+	subcharts bool
 }
 
 func (s *snapshot) origin(kind cluster.Kind) origin {
@@ -62,11 +65,12 @@ func (s *snapshot) origin(kind cluster.Kind) origin {
 // searchOrigin looks for the release that has a CRD in its crds/ folder or, since a subchart's are in no record, an
 // operator for its kind.
 func (s *snapshot) searchOrigin(kind cluster.Kind) origin {
-	releases, err := s.releases("")
+	releases, err := s.releases("", history.AnyDriver)
 	if len(releases) > maxSearched {
 		return origin{}
 	}
 	var found origin
+	var umbrellas []object.Ref
 	for _, release := range releases {
 		o := s.originIn(release, kind)
 		b, _ := s.blueprint(release)
@@ -74,11 +78,16 @@ func (s *snapshot) searchOrigin(kind cluster.Kind) origin {
 		if has && (found.release.Name == "" || found.uninstalled) {
 			found = o
 		}
+		if b.subcharts && !o.uninstalled {
+			umbrellas = append(umbrellas, release.Ref())
+		}
 		if !inventory.Absent(o.err) { // A record may be pruned or purged meanwhile.
 			err = errors.Join(err, o.err)
 		}
 	}
-	found.err, found.unclaimed = err, err == nil && found.release.Name == ""
+	if found.err, found.unclaimed = err, err == nil && found.release.Name == ""; found.unclaimed {
+		found.umbrellas = umbrellas
+	}
 	return found
 }
 
@@ -112,7 +121,7 @@ func (s *snapshot) blueprint(release history.Release) (blueprint, error) {
 
 // newBlueprint takes what it can parse. What it misses can only make a verdict unknown.
 func newBlueprint(apis *cluster.APIs, payload *history.Payload) blueprint {
-	var b blueprint
+	b := blueprint{subcharts: payload.Subcharts}
 	var rbac []rbacObject
 	entries, _ := history.ParseManifest(payload.Manifest)
 	for _, entry := range entries {

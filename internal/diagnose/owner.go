@@ -3,7 +3,6 @@ package diagnose
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,10 +11,12 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/manager/flux"
 	"github.com/unmoor-dev/unmoor/internal/manager/k3s"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/recovery"
+	"github.com/unmoor-dev/unmoor/internal/writer"
 )
 
 const (
@@ -28,9 +29,6 @@ const (
 	// HoldExpired means that a run of unmoor ended without lifting its hold on an owner.
 	HoldExpired finding.ID = "hold-expired"
 )
-
-// helmsOwn matches the reasons whose message is Helm's error, which can quote values.
-var helmsOwn = regexp.MustCompile(`^(Install|Upgrade|Rollback|Uninstall|Test|Values)`)
 
 func (s *snapshot) readOwner(ref object.Ref) (manager.Owner, error) {
 	o, err := ask(s, ref, func(ctx context.Context, c *cluster.Client) (manager.Owner, error) { return owners.Get(ctx, c, ref) })
@@ -51,12 +49,12 @@ func (s *snapshot) owner(o manager.Owner) []finding.Finding {
 	if o.Terminating() {
 		return s.deletions(s.detailed([]*object.Meta{&o.Meta}), place{})
 	}
-	causes := slices.Concat(s.ownersRelease(o), s.missingAccount(o))
+	causes := slices.Concat(s.ownersRelease(o), s.missingAccount(o), s.managerJob(o, k3s.InstallJob(o.Ref)))
 	f, failing := s.ownerFailure(o)
 	if !failing {
 		return append(causes, s.expiredHold(o)...)
 	}
-	f.Causes = slices.Concat(causes, s.unreadyDependencies(o), s.managerJob(o, k3s.InstallJob(o.Ref)))
+	f.Causes = slices.Concat(causes, s.unreadyDependencies(o))
 	return append([]finding.Finding{f}, s.expiredHold(o)...)
 }
 
@@ -70,20 +68,31 @@ func (s *snapshot) ownerFailure(o manager.Owner) (f finding.Finding, failing boo
 		if o.Manager == manager.Flux && !o.Suspended {
 			f.Fix, f.Command = "Settle the cause, then have it try again:", finding.Unmoor("recover", o.Ref)
 		}
-	case o.Ready.True || o.Ready.Reason == "" || o.Suspended:
+	case o.Ready.True || o.Suspended || o.Manager != manager.Flux:
 		return f, false
-	case progressing(o):
+	case o.Ready.Reason == "" && !s.overdue(o.Written):
+		return finding.Finding{ID: InProgress, Object: o.Ref, Summary: "Flux has yet to report on " + o.String()}, true
+	case o.Ready.Reason == "":
+		f.Summary, f.Fix = fmt.Sprintf("Flux has not reported on %s in %s", o.Ref, s.age(o.Written)), checkFlux
+		return f, true
+	case o.Progressing() && !s.atWork(o):
+		f.Summary, f.Fix = fmt.Sprintf("%s has been in progress for %s, which is past all its timeouts", o.Ref, s.age(o.Ready.Since)), checkFlux
+	case o.Progressing():
 		f.ID, f.Summary = InProgress, "Flux is at work on "+o.String()
 	}
 	f.Evidence = []string{"it says " + says.Reason}
-	if says.Message != "" && !helmsOwn.MatchString(says.Reason) {
+	if says.Message != "" && !flux.QuotesHelm(says.Reason) {
 		f.Evidence[0] += ": " + brief(says.Message)
 	}
 	return f, true
 }
 
-func progressing(o manager.Owner) bool {
-	return o.Ready.Reason == "Progressing" && !o.Suspended
+const checkFlux = "Check that helm-controller runs, and that it watches this namespace and shard."
+
+// atWork reports whether Flux says that it runs an action, and has not said so for longer than one can take.
+func (s *snapshot) atWork(o manager.Owner) bool {
+	longest := writer.Limits{HelmTimeout: o.Timeout}.LongestWait()
+	return o.Progressing() && (o.Ready.Since.IsZero() || !s.olderThan(o.Ready.Since, longest))
 }
 
 // ownersRelease explains an owner's release, in whichever cluster that is.

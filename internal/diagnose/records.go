@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
@@ -11,16 +13,23 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/owners"
 )
 
+// shelf is a place where records are kept. An empty namespace means all.
+type shelf struct {
+	namespace string
+	driver    history.Driver
+}
+
 // releases returns the releases of a namespace, or of all if it is empty, from their records' metadata alone.
-func (s *snapshot) releases(namespace string) ([]history.Release, error) {
+// A search that may end in "there is none" needs [history.AnyDriver], since a manager ignores the user's HELM_DRIVER.
+func (s *snapshot) releases(namespace string, driver history.Driver) ([]history.Release, error) {
 	var metas []object.Meta
-	for _, kind := range s.Driver.Kinds() {
+	for _, kind := range driver.Kinds() {
 		if s.world.Blind(inventory.Scope{Kind: kind, Namespace: namespace}) != nil {
-			return s.indexReleases(namespace)
+			return s.indexReleases(namespace, driver)
 		}
 	}
-	return derive(s, namespace, func() []history.Release {
-		for _, kind := range s.Driver.Kinds() {
+	return derive(s, shelf{namespace, driver}, func() []history.Release {
+		for _, kind := range driver.Kinds() {
 			for _, m := range s.world.OfKind(kind) {
 				if history.IsRecord(*m) && (namespace == "" || m.Namespace == namespace) {
 					metas = append(metas, *m)
@@ -31,9 +40,9 @@ func (s *snapshot) releases(namespace string) ([]history.Release, error) {
 	}), nil
 }
 
-func (s *snapshot) indexReleases(namespace string) ([]history.Release, error) {
-	releases, err := ask(s, namespace, func(ctx context.Context, c *cluster.Client) ([]history.Release, error) {
-		return history.Index(ctx, c, s.Driver, namespace)
+func (s *snapshot) indexReleases(namespace string, driver history.Driver) ([]history.Release, error) {
+	releases, err := ask(s, shelf{namespace, driver}, func(ctx context.Context, c *cluster.Client) ([]history.Release, error) {
+		return history.Index(ctx, c, driver, namespace)
 	})
 	what := "Helm's records"
 	if namespace != "" {
@@ -65,8 +74,11 @@ func (s *snapshot) releaseOf(marks object.Marks) (history.Release, error) {
 	if err != nil || len(release.Records) > 0 && release.Marks() == marks {
 		return release, err
 	}
-	all, err := s.releases("")
-	for _, namesake := range where(all, func(r history.Release) bool { return r.Name == marks.Name && r.Ref() != home }) {
+	all, err := s.releases("", history.AnyDriver)
+	byName := derive(s, "", func() map[string][]history.Release {
+		return indexBy(all, func(r history.Release) string { return r.Name })
+	})
+	for _, namesake := range where(byName[marks.Name], func(r history.Release) bool { return r.Ref() != home }) {
 		other, failed := s.load(namesake.Ref(), history.AnyDriver)
 		if failed == nil && len(other.Records) > 0 && other.Marks() == marks {
 			return other, nil
@@ -88,7 +100,7 @@ func (s *snapshot) owners(fallback string) (owners.Listing, error) {
 	for _, unseen := range listing.Unseen {
 		s.unseenKind(unseen.Kind, "", unseen.Err)
 	}
-	if forbidden(err) && fallback != "" {
+	if apierrors.IsForbidden(err) && fallback != "" {
 		listing, _ = list(fallback)
 	}
 	return listing, err

@@ -94,7 +94,7 @@ func (s *snapshot) wedges(release history.Release, owner *manager.Owner) []findi
 		f := &findings[i]
 		f.Fix, f.Command = "Repair its records; no object is touched:", finding.Unmoor("recover", target)
 		if f.ID == recovery.Locked || f.ID == recovery.Uninstalling {
-			s.lock(f, release, target, limits, s.lenient || owner != nil && progressing(*owner) && f.ID == recovery.Locked)
+			s.lock(f, release, target, limits, s.lenient || owner != nil && s.atWork(*owner) && f.ID == recovery.Locked)
 		}
 		if owner != nil && f.ID != InProgress {
 			s.underOwner(f, *owner)
@@ -152,7 +152,7 @@ func (s *snapshot) stuckHooks(release history.Release, record history.Record) []
 			}
 			if len(causes) > 0 {
 				findings = append(findings, finding.Finding{
-					ID: HookStuck, Object: ref, Summary: fmt.Sprintf("The %s hook %s has not succeeded", Some(hook.Events), ref),
+					ID: HookStuck, Object: ref, Summary: fmt.Sprintf("The %s hook %s has not succeeded", finding.Some(hook.Events), ref),
 					Fix: "Its log says what it does:", Command: finding.Kubectl("logs", ref), Causes: causes,
 				})
 			}

@@ -28,7 +28,7 @@ func (s *snapshot) inRemote(o manager.Owner, rules func(*snapshot) []finding.Fin
 		s.blind[reason] = append(s.blind[reason], "the release of "+o.String())
 		return nil
 	}
-	options := s.Options
+	options, lenient := s.Options, s.lenient
 	options.Remote = false // A chain of clusters could lead back here.
 	report, err := ask(s, o.UID, func(ctx context.Context, c *cluster.Client) (Report, error) {
 		remote, err := owners.Client(ctx, c, o)
@@ -40,7 +40,10 @@ func (s *snapshot) inRemote(o manager.Owner, rules func(*snapshot) []finding.Fin
 		if _, err := remote.APIs(contact); err != nil {
 			return Report{}, err
 		}
-		return observe(ctx, remote, options, func(there *snapshot) Report { return there.report(elsewhere(rules(there), o)) })
+		return observe(ctx, remote, options, func(there *snapshot) Report {
+			there.lenient = lenient
+			return there.report(elsewhere(rules(there), o))
+		})
 	})
 	if err != nil {
 		return []finding.Finding{{

@@ -92,6 +92,22 @@ func TestExplain(t *testing.T) {
 			"HelmRelease shop/a | status: {conditions: [{type: Ready, status: Unknown, reason: Progressing}]}",
 			strings.Replace(storedRelease(t, "shop/a", "pending-upgrade"), "labels:", "creationTimestamp: NEW, labels:", 1),
 		}, want: "in-progress(in-progress)", state: Slow},
+		{name: "one that has said so for too long", objects: []string{
+			"HelmRelease shop/a | status: {conditions: [{type: Ready, status: Unknown, reason: Progressing, lastTransitionTime: OLD}]}",
+		}, want: "owner-failing"},
+		{name: "a new owner", objects: []string{"HelmRelease shop/a creationTimestamp: NEW"}, want: "in-progress", state: Slow},
+		{name: "one that Flux never looked at", objects: []string{"HelmRelease shop/a"}, want: "owner-failing"},
+		{name: "a HelmChart whose Job cannot start", objects: []string{
+			"HelmChart shop/a", "Job shop/helm-install-a | spec: {selector: {matchLabels: {job: a}}}",
+			"Pod shop/p labels: {job: a} | status: {containerStatuses: [{name: helm, state: {waiting: {reason: ImagePullBackOff}}}]}",
+		}, want: "not-ready(pod-failing)"},
+		{name: "a HelmChart whose Job is done", objects: []string{
+			"HelmChart shop/a", "Job shop/helm-install-a | status: {conditions: [{type: Complete, status: 'True'}]}",
+		}, state: Clear},
+		{name: "ghosts in the second of two namespaces", objects: []string{
+			widgetCRD + "deletionTimestamp: OLD | spec: {group: acme.io, names: {kind: Widget}}, status: {conditions: [{type: Established, status: 'True'}]}",
+			"Widget shop/a deletionTimestamp: OLD, finalizers: [x.dev/hold]", "Widget void/a deletionTimestamp: OLD, finalizers: [x.dev/hold]",
+		}, want: "crd-terminating(object-held(ghost-objects controller-unknown))"},
 		{name: "a fenced owner whose records are purged", objects: []string{
 			"HelmRelease shop/web deletionTimestamp: OLD, finalizers: [unmoor.dev/uninstall-fence]", heldMap + ", " + marked("shop/web"),
 		}, want: "object-held(object-held(controller-unknown) owner-fenced)"},
@@ -119,6 +135,18 @@ func TestExplain(t *testing.T) {
 				t.Errorf("got the blind spots %v", r.BlindSpots)
 			}
 		})
+	}
+}
+
+func TestHelmsErrorIsNotQuoted(t *testing.T) {
+	f := newFixture(t, "Namespace shop", storedRelease(t, "shop/umbrella", "deployed", "HelmRelease shop/inner"),
+		"HelmRelease shop/inner "+marked("shop/umbrella")+" | status: {conditions: [{type: Ready, status: 'False', reason: UpgradeFailed, message: hunter2}]}",
+		"Event shop/e | type: Warning, reason: UpgradeFailed, message: hunter2, involvedObject: {uid: 'HelmRelease:shop/inner'}")
+
+	r, err := Explain(t.Context(), f.client(t), []object.Ref{object.NewRef(object.Release, "shop", "umbrella")}, Options{})
+
+	if text := fmt.Sprint(r); err != nil || strings.Count(text, "UpgradeFailed") != 2 || strings.Contains(text, "hunter2") {
+		t.Errorf("want the reasons of the condition and the Event, and no message, got %s (%v)", text, err)
 	}
 }
 

@@ -35,7 +35,7 @@ func (s *snapshot) scan(namespace string, minAge time.Duration) []finding.Findin
 // wedgedReleases reads the payloads of only those releases whose labels, or whose owner, give cause.
 func (s *snapshot) wedgedReleases(namespace string, in contents, aged func(time.Time) bool) []finding.Finding {
 	var findings []finding.Finding
-	releases, _ := s.releases(namespace)
+	releases, _ := s.releases(namespace, s.Driver)
 	for _, indexed := range where(releases, func(r history.Release) bool { return recovery.MayBeWedged(r) && aged(r.Newest().Written) }) {
 		listing, _ := s.owners(namespace)
 		var owner *manager.Owner

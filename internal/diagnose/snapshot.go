@@ -19,8 +19,8 @@ import (
 const (
 	// maxRounds bounds how deep a chain of causes is followed.
 	maxRounds = 40
-	// roundLimit is what an API that hangs can cost before it becomes a blind spot.
-	roundLimit = 30 * time.Second
+	// requestLimit is what a request that hangs can cost before it becomes a blind spot.
+	requestLimit = 30 * time.Second
 )
 
 // errPending is the answer to a question that has only just been asked. Rules treat it as any other unknown, and
@@ -32,7 +32,8 @@ type snapshot struct {
 	Options
 	// lenient gives a Helm that may be at work the benefit of the doubt, where nobody has asked about its release.
 	lenient bool
-	// now is by the server's clock.
+	// now is by the server's clock, from before the first read. It stands still, so that a sign of life which was read
+	// early does not age while later reads are waited for.
 	now   time.Time
 	apis  *cluster.APIs
 	world *inventory.World
@@ -73,11 +74,10 @@ func observe[T any](ctx context.Context, c *cluster.Client, options Options, rul
 		return result, err
 	}
 	s := &snapshot{
-		Options: options, apis: apis, world: inventory.NewWorld(apis),
+		Options: options, now: c.Now(), apis: apis, world: inventory.NewWorld(apis),
 		listed: map[inventory.Scope]bool{}, answers: map[question]answer{},
 	}
 	for round := 0; ; round++ {
-		s.now = c.Now()
 		s.pass = pass{
 			wanted:  map[question]func(context.Context, *cluster.Client) answer{},
 			derived: map[question]any{}, blind: map[string][]string{}, within: map[types.UID]bool{},
@@ -95,12 +95,12 @@ func observe[T any](ctx context.Context, c *cluster.Client, options Options, rul
 
 // fetch reads all that the last pass asked for. It leaves half of the caller's time for the rounds to come.
 func (s *snapshot) fetch(ctx context.Context, c *cluster.Client) {
-	limit := roundLimit
+	ctx = cluster.WithPatience(ctx, requestLimit)
 	if deadline, ok := ctx.Deadline(); ok {
-		limit = min(limit, time.Until(deadline)/2)
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
 
 	var lists sync.WaitGroup
 	lists.Go(func() { s.world.Fetch(ctx, c, s.wantedLists...) })

@@ -100,8 +100,10 @@ func (s *snapshot) volumeClaim(d detail, at place) []finding.Finding {
 func (s *snapshot) attachments(d detail, at place) []finding.Finding {
 	all := []detail{d}
 	if d.Is(object.Volume) {
-		all, _ = list(s, cluster.Query{Kind: attachmentKind}, newDetail)
-		all = where(all, func(a detail) bool { return a.volume == d.Name })
+		all = derive(s, attachmentKind, func() map[string][]detail {
+			listed, _ := list(s, cluster.Query{Kind: attachmentKind}, newDetail)
+			return indexBy(listed, func(a detail) string { return a.volume })
+		})[d.Name]
 	}
 	var findings []finding.Finding
 	for _, a := range all {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/manager/flux"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -84,7 +85,7 @@ func (s *snapshot) downtime(w workload) []finding.Finding {
 
 // warnings returns the latest Warning about an object. Events expire, so their absence means nothing.
 func (s *snapshot) warnings(d detail) []string {
-	query := cluster.Query{Kind: eventKind, Namespace: d.Namespace, Fields: "type=Warning,involvedObject.uid=" + string(d.UID)}
+	query := cluster.Query{Kind: object.Event, Namespace: d.Namespace, Fields: "type=Warning,involvedObject.uid=" + string(d.UID)}
 	if s.eventReads++; s.eventReads > maxEventReads {
 		return nil
 	}
@@ -93,10 +94,11 @@ func (s *snapshot) warnings(d detail) []string {
 		return nil
 	}
 	last := slices.MaxFunc(events, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
+	if d.Is(object.HelmRelease) && flux.QuotesHelm(last.Reason) {
+		return []string{"Warning " + last.Reason}
+	}
 	return []string{"Warning " + last.Reason + ": " + brief(last.Message)}
 }
 
 // maxEventReads bounds lists of Events, each of which the server answers by reading all of a namespace's.
 const maxEventReads = 16
-
-var eventKind = corev1.SchemeGroupVersion.WithKind("Event").GroupKind()

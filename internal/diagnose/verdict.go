@@ -34,12 +34,12 @@ const (
 
 // Verdict is a Fitness with what it rests on.
 type Verdict struct {
-	Fitness  Fitness  `json:"fitness"`
-	Evidence []string `json:"evidence"`
+	Fitness  Fitness
+	Evidence []string
 	// Workloads run the controller, if it was found.
-	Workloads []object.Ref `json:"workloads,omitempty"`
+	Workloads []object.Ref
 	// Causes say what is wrong with one that is unfit.
-	Causes []finding.Finding `json:"causes,omitempty"`
+	Causes []finding.Finding
 
 	// noEndpoint is whether a backend's Service is confirmed to have nowhere to send a request.
 	noEndpoint bool

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/history"
 )
 
 func marked(release string) string {
@@ -49,13 +51,14 @@ const (
 
 func TestVerdicts(t *testing.T) {
 	var (
-		operator = deployment("ops/acme", "acme", 1, 1)
-		bound    = binding("acme", "widgets", account("acme"))
-		fromHelm = widgetCRD + marked("ops/acme")
-		release  = storedRelease(t, "ops/acme", "deployed", operator, widgetRole, bound)
-		generic  = "Widget shop/a " + heldBy("acme.io/cleanup", "manager", "OLD")
-		admin    = binding("admin", "cluster-admin", account("tool"))
-		pod      = "Pod ops/acme-5d8f7-x2k4q labels: {app: acme} | spec: {serviceAccountName: acme}, status: {conditions: [{type: Ready, status: 'True'}]}"
+		operator   = deployment("ops/acme", "acme", 1, 1)
+		bound      = binding("acme", "widgets", account("acme"))
+		fromHelm   = widgetCRD + marked("ops/acme")
+		release    = storedRelease(t, "ops/acme", "deployed", operator, widgetRole, bound)
+		generic    = "Widget shop/a " + heldBy("acme.io/cleanup", "manager", "OLD")
+		fromFolder = widgetCRD + "managedFields: [{manager: helm}]"
+		admin      = binding("admin", "cluster-admin", account("tool"))
+		pod        = "Pod ops/acme-5d8f7-x2k4q labels: {app: acme} | spec: {serviceAccountName: acme}, status: {conditions: [{type: Ready, status: 'True'}]}"
 	)
 	base := []string{
 		"Namespace shop", widgetCRD, widgetRole, "ClusterRole cluster-admin | rules: [{apiGroups: ['*'], resources: ['*'], verbs: ['*']}]",
@@ -91,6 +94,7 @@ func TestVerdicts(t *testing.T) {
 		{name: "its release kept its history", objects: []string{fromHelm, storedRelease(t, "ops/acme", "uninstalled")}, want: Gone},
 		{name: "its Deployment was deleted", objects: []string{fromHelm, release, bound}, want: Gone, says: "Deployment ops/acme, of the CRD's"},
 		{name: "its namespace was deleted", objects: []string{binding("acme", "widgets", account("lost"))}, want: Gone, says: "ServiceAccount ops/lost"},
+		{name: "it came from crds/, which no release has", objects: []string{fromFolder, storedRelease(t, "shop/web", "deployed")}, want: Gone, says: "crds/"},
 		{name: "its Lease is old", objects: []string{fromHelm, leaseOf("laptop", "acme", "OLD")}, want: Gone},
 		{name: "a GitOps engine is no suspect", objects: []string{fromHelm, deployment("ops/kustomize-controller", "tool", 1, 1), admin}, want: Gone},
 		{name: "another namespace's copy is no suspect", objects: []string{fromHelm, operator, binding("ops/acme", "widgets", account("acme"))}, want: Gone},
@@ -102,6 +106,8 @@ func TestVerdicts(t *testing.T) {
 		}, want: Unknown, says: "Deployment ops/notifier"},
 
 		{name: "no trace at all", want: Unknown, says: "outside the cluster"},
+		{name: "it may have come from a subchart's crds/", objects: []string{fromFolder, storedRelease(t, "shop/web", "deployed", "# Source: /charts/acme/templates/a.yaml")},
+			want: Unknown, says: "Release shop/web"},
 		{name: "a chart of CRDs alone", objects: []string{fromHelm, storedRelease(t, "ops/acme", "deployed")}, want: Unknown},
 		{name: "removed, with an aggregated role, and a sibling stays", objects: []string{
 			fromHelm, deployment("ops/reports", "tool", 1, 1), binding("reports", "widgets", account("tool")),
@@ -129,10 +135,11 @@ func TestVerdicts(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			subject := cmp.Or(c.subject, "Widget shop/a "+heldBy("acme.io/cleanup", "acme", "OLD"))
 			f := newFixture(t, slices.Concat(base, c.objects, []string{subject})...)
-			f.forbidden = c.forbidden
+			// What was a sign of life when it was read must not age into none while a webhook keeps a dry run waiting.
+			f.forbidden, f.dryRunTakes = c.forbidden, time.Hour
 			m := cluster.MetaOf(parseObject(t, subject))
 
-			h, err := WaitingOn(t.Context(), f.client(t), m.Ref, m.Finalizers[0], Options{})
+			h, err := WaitingOn(t.Context(), f.client(t), m.Ref, m.Finalizers[0], Options{Driver: history.ConfigMaps}) // No verdict may go by that.
 
 			if err != nil || len(h.Waiting) != 1 {
 				t.Fatalf("got %+v, %v", h, err)

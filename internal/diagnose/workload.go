@@ -5,9 +5,7 @@ import (
 	"errors"
 	"path"
 	"strings"
-	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -105,56 +103,4 @@ func (s *snapshot) podsOf(w workload) []pod {
 		return []pod{p}
 	}
 	return nil
-}
-
-// lease is a leader's sign of life.
-type lease struct {
-	object.Ref
-	// holder begins with the leader's host name, which in a cluster is its Pod's name.
-	holder   string
-	managers []string
-	renewed  time.Time
-	term     time.Duration
-}
-
-// leaseSlack allows for the time that the reads take.
-const leaseSlack = 15 * time.Second
-
-func newLease(u *unstructured.Unstructured) (lease, error) {
-	read, err := cluster.As[coordinationv1.Lease](u)
-	m := cluster.MetaOf(u)
-	l := lease{Ref: m.Ref, renewed: m.Written}
-	if read.Spec.HolderIdentity != nil {
-		l.holder = *read.Spec.HolderIdentity
-	}
-	// The holder's clock may be behind the server's, which managedFields go by. The later of the two counts.
-	if read.Spec.RenewTime != nil && read.Spec.RenewTime.After(l.renewed) {
-		l.renewed = read.Spec.RenewTime.Time
-	}
-	if read.Spec.LeaseDurationSeconds != nil {
-		l.term = time.Duration(*read.Spec.LeaseDurationSeconds) * time.Second
-	}
-	for _, entry := range read.ManagedFields {
-		l.managers = append(l.managers, entry.Manager)
-	}
-	return l, err
-}
-
-func (s *snapshot) live(l lease) bool {
-	return l.holder != "" && s.now.Sub(l.renewed) < l.term+leaseSlack
-}
-
-// heldBy reports whether the holder's name is one that the workload gives its Pods.
-func (l lease) heldBy(w workload) bool {
-	host, _, _ := strings.Cut(l.holder, "_")
-	if w.Is(object.Pod) {
-		return host == w.Name
-	}
-	suffix, ok := strings.CutPrefix(host, w.Name+"-")
-	parts := strings.Split(suffix, "-")
-	if !w.Is(object.Deployment) {
-		return ok && len(parts) == 1
-	}
-	// The name of a ReplicaSet ends in a hash with no vowel, which tells "web" from "web-hook".
-	return ok && len(parts) >= 2 && !strings.ContainsAny(parts[0], "aeiou")
 }

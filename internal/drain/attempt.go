@@ -70,43 +70,54 @@ func (d *Drainer) lift(ctx context.Context, it *item, last bool) error {
 	if claim, _ := hold.ClaimOn(o.Meta); claim.Standing && !d.sweeping() {
 		return nil
 	}
-	outcome, why, err := d.judge(ctx, o, last)
+	outcome, why, err := d.judge(ctx, &o, last)
 	if err != nil {
 		return err
 	}
-	*it.verdict = Result{Owner: it.Owner, Release: it.Release, Outcome: outcome, Why: why}
+	*it.verdict = Result{Owner: it.Owner, Release: o.Release(), Outcome: outcome, Why: why}
 	if outcome != Released {
 		it.verdict.Command = uninstalljob.Finish(o)
+		// The Warning comes first: once the owner is gone, no later run could tell that one is due.
+		warning, cancel := half(ctx)
+		defer cancel()
+		d.Keeper.Events.Warning(warning, o.Meta, uninstalljob.ReasonLetGo, uninstalljob.LetGoMessage(o, why))
 	}
-	if err := h.LiftFence(ctx); err != nil {
-		return err
-	}
-	if outcome != Released {
-		d.Keeper.Events.Warning(ctx, o.Meta, uninstalljob.ReasonLetGo, uninstalljob.LetGoMessage(o, why))
-	}
-	return nil
+	return h.LiftFence(ctx)
+}
+
+// half returns a context with half of the time that is left, so that a request which hangs leaves time to lift the fence.
+func half(ctx context.Context) (context.Context, context.CancelFunc) {
+	end, _ := ctx.Deadline()
+	return context.WithTimeout(ctx, time.Until(end)/2)
 }
 
 // judge decides how the fence comes off an owner that is being deleted. An error is the reason why it does not yet.
-func (d *Drainer) judge(ctx context.Context, o manager.Owner, last bool) (Outcome, string, error) {
-	// The read gets half of the release's time, so that one which hangs leaves time to lift the fence.
-	end, _ := ctx.Deadline()
-	ctx, cancel := context.WithTimeout(ctx, time.Until(end)/2)
+// If what is left is of a release that the owner named earlier, it makes the owner name that one.
+func (d *Drainer) judge(ctx context.Context, o *manager.Owner, last bool) (Outcome, string, error) {
+	ctx, cancel := half(ctx)
 	defer cancel()
-	busy := d.busy(ctx, o)
+	busy := d.busy(ctx, *o)
 	if busy != "" && !last {
 		return "", "", errors.New("it is being deleted, and " + busy)
 	}
-	remains := uninstalljob.Inspect(ctx, d.Keeper.Client, d.Reach, o)
+	remains := uninstalljob.Inspect(ctx, d.Keeper.Client, d.Reach, *o)
+	if remains.State == uninstalljob.Gone {
+		return Released, "", nil
+	}
+	if remains.Former != nil {
+		*o = *remains.Former
+	}
+	// The command that finishes the uninstall would take a live release from its new owner.
+	if successor, taken, _ := owners.Successor(ctx, d.Keeper.Client, *o); taken && successor.Active() {
+		return Released, fmt.Sprintf("%s stays, because %s has it too", o.Release(), successor.Ref), nil
+	}
 	why := remains.Why
 	if o.Suspended {
-		why = "it was deleted while " + hold.Suspenders(o) + " had it suspended, and " + why
+		why = "it was deleted while " + hold.Suspenders(*o) + " had it suspended, and " + why
 	} else if busy != "" {
 		why = busy + ", and " + why
 	}
 	switch {
-	case remains.State == uninstalljob.Gone:
-		return Released, "", nil
 	case remains.State == uninstalljob.Present && !d.sweeping():
 		return "", "", fmt.Errorf("%w for the next leader: it is being deleted, and %s", errStays, why)
 	case remains.State == uninstalljob.Present, remains.State == uninstalljob.Leaving && last:

@@ -12,14 +12,6 @@ import (
 	"strings"
 )
 
-// MaxPayload is the most that one record may unpack to. A stored record is at most 1 MiB, but can be built to unpack
-// to a gigabyte.
-const MaxPayload = 64 << 20
-
-// ErrTooLarge means that a record unpacks past [MaxPayload]. Helm may well read it, so it does not count as
-// unreadable, and nothing may be done to its release.
-var ErrTooLarge = errors.New("it unpacks to more than 64 MiB, which is unmoor's limit")
-
 // stored is the part of Helm's JSON that unmoor reads.
 type stored struct {
 	Name      string `json:"name"`
@@ -31,8 +23,9 @@ type stored struct {
 	} `json:"info"`
 	Chart struct {
 		Metadata struct {
-			Name    string `json:"name"`
-			Version string `json:"version"`
+			Name         string     `json:"name"`
+			Version      string     `json:"version"`
+			Dependencies []struct{} `json:"dependencies"`
 		} `json:"metadata"`
 		Files []struct {
 			Name string `json:"name"`
@@ -44,9 +37,9 @@ type stored struct {
 	ApplyMethod string `json:"apply_method"`
 }
 
-// Decode reads a record's stored payload. Its errors never quote the payload.
-func Decode(encoded string) (*Payload, error) {
-	raw, err := unpack(encoded)
+// decode reads a record's stored payload, which may unpack to limit bytes. Its errors never quote the payload.
+func decode(encoded string, limit int) (*Payload, error) {
+	raw, err := unpack(encoded, limit)
 	if err != nil {
 		return nil, err
 	}
@@ -61,6 +54,8 @@ func Decode(encoded string) (*Payload, error) {
 		Name: s.Name, Namespace: s.Namespace, Revision: s.Version, Status: s.Info.Status, Description: s.Info.Description,
 		Chart:       strings.Trim(s.Chart.Metadata.Name+"-"+s.Chart.Metadata.Version, "-"),
 		ApplyMethod: s.ApplyMethod, Manifest: s.Manifest, Hooks: s.Hooks,
+		// A subchart that Chart.yaml does not declare shows only in the paths of its templates.
+		Subcharts: len(s.Chart.Metadata.Dependencies) > 0 || strings.Contains(s.Manifest, "# Source: "+s.Chart.Metadata.Name+"/charts/"),
 	}
 	for _, file := range s.Chart.Files {
 		switch strings.ToLower(path.Ext(file.Name)) {
@@ -73,7 +68,7 @@ func Decode(encoded string) (*Payload, error) {
 	return payload, nil
 }
 
-func unpack(encoded string) ([]byte, error) {
+func unpack(encoded string, limit int) ([]byte, error) {
 	if encoded == "" {
 		return nil, errors.New("its payload is empty")
 	}
@@ -86,13 +81,13 @@ func unpack(encoded string) ([]byte, error) {
 	}
 	reader, err := gzip.NewReader(bytes.NewReader(raw))
 	if err == nil {
-		raw, err = io.ReadAll(io.LimitReader(reader, MaxPayload+1))
+		raw, err = io.ReadAll(io.LimitReader(reader, int64(limit)+1))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("its payload does not unpack: %w", err)
 	}
-	if len(raw) > MaxPayload {
-		return nil, ErrTooLarge
+	if len(raw) > limit {
+		return nil, fmt.Errorf("%w: it unpacks to more than %d MiB", ErrTooLarge, limit>>20)
 	}
 	return raw, nil
 }

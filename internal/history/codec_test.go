@@ -25,7 +25,7 @@ func TestDecode(t *testing.T) {
 		Hooks: []Hook{{Name: "one", Kind: "Job", Events: []string{"pre-upgrade"}}, {Name: "two", Kind: "Pod", Manifest: "old"}},
 	}
 	for name, encoded := range map[string]string{"packed": Pack([]byte(sample)), "plain": base64.StdEncoding.EncodeToString([]byte(sample))} {
-		got, err := Decode(encoded)
+		got, err := decode(encoded, MaxPayload)
 		if diff := cmp.Diff(want, got); err != nil || diff != "" {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
@@ -43,14 +43,14 @@ func TestDecodeNamesTheFaultAndQuotesNothing(t *testing.T) {
 		Pack([]byte(`{"name":"hunter2"}`)): "no status",
 		Pack([]byte("null")):               "no status",
 	} {
-		if _, err := Decode(encoded); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("Decode(%q) = %v, want %q", encoded, err, want)
+		if _, err := decode(encoded, MaxPayload); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("decode(%q) = %v, want %q", encoded, err, want)
 		}
 	}
 }
 
 func TestDecodeStopsAtTheLimit(t *testing.T) {
-	if _, err := Decode(Pack(make([]byte, MaxPayload+1))); !errors.Is(err, ErrTooLarge) {
+	if _, err := decode(Pack(make([]byte, MaxPayload+1)), MaxPayload); !errors.Is(err, ErrTooLarge) {
 		t.Errorf("got %v, want %v", err, ErrTooLarge)
 	}
 }
@@ -63,7 +63,7 @@ func TestRewriteKeepsWhatItDoesNotKnow(t *testing.T) {
 	}
 	want := strings.NewReplacer(`"pending-upgrade"`, `"failed"`, "Preparing upgrade", "why", "kind: A", "kind: B", `"old"`, `"new"`,
 		`{"name":"one","kind":"Job","events":["pre-upgrade"],"path":"p1"},`, "").Replace(sample)
-	got, _ := unpack(encoded)
+	got, _ := unpack(encoded, MaxPayload)
 	parse := func(text string) (value any) {
 		decoder := json.NewDecoder(strings.NewReader(text))
 		decoder.UseNumber()
@@ -86,9 +86,9 @@ func FuzzDecode(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		_, _ = Decode(string(raw))
+		_, _ = decode(string(raw), MaxPayload)
 		encoded := base64.StdEncoding.EncodeToString(raw)
-		want, err := Decode(encoded)
+		want, err := decode(encoded, MaxPayload)
 		if err != nil {
 			return
 		}
@@ -99,7 +99,7 @@ func FuzzDecode(f *testing.F) {
 			return
 		}
 		want.Status = Failed
-		got, err := Decode(encoded)
+		got, err := decode(encoded, MaxPayload)
 		if diff := cmp.Diff(want, got); err != nil || diff != "" {
 			t.Errorf("%v\n%s", err, diff)
 		}

@@ -61,12 +61,12 @@ func Edit(ctx context.Context, c *cluster.Client, record Record, change Change) 
 	if err != nil {
 		return Record{}, err
 	}
-	return fromObject(result)
+	return fromObject(ctx, result)
 }
 
 // Rewrite applies a change to a stored payload.
 func Rewrite(encoded string, change Change, now time.Time) (string, error) {
-	raw, err := unpack(encoded)
+	raw, err := unpack(encoded, MaxPayload)
 	if err != nil {
 		return "", err
 	}

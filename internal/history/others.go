@@ -21,7 +21,7 @@ func HooksOfOthers(ctx context.Context, c *cluster.Client, release Release) (map
 	var parser ManifestParser
 	query := cluster.Query{Kind: release.Newest().GroupKind(), Namespace: release.StorageNamespace, Labels: Selector + ",name!=" + release.Name}
 	_, err = cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (struct{}, bool, error) {
-		record, err := fromObject(u)
+		record, err := fromObject(ctx, u)
 		if record.Payload == nil {
 			return struct{}{}, false, err
 		}

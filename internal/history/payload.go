@@ -18,6 +18,8 @@ type Payload struct {
 	Hooks       []Hook
 	// CRDFiles are the files of the chart's crds/ folder. Those of its subcharts are in no record.
 	CRDFiles []string
+	// Subcharts is whether the chart has any.
+	Subcharts bool
 }
 
 // Hook is one hook object of a record.

@@ -59,17 +59,23 @@ func ValidName(name string) bool {
 	return name != "" && len(validation.IsValidLabelValue(name)) == 0
 }
 
-// Load reads all records of one release, with their payloads. A release with no record is not an error. A record
-// that is too large is: see [ErrTooLarge].
+// Load reads all records of one release, with their payloads. A release with no record is not an error. One that
+// is past the context's [Limits] is: see [ErrTooLarge].
 func Load(ctx context.Context, c *cluster.Client, driver Driver, namespace, name string) (Release, error) {
 	release := Release{Name: name, StorageNamespace: namespace}
 	if namespace == "" || !ValidName(name) {
 		return release, fmt.Errorf("%q in namespace %q cannot be the name of a Helm release", name, namespace)
 	}
+	limits, sizes, total := limitsOf(ctx), map[string]int{}, 0
 	for _, kind := range driver.Kinds() {
 		query := cluster.Query{Kind: kind, Namespace: namespace, Labels: Selector + ",name=" + name}
 		records, err := cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (Record, bool, error) {
-			record, err := fromObject(u)
+			record, err := fromObject(ctx, u)
+			// By name, since a list that starts over shows a record again.
+			total, sizes[record.Name] = total-sizes[record.Name]+record.size(), record.size()
+			if err == nil && total > limits.Release {
+				err = fmt.Errorf("%w: together they hold more than %d MiB", ErrTooLarge, limits.Release>>20)
+			}
 			return record, true, err
 		})
 		switch {
@@ -93,16 +99,28 @@ func Read(ctx context.Context, c *cluster.Client, record object.Ref) (Record, er
 	if err != nil {
 		return Record{}, err
 	}
-	return fromObject(u)
+	return fromObject(ctx, u)
 }
 
 // Index lists the releases of a namespace, or of all if it is empty, from metadata alone: no record has its payload.
 func Index(ctx context.Context, c *cluster.Client, driver Driver, namespace string) ([]Release, error) {
+	return index(ctx, c, driver, namespace, Selector, "looking for Helm releases")
+}
+
+// IndexOf is [Index] for one name. It returns a release for each driver that has records of it.
+func IndexOf(ctx context.Context, c *cluster.Client, driver Driver, namespace, name string) ([]Release, error) {
+	if !ValidName(name) {
+		return nil, nil
+	}
+	return index(ctx, c, driver, namespace, Selector+",name="+name, "reading the records of "+object.NewRef(object.Release, namespace, name).String())
+}
+
+func index(ctx context.Context, c *cluster.Client, driver Driver, namespace, selector, doing string) ([]Release, error) {
 	var all []object.Meta
 	for _, kind := range driver.Kinds() {
-		metas, err := c.ListMeta(ctx, cluster.Query{Kind: kind, Namespace: namespace, Labels: Selector})
+		metas, err := c.ListMeta(ctx, cluster.Query{Kind: kind, Namespace: namespace, Labels: selector})
 		if err != nil {
-			return nil, fmt.Errorf("looking for Helm releases: %w", err)
+			return nil, fmt.Errorf("%s: %w", doing, err)
 		}
 		all = append(all, metas...)
 	}
@@ -137,7 +155,7 @@ func sortRecords(records []Record) {
 	})
 }
 
-func fromObject(u *unstructured.Unstructured) (Record, error) {
+func fromObject(ctx context.Context, u *unstructured.Unstructured) (Record, error) {
 	record := NewRecord(cluster.MetaOf(u))
 	record.encoded, _, _ = unstructured.NestedString(u.Object, "data", "release")
 	if record.Is(object.Secret) {
@@ -145,9 +163,9 @@ func fromObject(u *unstructured.Unstructured) (Record, error) {
 		inner, _ := base64.StdEncoding.DecodeString(record.encoded)
 		record.encoded = string(inner)
 	}
-	record.Payload, record.Unreadable = Decode(record.encoded)
+	record.Payload, record.Unreadable = decode(record.encoded, limitsOf(ctx).Record)
 	if errors.Is(record.Unreadable, ErrTooLarge) {
-		return Record{}, fmt.Errorf("%s: %w", record.Ref, ErrTooLarge)
+		return Record{}, fmt.Errorf("%s: %w", record.Ref, record.Unreadable)
 	}
 	return record, nil
 }

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -23,8 +22,6 @@ const (
 	eventTimeout    = 5 * time.Second
 	maxEventMessage = 1024
 )
-
-var eventKind = schema.GroupKind{Kind: "Event"}
 
 // Events writes Events before it returns, so that they need no running recorder and end with their context.
 // An Event's name comes from its content, so a repeat is counted on the first, whichever process wrote that.
@@ -65,10 +62,10 @@ func (e *Events) write(ctx context.Context, about object.Meta, typ, reason, mess
 		return err
 	}
 	sum := sha256.Sum256([]byte(string(about.UID) + " " + reason + " " + message))
-	ref := object.NewRef(eventKind, about.Namespace, fmt.Sprintf("unmoor.%x", sum[:12]))
+	ref := object.NewRef(object.Event, about.Namespace, fmt.Sprintf("unmoor.%x", sum[:12]))
 	now := metav1.NewTime(e.Client.Now())
 	_, err = e.Client.Create(ctx, &corev1.Event{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: eventKind.Kind},
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: object.Event.Kind},
 		ObjectMeta: metav1.ObjectMeta{Name: ref.Name, Namespace: ref.Namespace},
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: kind.GVR().GroupVersion().String(), Kind: about.Kind,
@@ -83,7 +80,7 @@ func (e *Events) write(ctx context.Context, about object.Meta, typ, reason, mess
 	return cluster.UntilSettled(func() error {
 		first, err := cluster.Get[corev1.Event](ctx, e.Client, ref)
 		if err == nil {
-			_, err = e.Client.Patch(ctx, object.NewMeta(eventKind, &first), cluster.Set(first.Count+1, "count"), cluster.Set(now, "lastTimestamp"))
+			_, err = e.Client.Patch(ctx, object.NewMeta(object.Event, &first), cluster.Set(first.Count+1, "count"), cluster.Set(now, "lastTimestamp"))
 		}
 		return err
 	})

@@ -74,11 +74,7 @@ func (h *Hold) liftSuspension(ctx context.Context) (announce func(), err error) 
 	}, err
 }
 
-// Request asks Flux for a reconcile, which [Hold.Await] then waits for. For k3s it does nothing.
-func (h *Hold) Request(ctx context.Context) error {
-	return h.edit(ctx, func(o manager.Owner) ([]cluster.Op, error) { return h.request(o), nil })
-}
-
+// request asks Flux for a reconcile. For k3s there is nothing to ask.
 func (h *Hold) request(o manager.Owner) []cluster.Op {
 	if o.Manager != manager.Flux {
 		return nil

@@ -3,7 +3,6 @@ package inventory
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -15,7 +14,7 @@ import (
 )
 
 // A custom kind whose converter or API server is down can hang, or ask for retries without end. These bound what
-// one such kind costs before it counts as a blind spot.
+// one page of such a kind costs before it counts as a blind spot.
 const (
 	customListLimit = time.Minute
 	markedListLimit = 5 * time.Second
@@ -80,13 +79,8 @@ func listScope(ctx context.Context, c *cluster.Client, scope Scope) ([]object.Me
 	if !object.NewRef(scope.Kind, "", "").IsCustom() {
 		return c.ListMeta(ctx, query)
 	}
-	limited, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	metas, err := c.ListMeta(limited, query)
-	switch {
-	case err != nil && ctx.Err() == nil && limited.Err() != nil:
-		err = fmt.Errorf("listing %s: no answer in %s", scope.Kind, limit)
-	case apierrors.IsNotFound(err) && removed(ctx, c, scope.Kind):
+	metas, err := c.ListMeta(cluster.WithPatience(ctx, limit), query)
+	if apierrors.IsNotFound(err) && removed(ctx, c, scope.Kind) {
 		err = nil
 	}
 	return metas, err

@@ -21,6 +21,9 @@ const (
 	K3s  Name = "k3s"
 )
 
+// ReasonProgressing is the reason that Flux gives while it runs an action.
+const ReasonProgressing = "Progressing"
+
 // DefaultTimeout is how long both managers let Helm wait unless told otherwise.
 const DefaultTimeout = 5 * time.Minute
 
@@ -55,7 +58,7 @@ type Owner struct {
 	// UninstallRisk names the setting by which the manager's next action on a release that is not sound could
 	// uninstall it, such as "spec.failurePolicy is reinstall". It is empty if there is none.
 	UninstallRisk string
-	// InstallRisk is UninstallRisk for a repair that leaves no record, after which the next action is an install.
+	// InstallRisk is Flux's UninstallRisk for a repair that leaves no record, after which the next action is an install.
 	InstallRisk string
 	// FailurePolicy is k3s's, as a HelmChartConfig leaves it.
 	FailurePolicy string
@@ -92,6 +95,8 @@ type Condition struct {
 	True    bool
 	Reason  string
 	Message string
+	// Since is when its status last changed.
+	Since time.Time
 }
 
 // Release names the owner's release. For a remote owner it is not the local release of that name.
@@ -114,6 +119,16 @@ func (o Owner) Manages(release object.Ref) bool {
 func (o Owner) Supplants(other Owner) bool {
 	sameCluster := o.Remote == other.Remote && (!o.Remote || o.Namespace == other.Namespace && o.KubeConfig == other.KubeConfig)
 	return o.UID != other.UID && !o.Terminating() && sameCluster && (o.Release() == other.Release() || o.Marks() == other.Marks())
+}
+
+// Progressing reports whether Flux says that it is running an action. It still does after it has died in one.
+func (o Owner) Progressing() bool {
+	return o.Ready.Reason == ReasonProgressing && !o.Suspended
+}
+
+// Active reports whether more than the owner's own word says that its manager works on the release that it names.
+func (o Owner) Active() bool {
+	return o.Manager != Flux || o.Tracking
 }
 
 // Abandoned reports whether the manager has done all that it is going to about the owner's deletion. That says
@@ -140,7 +155,7 @@ func (o Owner) Owns(m object.Meta) bool {
 		return false
 	}
 	if o.Manager == Flux {
-		return fluxParent(m, object.HelmRelease) == o.Ref
+		return object.Origin(object.HelmRelease, m.Labels) == o.Ref
 	}
 	return Applier(m) == o.Ref || slices.ContainsFunc(m.Owners, func(r metav1.OwnerReference) bool { return r.UID == o.UID })
 }

@@ -29,7 +29,7 @@ func ParentsOf(m object.Meta) []Parent {
 	var parents []Parent
 	exempt := strings.EqualFold(m.Annotations[Kustomization.Group+"/reconcile"], "disabled") ||
 		strings.EqualFold(m.Annotations[Kustomization.Group+"/ssa"], "ignore")
-	if ref := fluxParent(m, Kustomization); ref.Name != "" && !exempt {
+	if ref := object.Origin(Kustomization, m.Labels); ref.Name != "" && !exempt {
 		parents = append(parents, Parent{Ref: ref, Reason: "applies it from its source"})
 	}
 	if ref := Applier(m); ref.Is(Addon) {
@@ -41,7 +41,7 @@ func ParentsOf(m object.Meta) []Parent {
 		}
 	}
 	if marks, ok := m.Marks(); ok {
-		ref := fluxParent(m, object.HelmRelease)
+		ref := object.Origin(object.HelmRelease, m.Labels)
 		if ref.Name == "" {
 			ref = object.NewRef(object.Release, marks.Namespace, marks.Name)
 		}
@@ -56,9 +56,4 @@ func Applier(m object.Meta) object.Ref {
 	apiVersion, kind, _ := strings.Cut(m.Annotations[prefix+"gvk"], ", Kind=")
 	groupKind := schema.FromAPIVersionAndKind(apiVersion, kind).GroupKind()
 	return object.NewRef(groupKind, m.Annotations[prefix+"namespace"], m.Annotations[prefix+"name"])
-}
-
-// fluxParent reads the labels that each of Flux's controllers puts, under its own group, on what it applies.
-func fluxParent(m object.Meta, kind schema.GroupKind) object.Ref {
-	return object.NewRef(kind, m.Labels[kind.Group+"/namespace"], m.Labels[kind.Group+"/name"])
 }

@@ -13,6 +13,7 @@ var (
 
 	ConfigMap      = schema.GroupKind{Kind: "ConfigMap"}
 	Endpoints      = schema.GroupKind{Kind: "Endpoints"}
+	Event          = schema.GroupKind{Kind: "Event"}
 	Namespace      = schema.GroupKind{Kind: "Namespace"}
 	Node           = schema.GroupKind{Kind: "Node"}
 	Volume         = schema.GroupKind{Kind: "PersistentVolume"}

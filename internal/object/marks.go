@@ -1,6 +1,10 @@
 package object
 
-import "strings"
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
 
 // The labels and annotations that Helm puts on, or reads from, the objects of a release.
 const (
@@ -44,6 +48,12 @@ func (m Meta) Marks() (Marks, bool) {
 func (m Meta) MarkedBy(release Marks) bool {
 	marks, ok := m.Marks()
 	return ok && marks == release
+}
+
+// Origin names the object of a kind, such as a HelmRelease, for which Flux applied the object with these labels. Each
+// of Flux's controllers labels under its own group. The name is empty if there is none.
+func Origin(kind schema.GroupKind, labels map[string]string) Ref {
+	return NewRef(kind, labels[kind.Group+"/namespace"], labels[kind.Group+"/name"])
 }
 
 // IsHook reports whether the object was made from a Helm hook. Helm puts no marks on hooks.

@@ -103,7 +103,7 @@ func (a *applier) take(ctx context.Context, step Step) (err error) {
 	case ReleaseHold:
 		err = a.release(ctx, step.requests)
 	case Force:
-		_, err = flux.ForceReconcile(ctx, a.Keeper.Client, *a.owner)
+		err = flux.ForceReconcile(ctx, a.Keeper.Client, *a.owner)
 	}
 	return err
 }

@@ -63,7 +63,7 @@ func (p *Plan) planFlux(s Snapshot, options Options, found Classification) {
 		p.refuse(finding.Finding{
 			ID: CouldUninstall, Object: o.Ref, Evidence: []string{risk},
 			Summary: fmt.Sprintf("Flux could answer a repair of %s by uninstalling the release", o.Ref),
-			Fix:     "Change that where the HelmRelease is defined: remediation needs retries: 0 and remediateLastFailure: false, or the strategy RetryOnFailure. Then run this again.",
+			Fix:     "Change that where the HelmRelease is defined, and run this again. Remediation is off with retries: 0 and remediateLastFailure: false, or with the strategy RetryOnFailure.",
 			Caution: "Do not suspend and resume it, or force a reconcile, before then: either can start the uninstall.",
 		})
 	}
@@ -99,8 +99,12 @@ func outOfRetries(o manager.Owner) bool {
 	return o.Stalled.True && (o.Stalled.Reason == "RetriesExceeded" || o.Stalled.Reason == "MissingRollbackTarget")
 }
 
-// repairHeld reports whether the hold on an owner is a repair's, and not a teardown's or a standing fence.
+// repairHeld reports whether the hold on an owner is a repair's, and not a teardown's or a standing fence. A suspension
+// with no claim counts too: it is left when someone who had shared it gives it up.
 func repairHeld(o manager.Owner) bool {
 	claim, claimed := hold.ClaimOn(o.Meta)
-	return claimed && (claim.Holder == hold.Controller || slices.Contains(strings.Fields(string(claim.Holder)), Verb))
+	if !claimed {
+		return hold.SuspensionOf(o) == hold.Ours
+	}
+	return claim.Holder == hold.Controller || slices.Contains(strings.Fields(string(claim.Holder)), Verb)
 }

@@ -105,7 +105,9 @@ func (s Snapshot) isOwnNamespace(namespace string) bool {
 	if s.Owner == nil || namespace != s.Owner.TargetNamespace {
 		return false
 	}
-	placed := func(o writer.Object) bool { return o.Namespace == namespace && originOf(o.Labels) == s.Owner.Ref }
+	placed := func(o writer.Object) bool {
+		return o.Namespace == namespace && object.Origin(object.HelmRelease, o.Labels) == s.Owner.Ref
+	}
 	return slices.ContainsFunc(s.Writer.Objects, placed) ||
 		slices.ContainsFunc(s.Writer.Hooks, func(h writer.Hook) bool { return placed(h.Object) })
 }

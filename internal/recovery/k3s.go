@@ -29,7 +29,7 @@ func (p *Plan) planK3s(s Snapshot, found Classification) (then string, steps []S
 	if strings.Contains(o.UninstallRisk, k3s.ChartConfig.Kind) {
 		policy = object.NewRef(k3s.ChartConfig, o.Namespace, o.Name)
 	}
-	retry := finding.Kubectl("patch", policy, "--type=merge", "-p", `{"spec":{"failurePolicy":"retry"}}`)
+	retry := finding.Kubectl("patch", policy, "--type=merge", "-p", `{"spec":{"failurePolicy":"`+k3s.Retry+`"}}`)
 	switch deployed := newest.Status() == history.Deployed; {
 	case len(found.Faults) == 0 && (s.then() != then || job.Terminating()):
 	case o.UninstallRisk != "" && !deployed:

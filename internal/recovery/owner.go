@@ -133,7 +133,7 @@ func (s Snapshot) origins() []object.Ref {
 			continue
 		}
 		documents := history.SplitManifest(record.Payload.Manifest)
-		i := slices.IndexFunc(documents, func(document string) bool { return strings.Contains(document, originLabel+"name") })
+		i := slices.IndexFunc(documents, func(document string) bool { return strings.Contains(document, object.HelmRelease.Group+"/name") })
 		if i < 0 {
 			continue
 		}
@@ -143,15 +143,12 @@ func (s Snapshot) origins() []object.Ref {
 				Labels map[string]string `json:"labels"`
 			} `json:"metadata"`
 		}
-		if len(entries) > 0 && json.Unmarshal(entries[0].JSON, &head) == nil && originOf(head.Metadata.Labels).Name != "" {
-			origins = append(origins, originOf(head.Metadata.Labels))
+		if len(entries) == 0 || json.Unmarshal(entries[0].JSON, &head) != nil {
+			continue
+		}
+		if origin := object.Origin(object.HelmRelease, head.Metadata.Labels); origin.Name != "" {
+			origins = append(origins, origin)
 		}
 	}
 	return origins
-}
-
-var originLabel = object.HelmRelease.Group + "/"
-
-func originOf(labels map[string]string) object.Ref {
-	return object.NewRef(object.HelmRelease, labels[originLabel+"namespace"], labels[originLabel+"name"])
 }

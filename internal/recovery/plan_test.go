@@ -192,7 +192,7 @@ func TestDecide(t *testing.T) {
 		}}, fenced},
 
 		"flux, hook in a target it only claims": {wedged, []change{owned(manager.Flux, targeted), hook("", inTarget(nil))}, fenced + " +hook-left"},
-		"flux, hook in its target": {wedged, []change{owned(manager.Flux, targeted), hook("", inTarget(map[string]string{originLabel + "name": "web", originLabel + "namespace": "shop"}))},
+		"flux, hook in its target": {wedged, []change{owned(manager.Flux, targeted), hook("", inTarget(map[string]string{"helm.toolkit.fluxcd.io/name": "web", "helm.toolkit.fluxcd.io/namespace": "shop"}))},
 			"fence remove-hook " + unlock + " release-hold:1"},
 
 		"k3s, retry":           {wedged, []change{owned(manager.K3s, nil)}, unlock + " rerun-job"},

@@ -163,7 +163,9 @@ type helmGetter struct {
 }
 
 func (g helmGetter) ToRESTConfig() (*rest.Config, error) {
-	return g.client.Config(), nil
+	config := g.client.Config()
+	config.UserAgent += "/helm-sdk" // So that an audit log tells Helm's writes from unmoor's.
+	return config, nil
 }
 
 func (g helmGetter) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {

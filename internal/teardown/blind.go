@@ -174,10 +174,10 @@ func (c *cascade) blindNotes() []finding.Finding {
 	}
 	var evidence []string
 	if len(forbidden) > 0 {
-		evidence = append(evidence, "You may not list: "+abridge(forbidden))
+		evidence = append(evidence, "You may not list: "+finding.Some(forbidden))
 	}
 	if len(failing) > 0 {
-		evidence = append(evidence, "Not answering: "+abridge(failing))
+		evidence = append(evidence, "Not answering: "+finding.Some(failing))
 	}
 	if len(evidence) == 0 {
 		return nil
@@ -186,14 +186,6 @@ func (c *cascade) blindNotes() []finding.Finding {
 		ID: PartlyUnseen, Evidence: evidence,
 		Summary: "Some kinds could not be listed, so dependents and strays among them are neither shown nor confirmed gone",
 	}}
-}
-
-func abridge(names []string) string {
-	const most = 6
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
 }
 
 func sortedKinds[V any](byKind map[schema.GroupKind]V) []schema.GroupKind {

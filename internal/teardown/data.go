@@ -155,7 +155,7 @@ func (p protection) describe() []string {
 			names[i] = m.Path()
 		}
 		if len(objects) > 0 {
-			changes = append(changes, fmt.Sprintf(format, abridge(names)))
+			changes = append(changes, fmt.Sprintf(format, finding.Some(names)))
 		}
 	}
 	say(p.retain, "Set the reclaim policy to Retain, since the claims go with their namespace: %s")

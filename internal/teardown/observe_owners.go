@@ -175,10 +175,13 @@ func (o *observer) checkUnit(ctx context.Context, u *Unit) {
 			Summary: fmt.Sprintf("%s names %s, in another namespace, and nothing there shows that it made that release", u.origin.Ref, u.Release.Ref()),
 		})
 	}
-	if u.origin != nil || o.listing == nil || len(o.listing.Unseen) == 0 || len(marked) == 0 || marked[0].Labels[originNameLabel] == "" {
+	if u.origin != nil || o.listing == nil || len(o.listing.Unseen) == 0 || len(marked) == 0 {
 		return
 	}
-	origin := object.NewRef(object.HelmRelease, marked[0].Labels[originNamespaceLabel], marked[0].Labels[originNameLabel])
+	origin := object.Origin(object.HelmRelease, marked[0].Labels)
+	if origin.Name == "" {
+		return
+	}
 	if _, err := o.client.GetMeta(ctx, origin); !inventory.Absent(err) {
 		o.refusals = append(o.refusals, finding.Finding{
 			ID: OwnerInDoubt, Object: u.Release.Ref(), Command: finding.Unmoor("delete", origin),

@@ -14,23 +14,17 @@ import (
 // A tenant can write a record or a HelmRelease that claims another namespace's release. It cannot make Flux put its
 // own origin on that release's objects.
 func (u *Unit) vouchedFor(m *object.Meta) bool {
-	name, namespace := m.Labels[originNameLabel], m.Labels[originNamespaceLabel]
+	named := object.Origin(object.HelmRelease, m.Labels)
 	if u.origin == nil || !u.origin.Is(object.HelmRelease) {
-		return u.marks.Namespace == u.Release.StorageNamespace || namespace == u.Release.StorageNamespace
+		return u.marks.Namespace == u.Release.StorageNamespace || named.Namespace == u.Release.StorageNamespace
 	}
 	home := u.origin.Namespace
 	adopted := u.origin.Tracking || u.origin.Terminating()
-	return name == "" && adopted && home == u.marks.Namespace && home == u.Release.StorageNamespace || namespace == home && name == u.origin.Name
+	return named.Name == "" && adopted && home == u.marks.Namespace && home == u.Release.StorageNamespace || named == u.origin.Ref
 }
 
-// The labels by which Flux says which HelmRelease applied an object.
-const (
-	originNameLabel      = "helm.toolkit.fluxcd.io/name"
-	originNamespaceLabel = "helm.toolkit.fluxcd.io/namespace"
-)
-
 func namesOrigin(labels map[string]string, owner object.Ref) bool {
-	return labels[originNameLabel] == owner.Name && labels[originNamespaceLabel] == owner.Namespace
+	return object.Origin(object.HelmRelease, labels) == owner
 }
 
 // recordedFor reports whether Flux wrote one of the release's records for a HelmRelease.

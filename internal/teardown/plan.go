@@ -5,7 +5,6 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/hooks"
-	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
 // Stage is a kind of step. Scripts see it in JSON.
@@ -127,17 +126,6 @@ func (p *Plan) Units() []*Unit {
 // Empty reports whether there is nothing to do.
 func (p *Plan) Empty() bool {
 	return !slices.ContainsFunc(p.Steps, func(s Step) bool { return !s.Idle() })
-}
-
-// Objects returns every object that the plan removes from its own cluster.
-func (p *Plan) Objects() []object.Ref {
-	var all []object.Ref
-	for _, step := range p.Steps {
-		if step.Stage != StageDeleteOwners {
-			all = slices.Concat(all, refs(step.Items), refs(step.Along))
-		}
-	}
-	return all
 }
 
 // Resumes reports whether the plan shows signs of an earlier attempt: a release that is uninstalling, or a target

@@ -122,7 +122,7 @@ func TestPlannerProperties(t *testing.T) {
 
 // checkListing holds that the plan shows exactly what goes, each object once.
 func checkListing(s *scene, plan *Plan) (problems []string) {
-	goes, listed := aftermath(s, plan), plan.Objects()
+	goes, listed := aftermath(s, plan), removed(plan)
 	for _, t := range s.objects {
 		n := len(slices.DeleteFunc(slices.Clone(listed), func(ref object.Ref) bool { return ref != t.Ref }))
 		if _, ok := goes[t.UID]; ok && n != 1 || !ok && n != 0 {
@@ -206,4 +206,15 @@ func checkFlags(s *scene, plan *Plan, options Options, r *rand.Rand) []string {
 		return []string{fmt.Sprintf("with %+v it still refuses: %s", options, left[0].Summary)}
 	}
 	return nil
+}
+
+// removed returns every object that the plan removes from its own cluster.
+func removed(p *Plan) []object.Ref {
+	var all []object.Ref
+	for _, step := range p.Steps {
+		if step.Stage != StageDeleteOwners {
+			all = slices.Concat(all, refs(step.Items), refs(step.Along))
+		}
+	}
+	return all
 }

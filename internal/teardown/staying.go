@@ -78,7 +78,7 @@ func (c *cascade) stayers() []finding.Finding {
 			continue
 		}
 		if slices.Sort(others); f.ID == notOwned && len(others) > 0 {
-			f.Evidence = []string{"Taken over by: " + abridge(slices.Compact(others))}
+			f.Evidence = []string{"Taken over by: " + finding.Some(slices.Compact(others))}
 		}
 		findings = append(findings, f)
 	}

@@ -132,8 +132,8 @@ func (c *cascade) comingBack() []finding.Finding {
 	var notes []finding.Finding
 	for _, item := range c.where(func(item *Item) bool { return item.Reason == AsTarget }) {
 		var maker string
-		if name := item.Labels["kustomize.toolkit.fluxcd.io/name"]; name != "" {
-			maker = "Kustomization " + item.Labels["kustomize.toolkit.fluxcd.io/namespace"] + "/" + name
+		if origin := object.Origin(manager.Kustomization, item.Labels); origin.Name != "" {
+			maker = origin.String()
 		}
 		for _, owner := range item.Owners {
 			if _, gone := c.world.Owner(item.Meta, owner); !gone && c.items[owner.UID] == nil && owner.Controller != nil && *owner.Controller {

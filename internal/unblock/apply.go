@@ -23,9 +23,11 @@ const attempts = 5
 
 // Result is what became of a plan's objects, by a read after each write.
 type Result struct {
-	// Gone are confirmed absent. Remaining have lost the blocker, and still exist or could not be read.
-	Gone      []object.Ref `json:"gone"`
-	Remaining []object.Ref `json:"remaining,omitempty"`
+	// Gone are confirmed absent. Remaining have lost the blocker, and still exist. Unverified were written to, and
+	// could not be read afterwards.
+	Gone       []object.Ref `json:"gone"`
+	Remaining  []object.Ref `json:"remaining,omitempty"`
+	Unverified []object.Ref `json:"unverified,omitempty"`
 	// Refusals are from a verdict that changed after the plan was made.
 	Refusals []finding.Finding `json:"-"`
 	Failures []finding.Finding `json:"failures,omitempty"`
@@ -33,7 +35,7 @@ type Result struct {
 
 // Apply carries out a plan that has no refusal. A controller may have come back while the user read the plan, and an
 // object that changes may be a sign of one, so every write follows a fresh verdict, and is on the object as judged.
-// It never touches an object that the plan did not show.
+// It never touches an object that the plan did not show. An error means that nothing was changed.
 func Apply(ctx context.Context, c *cluster.Client, approved Plan, store *backup.Store) (Result, error) {
 	result := Result{Gone: []object.Ref{}}
 	if err := store.Save(ctx, c, "unblock-"+approved.Target.Name, approved.Objects); err != nil {
@@ -47,7 +49,13 @@ func Apply(ctx context.Context, c *cluster.Client, approved Plan, store *backup.
 	for range attempts {
 		plan, err := Prepare(ctx, c, approved.Request)
 		if err != nil && !errors.Is(err, cluster.ErrAbsent) {
-			return result, err
+			if len(failures) == 0 {
+				return result, err
+			}
+			for uid := range open {
+				failures[uid] = err
+			}
+			break
 		}
 		if result.Refusals = plan.Refusals; plan.Refusals != nil {
 			break
@@ -89,8 +97,10 @@ func (r *Result) verify(ctx context.Context, c *cluster.Client, p Plan, writes m
 		switch {
 		case errors.Is(errs[i], cluster.ErrAbsent), errs[i] == nil && live[i].UID != m.UID:
 			r.Gone = append(r.Gone, m.Ref)
-		case errs[i] == nil && !blocked, errs[i] != nil && written && writeErr == nil:
+		case errs[i] == nil && !blocked:
 			r.Remaining = append(r.Remaining, m.Ref)
+		case errs[i] != nil && written && writeErr == nil:
+			r.Unverified = append(r.Unverified, m.Ref)
 		case r.Refusals == nil:
 			f := finding.Finding{ID: Failed, Object: m.Ref, Summary: fmt.Sprintf("%s was not unblocked", m.Ref), Fix: "Run this again once that is settled."}
 			if err := errors.Join(writeErr, errs[i]); err != nil {

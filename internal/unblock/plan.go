@@ -60,6 +60,8 @@ type Plan struct {
 	Grounds    []finding.Finding
 	Refusals   []finding.Finding
 	BlindSpots []diagnose.BlindSpot
+	// Partial is whether more may wait on the finalizer where unmoor could not look.
+	Partial bool
 	// Others are the other finalizers that objects wait on there.
 	Others []string
 }
@@ -78,7 +80,7 @@ func Prepare(ctx context.Context, c *cluster.Client, r Request) (Plan, error) {
 	} else if holdup.Err != nil {
 		return Plan{}, holdup.Err
 	}
-	plan := Decide(r, holdup)
+	plan := decide(r, holdup)
 	verb := "patch"
 	if r.removesTarget() {
 		verb = "delete"
@@ -96,9 +98,9 @@ func Prepare(ctx context.Context, c *cluster.Client, r Request) (Plan, error) {
 	return plan, err
 }
 
-// Decide turns what was seen into a plan, without I/O. One object that may not be unblocked refuses the whole plan.
-func Decide(r Request, h diagnose.Holdup) Plan {
-	p := Plan{Request: r, BlindSpots: h.BlindSpots, Others: h.Others}
+// decide turns what was seen into a plan, without I/O. One object that may not be unblocked refuses the whole plan.
+func decide(r Request, h diagnose.Holdup) Plan {
+	p := Plan{Request: r, BlindSpots: h.BlindSpots, Partial: h.Partial, Others: h.Others}
 	if p.Refusals = misuse(r, h); p.Refusals != nil {
 		return p
 	}

@@ -37,7 +37,7 @@ func TestDecide(t *testing.T) {
 		"an API with no backend":    {Request{Target: object.NewRef(object.APIService, "", "v1.x.dev")}, waiting(diagnose.Gone), nil},
 		"an API whose Pod is ready": {Request{Target: object.NewRef(object.APIService, "", "v1.x.dev")}, waiting(diagnose.Working), []finding.ID{diagnose.ControllerWorking}},
 	} {
-		plan := Decide(c.request, diagnose.Holdup{Waiting: c.waiting})
+		plan := decide(c.request, diagnose.Holdup{Waiting: c.waiting})
 
 		var refused []finding.ID
 		for _, f := range plan.Refusals {

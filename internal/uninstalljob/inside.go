@@ -32,13 +32,11 @@ func Mandate(ctx context.Context, c *cluster.Client, ref object.Ref, uid types.U
 	case o.Suspended:
 		return o, fmt.Errorf("%w: %s is suspended", ErrNoMandate, ref)
 	}
-	listing := owners.List(ctx, c, "")
-	for _, other := range listing.Owners {
-		if other.Supplants(o) {
-			return o, fmt.Errorf("%w: %s has taken %s", ErrNoMandate, other.Ref, o.Release())
-		}
+	successor, taken, err := owners.Successor(ctx, c, o)
+	if taken {
+		return o, fmt.Errorf("%w: %s has taken %s", ErrNoMandate, successor.Ref, o.Release())
 	}
-	return o, listing.Err()
+	return o, err
 }
 
 // WhileMandated returns a context that ends, with the reason as its cause, once [Mandate] no longer holds. It does not

@@ -38,6 +38,9 @@ const (
 type Remains struct {
 	State State
 	Why   string
+	// Former is set if what is left is of a release that the owner's spec no longer names. It is the owner as it would
+	// have to be to name that release.
+	Former *manager.Owner
 }
 
 // Reach returns the client with which to work on an owner's release, as [owners.Rights.Reach] does.
@@ -47,21 +50,21 @@ type Reach func(context.Context, *cluster.Client, manager.Owner) (*cluster.Clien
 func Inspect(ctx context.Context, c *cluster.Client, reach Reach, o manager.Owner) Remains {
 	reached, err := reach(ctx, c, o)
 	if err != nil {
-		return Remains{Unreadable, err.Error()}
+		return Remains{State: Unreadable, Why: err.Error()}
 	}
 	releases, err := history.IndexOf(ctx, reached, o.Driver, o.StorageNamespace, o.ReleaseName)
 	if err != nil {
-		return Remains{Unreadable, err.Error()}
+		return Remains{State: Unreadable, Why: err.Error()}
 	}
 	for _, release := range releases {
 		if release.Newest().LabelStatus() != history.Uninstalled {
-			return Remains{Present, "its records are still there"}
+			return Remains{State: Present, Why: "its records are still there"}
 		}
 	}
 	// Few accounts may list every kind, so unmoor looks itself, but only where the account could look too.
 	if o.TargetNamespace != o.StorageNamespace {
 		if _, err := history.IndexOf(ctx, reached, o.Driver, o.TargetNamespace, o.ReleaseName); err != nil {
-			return Remains{Unverified, err.Error()}
+			return Remains{State: Unverified, Why: err.Error()}
 		}
 	}
 	if !o.Remote {
@@ -73,9 +76,9 @@ func Inspect(ctx context.Context, c *cluster.Client, reach Reach, o manager.Owne
 	}
 	switch _, found, err := binding(ctx, c, o); {
 	case err != nil:
-		return Remains{Unverified, err.Error()}
+		return Remains{State: Unverified, Why: err.Error()}
 	case found:
-		return Remains{Present, "the ClusterRoleBinding that k3s made for it is still there"}
+		return Remains{State: Present, Why: "the ClusterRoleBinding that k3s made for it is still there"}
 	default:
 		return remains
 	}
@@ -84,27 +87,48 @@ func Inspect(ctx context.Context, c *cluster.Client, reach Reach, o manager.Owne
 func inspectObjects(ctx context.Context, c *cluster.Client, o manager.Owner) Remains {
 	apis, err := c.Rediscover(ctx)
 	if err != nil {
-		return Remains{Unverified, err.Error()}
+		return Remains{State: Unverified, Why: err.Error()}
 	}
 	world := inventory.NewWorld(apis)
 	scopes := world.Marked()
 	world.Fetch(ctx, c, scopes...)
-	left := slices.DeleteFunc(slices.Clone(world.MarkedBy(o.Marks())), func(m *object.Meta) bool {
-		// Controllers copy marks to these two kinds, which an uninstall that orphans leaves on purpose.
-		return object.Keep(m.Annotations) || m.UID == o.UID || m.Is(object.ReplicaSet, object.ControllerRevision) || len(m.Owners) > 0 && !m.Terminating()
-	})
+	left := slices.DeleteFunc(slices.Clone(world.MarkedBy(o.Marks())), func(m *object.Meta) bool { return !mustGo(m, o) })
+	former := formerRelease(world, o)
 	switch blind := len(world.BlindSpots(scopes)); {
 	case slices.ContainsFunc(left, func(m *object.Meta) bool { return !m.Terminating() }):
-		return Remains{Present, "its records are gone, but objects with its marks are still there"}
+		return Remains{State: Present, Why: "its records are gone, but objects with its marks are still there"}
 	case len(left) > 0:
-		return Remains{Leaving, "its records are gone, but objects with its marks are still being deleted"}
+		return Remains{State: Leaving, Why: "its records are gone, but objects with its marks are still being deleted"}
+	case former != nil:
+		return Remains{State: Present, Former: former, Why: "its spec has since been changed to name another release"}
 	case blind > 0:
-		return Remains{Unverified, fmt.Sprintf("its records are gone, but %s could not be listed", finding.Count(blind, "kind"))}
+		return Remains{State: Unverified, Why: fmt.Sprintf("its records are gone, but %s could not be listed", finding.Count(blind, "kind"))}
 	case len(apis.Down()) > 0:
-		return Remains{Unverified, "its records are gone, but an API is not answering: " + strings.Join(apis.Down(), ", ")}
+		return Remains{State: Unverified, Why: "its records are gone, but an API is not answering: " + strings.Join(apis.Down(), ", ")}
 	default:
 		return Remains{State: Gone}
 	}
+}
+
+// mustGo reports whether a marked object is one that an uninstall removes. Controllers copy marks to what they make,
+// which is its own owner's business, and which an uninstall that orphans leaves on purpose.
+func mustGo(m *object.Meta, o manager.Owner) bool {
+	copied := m.Is(object.ReplicaSet, object.ControllerRevision) || len(m.Owners) > 0 && !m.Terminating()
+	return !copied && !object.Keep(m.Annotations) && m.UID != o.UID
+}
+
+// formerRelease finds what Flux installed for a HelmRelease under other marks. When Flux has finished a deletion it
+// clears its status, and the spec may name a release that was never installed. An object that is older than the
+// HelmRelease was an earlier one's.
+func formerRelease(world *inventory.World, o manager.Owner) *manager.Owner {
+	for _, m := range world.All() {
+		marks, marked := m.Marks()
+		if marked && object.Origin(object.HelmRelease, m.Labels) == o.Ref && marks != o.Marks() && !m.Created.Before(o.Created) && mustGo(m, o) {
+			o.ReleaseName, o.TargetNamespace, o.StorageNamespace = marks.Name, marks.Namespace, marks.Namespace
+			return &o
+		}
+	}
+	return nil
 }
 
 // binding returns the ClusterRoleBinding that k3s made for a HelmChart's Jobs.

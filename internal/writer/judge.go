@@ -130,14 +130,13 @@ func (v *Verdict) judgeWrites(s Snapshot, limits Limits) time.Time {
 		note(fmt.Sprintf("%s was written", o.Ref), o.Written)
 	}
 	if len(evidence) > 0 {
-		v.refuse(s, quiet, RecentlyWritten, evidence, fmt.Sprintf("%s was written to within the last %s", s.Release, Short(limits.OlderThan)))
+		v.refuse(s, quiet, RecentlyWritten, evidence, fmt.Sprintf("%s was written to within the last %s", s.Release, short(limits.OlderThan)))
 	}
 	return quiet
 }
 
-// judgeWaiting allows for Helm's timeout three times over: it applies afresh to a hook, the objects and the next hook.
 func (v *Verdict) judgeWaiting(s Snapshot, limits Limits) {
-	deadline := lastWrite(s.Locks).Add(3*limits.HelmTimeout + time.Minute)
+	deadline := lastWrite(s.Locks).Add(limits.LongestWait())
 	if !deadline.After(s.Now) {
 		return
 	}
@@ -157,7 +156,7 @@ func (v *Verdict) judgeWaiting(s Snapshot, limits Limits) {
 	}
 	if len(evidence) > 0 {
 		v.refuse(s, until, MayBeWaiting, evidence,
-			fmt.Sprintf("Helm may still be waiting on %s, if its timeout is %s", s.Release, Short(limits.HelmTimeout)))
+			fmt.Sprintf("Helm may still be waiting on %s, if its timeout is %s", s.Release, short(limits.HelmTimeout)))
 	}
 }
 
@@ -168,7 +167,7 @@ func (v *Verdict) refuse(s Snapshot, until time.Time, id finding.ID, evidence []
 	v.Until = latest(v.Until, until)
 	v.Refusals = append(v.Refusals, finding.Finding{
 		ID: id, Object: s.Release, Summary: summary, Flags: []string{"--assume-dead"},
-		Evidence: append(evidence, "this lapses in "+Short(max(until.Sub(s.Now), time.Second))),
+		Evidence: append(evidence, "this lapses in "+short(max(until.Sub(s.Now), time.Second))),
 	})
 }
 
@@ -217,11 +216,11 @@ func (h Hook) removedByHelm() bool {
 }
 
 func (s Snapshot) ago(t time.Time) string {
-	return Short(max(s.Now.Sub(t), 0)) + " ago"
+	return short(max(s.Now.Sub(t), 0)) + " ago"
 }
 
-// Short returns a duration to the second, without zero units: "5m", "1m30s".
-func Short(d time.Duration) string {
+// short returns a duration to the second, without zero units: "5m", "1m30s".
+func short(d time.Duration) string {
 	switch d = d.Round(time.Second); {
 	case d >= 48*time.Hour:
 		return fmt.Sprintf("%dd", d/(24*time.Hour))

@@ -193,3 +193,9 @@ func TestAssess(t *testing.T) {
 		}
 	}
 }
+
+func TestATimeoutOfCenturiesIsStillLong(t *testing.T) {
+	if wait := (Limits{HelmTimeout: 1_000_000 * time.Hour}).LongestWait(); wait < 365*24*time.Hour {
+		t.Errorf("got %s", wait)
+	}
+}

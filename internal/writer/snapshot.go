@@ -31,6 +31,13 @@ type Limits struct {
 	MaxReads int
 }
 
+// LongestWait is how long a live Helm can go without a write. Its timeout applies afresh to a hook, the objects and the
+// next hook.
+func (l Limits) LongestWait() time.Duration {
+	const decade = 10 * 365 * 24 * time.Hour // An owner can give a timeout whose triple would overflow.
+	return 3*min(l.HelmTimeout, decade) + time.Minute
+}
+
 // Snapshot is what the cluster showed of a writer's work at one moment.
 type Snapshot struct {
 	// Now is by the server's clock.

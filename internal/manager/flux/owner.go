@@ -6,8 +6,10 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"path"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -24,6 +26,9 @@ const Finalizer = "finalizers.fluxcd.io"
 // helmRelease is the part of a HelmRelease that unmoor reads. Flux's own type would fail to decode a duration that
 // the CRD accepts, and an owner that cannot be read could not have its fence lifted.
 type helmRelease struct {
+	Metadata struct {
+		Generation int64 `json:"generation"`
+	} `json:"metadata"`
 	Spec struct {
 		ReleaseName        string `json:"releaseName"`
 		TargetNamespace    string `json:"targetNamespace"`
@@ -37,6 +42,7 @@ type helmRelease struct {
 		} `json:"kubeConfig"`
 		Chart *struct {
 			Spec struct {
+				Chart     string    `json:"chart"`
 				SourceRef reference `json:"sourceRef"`
 			} `json:"spec"`
 		} `json:"chart"`
@@ -55,6 +61,7 @@ type helmRelease struct {
 		StorageNamespace           string      `json:"storageNamespace"`
 		HelmChart                  string      `json:"helmChart"`
 		LastAttemptedReleaseAction string      `json:"lastAttemptedReleaseAction"`
+		LastAttemptedGeneration    int64       `json:"lastAttemptedGeneration"`
 		LastHandledReconcileAt     string      `json:"lastHandledReconcileAt"`
 		History                    []snapshot  `json:"history"`
 		Conditions                 []condition `json:"conditions"`
@@ -62,6 +69,7 @@ type helmRelease struct {
 }
 
 type reference struct {
+	Kind      string `json:"kind"`
 	Name      string `json:"name"`
 	Namespace string `json:"namespace"`
 	Key       string `json:"key"`
@@ -71,6 +79,7 @@ type snapshot struct {
 	Name      string `json:"name"`
 	Namespace string `json:"namespace"`
 	Version   int64  `json:"version"`
+	ChartName string `json:"chartName"`
 }
 
 type condition struct {
@@ -78,6 +87,7 @@ type condition struct {
 	Status  string `json:"status"`
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
+	Since   string `json:"lastTransitionTime"`
 }
 
 // Parse reads a HelmRelease.
@@ -114,8 +124,8 @@ func Parse(u *unstructured.Unstructured) (manager.Owner, error) {
 	return o, nil
 }
 
-// identify names the release, and reports whether the spec has since come to name another.
-func (hr helmRelease) identify(o *manager.Owner) (moved bool) {
+// identify names the release. If the spec has since come to name another, it returns the fields that may have changed.
+func (hr helmRelease) identify(o *manager.Owner) (moved string) {
 	name := o.Name
 	if hr.Spec.TargetNamespace != "" {
 		name = hr.Spec.TargetNamespace + "-" + name
@@ -125,12 +135,26 @@ func (hr helmRelease) identify(o *manager.Owner) (moved bool) {
 	storage := cmp.Or(hr.Spec.StorageNamespace, o.Namespace)
 	o.StorageNamespace = cmp.Or(hr.Status.StorageNamespace, storage)
 	if len(hr.Status.History) == 0 {
-		return false
+		return ""
 	}
 	latest := slices.MaxFunc(hr.Status.History, func(a, b snapshot) int { return cmp.Compare(a.Version, b.Version) })
 	wanted := o.Marks()
 	o.ReleaseName, o.TargetNamespace = cmp.Or(latest.Name, o.ReleaseName), cmp.Or(latest.Namespace, o.TargetNamespace)
-	return o.Marks() != wanted || o.StorageNamespace != storage
+	switch {
+	case o.Marks() != wanted || o.StorageNamespace != storage:
+		return "spec.releaseName, spec.targetNamespace or spec.storageNamespace"
+	case hr.chartRenamed(latest):
+		return "spec.chart.spec.chart"
+	}
+	return ""
+}
+
+// chartRenamed reports whether Flux has yet to act on a change of chart. Only a repository's charts are called what
+// the spec calls them: any other name is inside an artifact, which unmoor does not fetch.
+func (hr helmRelease) chartRenamed(latest snapshot) bool {
+	chart := hr.Spec.Chart
+	return chart != nil && chart.Spec.SourceRef.Kind == "HelmRepository" && path.Base(chart.Spec.Chart) != latest.ChartName &&
+		hr.Status.LastAttemptedGeneration != hr.Metadata.Generation && hr.Spec.Upgrade.ChartNameChangeStrategy != "InPlaceUpdate"
 }
 
 // shorten fits a name into Helm's limit the way Flux does.
@@ -146,7 +170,8 @@ func shorten(name string) string {
 func (hr helmRelease) condition(name string) manager.Condition {
 	for _, c := range hr.Status.Conditions {
 		if c.Type == name {
-			return manager.Condition{True: c.Status == string(metav1.ConditionTrue), Reason: c.Reason, Message: c.Message}
+			since, _ := time.Parse(time.RFC3339, c.Since) // The CRD checks its format.
+			return manager.Condition{True: c.Status == string(metav1.ConditionTrue), Reason: c.Reason, Message: c.Message, Since: since}
 		}
 	}
 	return manager.Condition{}

@@ -52,7 +52,15 @@ func TestReleaseIdentity(t *testing.T) {
 
 func TestUninstallRisk(t *testing.T) {
 	const upgraded = ", status: {lastAttemptedReleaseAction: upgrade}"
+	const (
+		renamed = "chart: {spec: {chart: valkey, sourceRef: {kind: HelmRepository}}}"
+		ofRedis = ", metadata: {generation: 2}, status: {storageNamespace: shop, history: [{name: web, namespace: shop, chartName: redis}], lastAttemptedGeneration: "
+	)
 	for _, c := range []struct{ body, next, install string }{
+		{"spec: {" + renamed + "}" + ofRedis + "1}", "spec.chart.spec.chart", "spec.chart.spec.chart"},
+		{"spec: {" + renamed + "}" + ofRedis + "2}", "", ""},
+		{"spec: {upgrade: {chartNameChangeStrategy: InPlaceUpdate}, " + renamed + "}" + ofRedis + "1}", "", ""},
+		{"spec: {chart: {spec: {chart: deploy, sourceRef: {kind: GitRepository}}}}" + ofRedis + "1}", "", ""},
 		{"spec: {}", "", ""},
 		{"spec: {install: {remediation: {retries: 3}}}", "spec.install.remediation.retries is 3", "spec.install.remediation.retries is 3"},
 		{"spec: {install: {remediation: {retries: -1}}}" + upgraded, "", "spec.install.remediation.retries is -1"},

@@ -7,8 +7,9 @@ import (
 
 // action is spec.install, spec.upgrade or spec.rollback.
 type action struct {
-	Timeout  string `json:"timeout"`
-	Strategy struct {
+	Timeout                 string `json:"timeout"`
+	ChartNameChangeStrategy string `json:"chartNameChangeStrategy"`
+	Strategy                struct {
 		Name string `json:"name"`
 	} `json:"strategy"`
 	Remediation struct {
@@ -33,9 +34,9 @@ func (a action) armed(name string) string {
 }
 
 // risks says how Flux's next action could end in an uninstall: over the records as they are, and over none.
-func (hr helmRelease) risks(moved bool) (next, install string) {
-	if moved {
-		next = "spec.releaseName, spec.targetNamespace or spec.storageNamespace has changed, and Flux uninstalls the old release first"
+func (hr helmRelease) risks(moved string) (next, install string) {
+	if moved != "" {
+		next = moved + " has changed, and Flux uninstalls the old release first"
 	}
 	if install = hr.Spec.Install.armed("install"); install != "" {
 		install += ", and install remediation uninstalls"

@@ -1,12 +1,8 @@
 package k3s
 
 import (
-	"context"
-	"errors"
 	"strings"
 
-	"github.com/unmoor-dev/unmoor/internal/cluster"
-	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -43,20 +39,4 @@ func Stale(job object.Meta, chart *object.Meta) bool {
 		}
 	}
 	return !chart.Terminating() || job.Created.Before(chart.Deleted)
-}
-
-// RerunInstall makes k3s run Helm again, by deleting the install Job. Where the new Job could uninstall the release,
-// it deletes nothing and returns a [manager.ProvokesError]. With no Job there is nothing to do: k3s makes one.
-func RerunInstall(ctx context.Context, c *cluster.Client, o manager.Owner) error {
-	if o.UninstallRisk != "" {
-		return &manager.ProvokesError{Owner: o.Ref, Risk: o.UninstallRisk}
-	}
-	job, err := c.GetMeta(ctx, InstallJob(o.Ref))
-	if err == nil && o.Owns(job) {
-		err = c.Delete(ctx, job)
-	}
-	if errors.Is(err, cluster.ErrAbsent) || errors.Is(err, cluster.ErrChanged) {
-		return nil
-	}
-	return err
 }

@@ -86,7 +86,6 @@ func Parse(u *unstructured.Unstructured, override Override) (manager.Owner, erro
 	o.Uninstall.Propagation = metav1.DeletePropagationBackground
 	o.FailurePolicy = cmp.Or(override.FailurePolicy, chart.Spec.FailurePolicy, Reinstall)
 	o.UninstallRisk = risk(o, override)
-	o.InstallRisk = o.UninstallRisk
 	for _, c := range chart.Status.Conditions {
 		if c.Type == "Failed" && c.Status == string(metav1.ConditionTrue) {
 			o.Stalled = manager.Condition{True: true, Reason: c.Reason, Message: c.Message}

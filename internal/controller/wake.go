@@ -1,0 +1,115 @@
+package controller
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/unmoor-dev/unmoor/internal/hold"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/manager/k3s"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// waker turns a change into the things to reconcile: owners, plain releases and k3s's Jobs.
+type waker struct {
+	*caches
+	wake func(object.Ref)
+}
+
+func either[T any](before, after *T) *T {
+	if after != nil {
+		return after
+	}
+	return before
+}
+
+func (w waker) owner(before, after *manager.Owner) {
+	// A resync passes the same value twice.
+	if before != nil && after != nil && before != after && outline(*before) == outline(*after) {
+		return
+	}
+	o := either(before, after)
+	w.wake(o.Ref)
+	for _, other := range w.rivals(*o) {
+		w.wake(other.Ref)
+	}
+	if _, found := w.k3sJobs.get(k3s.DeleteJob(o.Ref)); found {
+		w.wake(k3s.DeleteJob(o.Ref))
+	}
+}
+
+func (w waker) record(before, after *record) {
+	w.release(either(before, after).ref())
+}
+
+func (w waker) release(ref object.Ref) {
+	owned := false
+	for _, o := range w.naming(ref) {
+		if o.Manages(ref) {
+			owned = true
+			w.wake(o.Ref)
+		}
+	}
+	if !owned {
+		w.wake(ref)
+	}
+}
+
+func (w waker) namespace(before, after *object.Meta) {
+	// A new namespace that has no label of unmoor's changes nothing, and the first list has thousands.
+	if after == nil || before == nil && policyOf(*after) == (policy{}) || before != nil && policyOf(*before) == policyOf(*after) {
+		return
+	}
+	for _, o := range w.owners() {
+		if o.Namespace == after.Name {
+			w.wake(o.Ref)
+		}
+	}
+	for _, r := range slices.Concat(w.secrets.all(), w.configMaps.all()) {
+		if r.namespace.Value() == after.Name {
+			w.release(r.ref())
+		}
+	}
+}
+
+func (w waker) k3sJob(_, after *object.Meta) {
+	if after == nil {
+		return
+	}
+	if _, deletes := k3s.ChartOfDeleteJob(*after); deletes {
+		w.wake(after.Ref)
+	} else {
+		// k3s makes the chart's binding before its install Job.
+		w.wake(object.NewRef(object.HelmChart, after.Namespace, after.Labels[k3s.ChartLabel]))
+	}
+}
+
+func (w waker) made(before, after *object.Meta) {
+	w.wake(madeFor(either(before, after)))
+}
+
+// ownerOutline is all that the controller's decisions about an owner depend on. It leaves out the controller's own
+// holds and requests, so that its own writes do not wake it.
+type ownerOutline struct {
+	uid                                      types.UID
+	release                                  object.Ref
+	account, risk, claim, readiness, stalled string
+	policy                                   policy
+	remote, ready, suspended                 bool
+	standing, terminating, abandoned         bool
+}
+
+func outline(o manager.Owner) ownerOutline {
+	claim, claimed := hold.ClaimOn(o.Meta)
+	s := ownerOutline{
+		uid: o.UID, release: o.Release(), account: o.ServiceAccount, risk: o.UninstallRisk, stalled: o.Stalled.Reason,
+		policy: policyOf(o.Meta), remote: o.Remote, ready: o.Ready.True, readiness: o.Ready.Reason,
+		suspended: hold.SuspensionOf(o).Foreign() || o.Suspended && !claimed,
+		standing:  hold.Fenced(o.Meta) && (!claimed || claim.Standing), terminating: o.Terminating(), abandoned: o.Abandoned(),
+	}
+	if claim.Holder != hold.Controller {
+		s.claim = o.Annotations[hold.ClaimAnnotation]
+	}
+	return s
+}

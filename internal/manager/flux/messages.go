@@ -1,0 +1,21 @@
+package flux
+
+import "regexp"
+
+// helmsReasons begin the reasons of the conditions and Events whose message has Helm's error, which can quote values.
+const helmsReasons = `(?:Install|Upgrade|Rollback|Uninstall|Test|Values)\w*`
+
+var (
+	helmsReason  = regexp.MustCompile(`^` + helmsReasons)
+	helmsMessage = regexp.MustCompile(`(?s)(\(` + helmsReasons + `\)): .*`)
+)
+
+// QuotesHelm reports whether the message that goes with a reason must not be shown.
+func QuotesHelm(reason string) bool {
+	return helmsReason.MatchString(reason)
+}
+
+// WithoutHelmsText cuts a text that has conditions as "(REASON): MESSAGE" at the first message that must not be shown.
+func WithoutHelmsText(text string) string {
+	return helmsMessage.ReplaceAllString(text, "$1")
+}
