@@ -2,8 +2,6 @@ package cluster
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"sync"
 
 	"github.com/unmoor-dev/unmoor/test/cluster/node"
@@ -43,16 +41,4 @@ func (e *Env) Scale(name string, replicas int) {
 	e.Patch("deployment/"+name, fmt.Sprintf("spec: {replicas: %d}", replicas), "scale")
 	e.Eventually(name+" to be scaled", func() bool { return len(e.Pods("app="+name)) == replicas })
 	e.AwaitReady("app="+name, replicas)
-}
-
-// Package returns the archive that helm package makes of a chart's directory.
-func (e *Env) Package(chart string) []byte {
-	e.T.Helper()
-	dir := filepath.Join(e.Home, unique("package"))
-	e.Helm("package", chart, "--destination", dir).OK()
-	entries, err := os.ReadDir(dir)
-	e.Check(err)
-	archive, err := os.ReadFile(filepath.Join(dir, entries[0].Name()))
-	e.Check(err)
-	return archive
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -20,6 +21,24 @@ func (e *Env) Chart(files map[string]string) string {
 		e.File(filepath.Join(dir, name), text)
 	}
 	return filepath.Join(e.Home, dir)
+}
+
+// ChartOf is Chart for one template.
+func (e *Env) ChartOf(manifests ...string) string {
+	e.T.Helper()
+	return e.Chart(map[string]string{"templates/all.yaml": strings.Join(manifests, "")})
+}
+
+// Package returns the archive that helm package makes of a chart's directory.
+func (e *Env) Package(chart string) []byte {
+	e.T.Helper()
+	dir := filepath.Join(e.Home, unique("package"))
+	e.Helm("package", chart, "--destination", dir).OK()
+	entries, err := os.ReadDir(dir)
+	e.Check(err)
+	archive, err := os.ReadFile(filepath.Join(dir, entries[0].Name()))
+	e.Check(err)
+	return archive
 }
 
 // Pod annotations for Deployment and HookJob, as lines of YAML. Package node says what they do.
@@ -58,6 +77,11 @@ spec:
 `, name, strings.Join(podAnnotations, ", "))
 }
 
+// Claim is the manifest of a PersistentVolumeClaim of the default StorageClass.
+func Claim(name string) string {
+	return fmt.Sprintf("---\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata:\n  name: %s\nspec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}\n", name)
+}
+
 // Service is the manifest of a Service with port 443, for Pods labelled app=NAME.
 func Service(name string) string {
 	return fmt.Sprintf("---\napiVersion: v1\nkind: Service\nmetadata:\n  name: %[1]s\nspec:\n  selector: {app: %[1]s}\n  ports: [{port: 443}]\n", name)
@@ -84,4 +108,9 @@ spec:
       containers:
       - {name: main, image: example.test/%[1]s-hook}
 `, name, events, strings.Join(podAnnotations, ", "))
+}
+
+// LingeringHookJob is a HookJob that Helm deletes only once it has seen it succeed, and never before the next run.
+func LingeringHookJob(name, events string, podAnnotations ...string) string {
+	return strings.Replace(HookJob(name, events, podAnnotations...), "    helm.sh/hook:", "    helm.sh/hook-delete-policy: hook-succeeded\n    helm.sh/hook:", 1)
 }

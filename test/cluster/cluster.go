@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"testing"
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/dynamic"
@@ -131,4 +132,11 @@ func PrivateWith(t T, options Options) *Env {
 		}
 	})
 	return c.Env(t)
+}
+
+// Parallel is Shared for a test that runs beside others.
+func Parallel(t *testing.T) *Env {
+	t.Helper()
+	t.Parallel()
+	return Shared(t)
 }

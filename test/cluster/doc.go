@@ -6,11 +6,8 @@
 //	func TestMain(m *testing.M) { cluster.Main(m) }
 //
 //	func TestPendingUpgrade(t *testing.T) {
-//		t.Parallel()
-//		e := cluster.Shared(t) // a fresh namespace, the default for all that follows
-//		chart := e.Chart(map[string]string{
-//			"templates/app.yaml": cluster.Deployment("web"),
-//		})
+//		e := cluster.Parallel(t) // a fresh namespace, the default for all that follows
+//		chart := e.ChartOf(cluster.Deployment("web"))
 //		e.Helm("install", "web", chart, "--wait").OK()
 //		e.KillHelm("pending-upgrade", "upgrade", "web", chart)
 //

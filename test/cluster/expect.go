@@ -52,6 +52,14 @@ func (e *Env) AwaitAbsent(refs ...string) {
 	}
 }
 
+// AwaitTerminating waits until the deletion of each object has begun. It must not end meanwhile.
+func (e *Env) AwaitTerminating(refs ...string) {
+	e.T.Helper()
+	for _, ref := range refs {
+		e.Eventually(ref+" to be deleted", func() bool { return e.Get(ref).GetDeletionTimestamp() != nil })
+	}
+}
+
 // AwaitCondition waits until the object has a condition with this status, and returns it.
 func (e *Env) AwaitCondition(ref, conditionType, status string) metav1.Condition {
 	e.T.Helper()

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
+	"github.com/unmoor-dev/unmoor/test/cluster/audit"
 	"github.com/unmoor-dev/unmoor/test/cluster/binaries"
 	"github.com/unmoor-dev/unmoor/test/cluster/flux"
 	"github.com/unmoor-dev/unmoor/test/invariants"
@@ -58,7 +59,7 @@ func (i *impostor) confirm() {
 }
 
 func (i *impostor) deleteClaim() {
-	i.Apply("{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}")
+	i.Apply(cluster.Claim("data"))
 	i.deleteCore("persistentvolumeclaims", "data")
 }
 
@@ -141,6 +142,19 @@ func TestInvariantsCatchPlantedBreaches(t *testing.T) {
 			i.confirm()
 			i.deleteCore("configmaps", "settings")
 		}, invariants.ReadAfterDelete},
+		{"gone on the word of a watch that had ended", "delete release/web", func(i *impostor) {
+			watch, err := i.client.CoreV1().ConfigMaps(i.Namespace).Watch(i.Ctx, metav1.ListOptions{})
+			i.Check(err)
+			watch.Stop()
+			i.Eventually("the watch to end", func() bool {
+				return slices.ContainsFunc(i.History(), func(r *audit.Request) bool {
+					return r.Verb == "watch" && r.Namespace == i.Namespace && !r.Closed.IsZero()
+				})
+			})
+			i.deleteCore("configmaps", "settings")
+			i.succeeded = true
+		}, invariants.ReadAfterDelete},
+		{"claim pruned by a rollback", "recover release/web --strategy rollback", (*impostor).deleteClaim, invariants.RepairKeepsAll},
 		{"held object called gone", "delete release/web", func(i *impostor) {
 			i.deleteCore("configmaps", "held")
 			i.confirm()
@@ -209,7 +223,7 @@ func TestRunsOfUnmoorAreCheckedByDefault(t *testing.T) {
 	e.Apply(cluster.ConfigMap("settings"))
 	careless := binaries.Binary{Name: binaries.Unmoor.Name, Path: binaries.Kubectl.Path}
 
-	err := cluster.Script(t.Name(), t.Output(), func(t cluster.T) { e.For(t).Start(careless, "delete", "cm/settings").Wait().OK() })
+	err := cluster.Script(t.Name(), func(t cluster.T) { e.For(t).Start(careless, "delete", "cm/settings").Wait().OK() })
 
 	if err == nil || !strings.Contains(err.Error(), string(invariants.Preconditions)) {
 		t.Errorf("got %v, want a breach of %q", err, invariants.Preconditions)

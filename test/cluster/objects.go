@@ -128,6 +128,13 @@ func (e *Env) Get(ref string) *unstructured.Unstructured {
 	return object
 }
 
+// Field returns a string in the object TYPE/NAME, which must exist. It is empty if the field does not.
+func (e *Env) Field(ref string, path ...string) string {
+	e.T.Helper()
+	value, _, _ := unstructured.NestedString(e.Get(ref).Object, path...)
+	return value
+}
+
 // List returns the objects of a type that match a label selector, which may be empty.
 func (e *Env) List(resourceType, selector string) []unstructured.Unstructured {
 	e.T.Helper()

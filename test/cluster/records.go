@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +21,11 @@ type Record struct {
 	Ref      string
 	Revision int
 	Status   string
+}
+
+// RecordRef is the TYPE/NAME of a revision under the Secret driver.
+func RecordRef(release string, revision int) string {
+	return fmt.Sprintf("secret/sh.helm.release.v1.%s.v%d", release, revision)
 }
 
 // Records returns a release's records under both storage drivers, oldest first.
@@ -46,27 +52,52 @@ func (e *Env) Statuses(release string) string {
 	return strings.Join(statuses, " ")
 }
 
+// WantStatuses stops the test unless Statuses returns want.
+func (e *Env) WantStatuses(release, want string) {
+	e.T.Helper()
+	if got := e.Statuses(release); got != want {
+		e.T.Fatalf("the records of %s are %q, want %q", release, got, want)
+	}
+}
+
+// Payload returns the JSON in a record of either driver. It shares no code with the product.
+func (e *Env) Payload(ref string) string {
+	e.T.Helper()
+	var stored io.Reader = strings.NewReader(e.Field(ref, "data", "release"))
+	if strings.HasPrefix(ref, "secret/") {
+		stored = base64.NewDecoder(base64.StdEncoding, stored)
+	}
+	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, stored))
+	e.Check(err)
+	text, err := io.ReadAll(unzipped)
+	e.Check(err)
+	return string(text)
+}
+
+// Pack returns a record's JSON as Helm stores it.
+func Pack(payload string) string {
+	var packed bytes.Buffer
+	zipper := gzip.NewWriter(&packed)
+	_, _ = io.WriteString(zipper, payload) // A write to a buffer cannot fail.
+	_ = zipper.Close()
+	return base64.StdEncoding.EncodeToString(packed.Bytes())
+}
+
 // EditRecord changes the payload of a record, as JSON, and makes its status label agree.
 func (e *Env) EditRecord(record Record, edit func(payload map[string]any)) {
 	e.T.Helper()
-	field := "data"
-	encoded, _, _ := unstructured.NestedString(e.Get(record.Ref).Object, field, "release")
-	if strings.HasPrefix(record.Ref, "secret/") {
-		inner, err := base64.StdEncoding.DecodeString(encoded)
-		e.Check(err)
-		field, encoded = "stringData", string(inner)
-	}
-	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(encoded)))
-	e.Check(err)
 	var payload map[string]any
-	e.Check(json.NewDecoder(unzipped).Decode(&payload))
+	e.Check(json.Unmarshal([]byte(e.Payload(record.Ref)), &payload))
 	edit(payload)
-	var packed bytes.Buffer
-	zipper := gzip.NewWriter(&packed)
-	e.Check(json.NewEncoder(zipper).Encode(payload))
-	e.Check(zipper.Close())
+	text, err := json.Marshal(payload)
+	e.Check(err)
+
+	field := "data"
+	if strings.HasPrefix(record.Ref, "secret/") {
+		field = "stringData"
+	}
 	status, _, _ := unstructured.NestedString(payload, "info", "status")
-	e.Patch(record.Ref, fmt.Sprintf(`{"metadata": {"labels": {"status": %q}}, %q: {"release": %q}}`, status, field, base64.StdEncoding.EncodeToString(packed.Bytes())))
+	e.Patch(record.Ref, fmt.Sprintf(`{"metadata": {"labels": {"status": %q}}, %q: {"release": %q}}`, status, field, Pack(string(text))))
 }
 
 // SetStatus gives a release's newest record another status, in payload and label.

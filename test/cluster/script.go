@@ -3,7 +3,6 @@ package cluster
 import (
 	"errors"
 	"fmt"
-	"io"
 	"runtime"
 	"sync"
 )
@@ -12,15 +11,14 @@ import (
 type T interface {
 	Helper()
 	Name() string
-	Logf(format string, args ...any)
 	Errorf(format string, args ...any)
 	Fatalf(format string, args ...any)
 	Cleanup(func())
 }
 
-// Script runs steps with a T, outside any test, and returns their failures. Logf goes to log.
-func Script(name string, log io.Writer, steps func(T)) error {
-	s := &script{name: name, log: log}
+// Script runs steps with a T, outside any test, and returns their failures.
+func Script(name string, steps func(T)) error {
+	s := &script{name: name}
 	s.step(func() { steps(s) })
 	for len(s.cleanups) > 0 {
 		last := len(s.cleanups) - 1
@@ -33,7 +31,6 @@ func Script(name string, log io.Writer, steps func(T)) error {
 
 type script struct {
 	name string
-	log  io.Writer
 
 	mu       sync.Mutex
 	err      error
@@ -50,8 +47,6 @@ func (*script) step(f func()) {
 func (*script) Helper() {}
 
 func (s *script) Name() string { return s.name }
-
-func (s *script) Logf(format string, args ...any) { fmt.Fprintf(s.log, format+"\n", args...) }
 
 func (s *script) Errorf(format string, args ...any) {
 	s.mu.Lock()

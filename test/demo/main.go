@@ -48,7 +48,7 @@ func run(ctx context.Context, scenes func(*cluster.Env), endsOnInterrupt bool) e
 	}
 	fmt.Println(standIns)
 	done := make(chan error, 1)
-	go func() { done <- cluster.Script("demo", os.Stdout, func(t cluster.T) { scenes(c.Env(t)) }) }()
+	go func() { done <- cluster.Script("demo", func(t cluster.T) { scenes(c.Env(t)) }) }()
 	select {
 	case err = <-done:
 	case <-ctx.Done():

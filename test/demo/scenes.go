@@ -65,8 +65,8 @@ func killedUpgrade(e *cluster.Env) {
 // installOperator installs the release "db": an operator, its CRD, and a Widget that it has to clean up after.
 func installOperator(e *cluster.Env) *operator.Operator {
 	op := operator.New(e, operator.Options{
-		Group: e.Namespace + ".example.com", Widgets: map[string]operator.Spec{"orders": {Secret: "login"}},
-		Files: map[string]string{"templates/login.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\n"},
+		Widgets: map[string]operator.Spec{"orders": {Secret: "login"}},
+		Files:   map[string]string{"templates/login.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\n"},
 	})
 	op.Install("db")
 	return op

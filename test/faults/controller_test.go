@@ -80,7 +80,7 @@ func (s *stage) holdLeft() {
 // abandoned leaves a guarded HelmRelease that was deleted while wedged, so that Flux skipped the uninstall.
 func (s *stage) abandoned() {
 	fx := flux.Start(s.Env)
-	fx.Release(release, s.chart(settings))
+	fx.Release(release, s.ChartOf(settings))
 	fx.AwaitReady(release)
 	s.mark(release, `[`+addFence+`]`)
 	s.SetStatus(release, "uninstalling")
@@ -90,7 +90,7 @@ func (s *stage) abandoned() {
 	s.Present("configmap/settings")
 	s.check = func() {
 		s.Absent("configmap/settings")
-		s.wantStatuses("")
+		s.WantStatuses(release, "")
 	}
 }
 

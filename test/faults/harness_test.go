@@ -38,7 +38,7 @@ func TestReplaysCatchPlantedBugs(t *testing.T) {
 				s.Apply(object("v1", "ConfigMap", "name: a, labels: {doomed: 'true'}", ""))
 				s.program, s.args, s.check = binaries.Kubectl, strings.Fields(c.args), func() { s.Absent("configmap/a") }
 			}}
-			err := cluster.Script(t.Name(), t.Output(), func(t cluster.T) {
+			err := cluster.Script(t.Name(), func(t cluster.T) {
 				clean := record(t, f)
 				replay(t, f, clean, c.trouble(clean.recording))
 			})

@@ -31,6 +31,10 @@ func TestFaults(t *testing.T) {
 		if len(counts.rows) == 0 && !t.Failed() {
 			t.Errorf("no replay is called %q", chosen)
 		}
+		// A few faults find nothing to strike, as when the garbage collector is first to a dependent.
+		if total := counts.rows["total"]; total != nil && total.missed*4 > total.replays {
+			t.Errorf("in %d of %d replays the fault struck nothing", total.missed, total.replays)
+		}
 		counts.print()
 	})
 	for _, f := range chosen.flows(seed) {

@@ -12,8 +12,10 @@ import (
 
 var recoveries = []flow{
 	{"recover-pending", recoverPending},
+	{"recover-hook", recoverHook},
 	{"recover-records", recoverRecords},
 	{"recover-rollback", recoverRollback},
+	{"recover-rollback-3", recoverRollbackOfHelm3},
 	{"recover-fenced", recoverFenced},
 	{"recover-held", recoverHeld},
 	{"recover-stalled", recoverStalled},
@@ -29,19 +31,27 @@ func (s *stage) recover(target string, flags ...string) {
 
 // recoverPending unlocks an upgrade that was killed in a hook, and stops the hook.
 func recoverPending(s *stage) {
-	s.helm("install", release, s.chart(settings))
+	s.helm("install", release, s.ChartOf(settings))
 	s.KillHelmInHook("migrate", "upgrade", release, "--disable-openapi-validation",
-		s.chart(settings, passingHook(cluster.HookJob("migrate", "pre-upgrade", cluster.RunUntilTold))))
+		s.ChartOf(settings, cluster.LingeringHookJob("migrate", "pre-upgrade", cluster.RunUntilTold)))
 	s.recover("release/"+release, "--stop-hooks", "--assume-dead")
 	s.check = func() {
-		s.wantStatuses("deployed failed")
+		s.WantStatuses(release, "deployed failed")
 		s.Absent("job/migrate")
 	}
 }
 
+// recoverHook unlocks an upgrade whose hook has finished since, and removes that.
+func recoverHook(s *stage) {
+	recoverPending(s)
+	s.FinishPods("app=migrate", 0)
+	s.AwaitCondition("job/migrate", "Complete", "True")
+	s.recover("release/" + release)
+}
+
 // recoverRecords mends two deployed records, a wrong label, a removed API and an unreadable record at once.
 func recoverRecords(s *stage) {
-	chart := s.chart(settings, object("policy/v1", "PodDisruptionBudget", "name: budget", "spec: {minAvailable: 0}"))
+	chart := s.ChartOf(settings, object("policy/v1", "PodDisruptionBudget", "name: budget", "spec: {minAvailable: 0}"))
 	s.helm("install", release, chart)
 	s.helm("upgrade", release, chart)
 	records := s.Records(release)
@@ -53,7 +63,7 @@ func recoverRecords(s *stage) {
 	s.Apply(object("v1", "Secret", "name: sh.helm.release.v1.web.v3, labels: {owner: helm, name: web, version: '3', status: failed}", "data: {release: anVuaw==}"))
 	s.recover("release/" + release)
 	s.check = func() {
-		s.wantStatuses("superseded deployed")
+		s.WantStatuses(release, "superseded deployed")
 		if copies := s.List("secret", "unmoor.dev/set-aside-from="+release); len(copies) != 1 {
 			s.T.Errorf("the unreadable record has %d copies, want 1", len(copies))
 		}
@@ -61,15 +71,23 @@ func recoverRecords(s *stage) {
 	}
 }
 
+// Helm 3's records are rolled back by a patch, which a resumed rollback could easily get wrong. Under --all, only the
+// note on the record says that a rollback is due.
+func recoverRollbackOfHelm3(s *stage) {
+	s.Env = s.WithHelm3()
+	recoverRollback(s)
+	s.recover("--all", "--strategy=rollback")
+}
+
 func recoverRollback(s *stage) {
-	s.helm("install", release, s.chart(settings))
+	s.helm("install", release, s.ChartOf(settings))
 	s.KillHelm("pending-upgrade", "upgrade", release, "--disable-openapi-validation",
-		s.chart(strings.Replace(settings, "value", "changed", 1), cluster.ConfigMap("stray")))
+		s.ChartOf(strings.Replace(settings, "value", "changed", 1), cluster.ConfigMap("stray")))
 	s.recover("release/"+release, "--strategy=rollback")
 	s.anyRevisions, s.helmWrites = true, true
 	s.check = func() {
 		s.Absent("configmap/stray")
-		if got := s.field("configmap/settings", "data", "key"); got != "value" {
+		if got := s.Field("configmap/settings", "data", "key"); got != "value" {
 			s.T.Errorf("the ConfigMap has %q, which is not what was rolled back to", got)
 		}
 	}
@@ -78,7 +96,7 @@ func recoverRollback(s *stage) {
 // underFlux installs a HelmRelease. The job is done once Flux has it Ready again, and has never uninstalled it.
 func (s *stage) underFlux() *flux.Flux {
 	fx := flux.Start(s.Env)
-	fx.Release(release, s.chart(settings))
+	fx.Release(release, s.ChartOf(settings))
 	fx.AwaitReady(release)
 	s.owner, s.anyRevisions = flux.Ref(release), true
 	s.idle = func() {
@@ -112,7 +130,7 @@ func (s *stage) wedgeTwice(fx *flux.Flux) {
 	fx.Force(release)
 	fx.AwaitReady(release)
 	s.SetStatus(release, "uninstalling")
-	s.Patch(recordRef(1), "metadata: {labels: {status: failed}}")
+	s.Patch(cluster.RecordRef(release, 1), "metadata: {labels: {status: failed}}")
 	fx.Reconcile(release)
 }
 
@@ -120,7 +138,7 @@ func (s *stage) wedgeTwice(fx *flux.Flux) {
 func recoverStalled(s *stage) {
 	fx := s.underFlux()
 	s.Apply(cluster.HookJob("migrate", "none"))
-	fx.Publish(release, s.chart(settings, passingHook(cluster.HookJob("migrate", "pre-upgrade"))))
+	fx.Publish(release, s.ChartOf(settings, cluster.LingeringHookJob("migrate", "pre-upgrade")))
 	fx.AwaitStalled(release)
 	s.Delete("job/migrate")
 	s.recover(s.owner)
@@ -128,7 +146,7 @@ func recoverStalled(s *stage) {
 
 func recoverK3s(s *stage) {
 	k := k3s.Start(s.Env)
-	k.Chart(release, s.chart(settings), "failurePolicy: retry")
+	k.Chart(release, s.ChartOf(settings), "failurePolicy: retry")
 	k.AwaitInstalled(release)
 	s.SetStatus(release, "pending-rollback")
 	job := s.Get("job/helm-install-" + release).GetUID()

@@ -70,9 +70,9 @@ func deleteOperator(s *stage) {
 }
 
 func deleteHooks(s *stage) {
-	s.helm("install", release, s.chart(settings,
+	s.helm("install", release, s.ChartOf(settings,
 		object("v1", "ServiceAccount", `name: tidy, annotations: {helm.sh/hook: pre-delete, helm.sh/hook-weight: "-1"}`, ""),
-		passingHook(cluster.HookJob("before", "pre-delete")), cluster.HookJob("after", "post-delete")))
+		cluster.LingeringHookJob("before", "pre-delete"), cluster.HookJob("after", "post-delete")))
 	s.delete([]string{"release/" + release})
 	s.andCheck(func() {
 		for _, job := range []string{"before", "after"} {
@@ -85,15 +85,15 @@ func deleteHooks(s *stage) {
 
 // deleteDependents has two generations of dependents that no manifest names, a kept object, and a kept history.
 func deleteDependents(s *stage) {
-	chart := s.chart(settings, object("v1", "ConfigMap", "name: kept, annotations: {helm.sh/resource-policy: keep}", ""))
+	chart := s.ChartOf(settings, object("v1", "ConfigMap", "name: kept, annotations: {helm.sh/resource-policy: keep}", ""))
 	s.helm("install", release, chart)
 	s.helm("upgrade", release, chart)
 	for _, pair := range [][2]string{{"settings", "child"}, {"child", "grandchild"}} {
 		s.Apply(object("v1", "ConfigMap", fmt.Sprintf("name: %s, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: %s, uid: %s}]",
 			pair[1], pair[0], s.Get("configmap/"+pair[0]).GetUID()), ""))
 	}
-	s.delete([]string{"release/" + release, "--keep-history"}, "configmap/kept", recordRef(1), recordRef(2))
-	s.andCheck(func() { s.wantStatuses("superseded uninstalled") })
+	s.delete([]string{"release/" + release, "--keep-history"}, "configmap/kept", cluster.RecordRef(release, 1), cluster.RecordRef(release, 2))
+	s.andCheck(func() { s.WantStatuses(release, "superseded uninstalled") })
 }
 
 const (
@@ -102,7 +102,7 @@ const (
 )
 
 func (s *stage) installDatabase(whenDeleted string) {
-	s.helm("install", release, s.chart(object("apps/v1", "StatefulSet", "name: db", fmt.Sprintf(`spec:
+	s.helm("install", release, s.ChartOf(object("apps/v1", "StatefulSet", "name: db", fmt.Sprintf(`spec:
   selector: {matchLabels: {app: db}}
   persistentVolumeClaimRetentionPolicy: {whenDeleted: %s}
   template:
@@ -115,8 +115,8 @@ func (s *stage) installDatabase(whenDeleted string) {
 
 // volumeOf waits until a claim is bound, and returns its volume's TYPE/NAME.
 func (s *stage) volumeOf(claim string) string {
-	s.Eventually(claim+" to be bound", func() bool { return s.field(claim, "status", "phase") == "Bound" })
-	return "pv/" + s.field(claim, "spec", "volumeName")
+	s.Eventually(claim+" to be bound", func() bool { return s.Field(claim, "status", "phase") == "Bound" })
+	return "pv/" + s.Field(claim, "spec", "volumeName")
 }
 
 // deleteKeepingData has a claim that would go with its StatefulSet.
@@ -144,13 +144,13 @@ func deleteCRD(s *stage) {
 
 // deleteNamespace has a release that reaches outside the namespace, and a volume that is to outlast it.
 func deleteNamespace(s *stage) {
-	s.helm("install", release, s.chart(object("rbac.authorization.k8s.io/v1", "ClusterRole", "name: "+s.Namespace, "")))
+	s.helm("install", release, s.ChartOf(object("rbac.authorization.k8s.io/v1", "ClusterRole", "name: "+s.Namespace, "")))
 	s.Apply(object("v1", "PersistentVolumeClaim", "name: data", claimSpec))
 	volume := s.volumeOf("pvc/data")
 	s.outside, s.takesAll = []string{"namespace/" + s.Namespace, "clusterrole/" + s.Namespace}, true
 	s.delete([]string{"namespace/" + s.Namespace, "--keep-data"})
 	s.andCheck(func() {
-		if policy := s.field(volume, "spec", "persistentVolumeReclaimPolicy"); policy != "Retain" {
+		if policy := s.Field(volume, "spec", "persistentVolumeReclaimPolicy"); policy != "Retain" {
 			s.T.Errorf("the volume's reclaim policy is %s", policy)
 		}
 	})
@@ -158,22 +158,22 @@ func deleteNamespace(s *stage) {
 
 func deleteHelmRelease(s *stage) {
 	fx := flux.Start(s.Env)
-	fx.ReleaseFromRepository(release, s.chart(settings))
+	fx.ReleaseFromRepository(release, s.ChartOf(settings))
 	fx.AwaitReady(release)
 	s.delete([]string{flux.Ref(release)}, "helmrepositories.source.toolkit.fluxcd.io/"+release)
 }
 
 func deleteHelmChart(s *stage) {
 	k := k3s.Start(s.Env)
-	k.Chart(release, s.chart(settings))
+	k.Chart(release, s.ChartOf(settings))
 	k.AwaitInstalled(release)
 	s.outside = []string{"clusterrolebinding/helm-" + s.Namespace + "-" + release}
 	s.delete([]string{k3s.Ref(release)})
 }
 
 func deleteSeveral(s *stage) {
-	s.helm("install", release, s.chart(settings))
-	s.helm("install", "other", s.chart(cluster.ConfigMap("others")))
+	s.helm("install", release, s.ChartOf(settings))
+	s.helm("install", "other", s.ChartOf(cluster.ConfigMap("others")))
 	s.Apply(cluster.Deployment("loose") + cluster.ConfigMap("bystander"))
 	s.AwaitReady("app=loose", 1)
 	s.delete([]string{"release/" + release, "release/other", "deployment/loose"}, "configmap/bystander")

@@ -60,10 +60,10 @@ func isManagers(r *audit.Request, annotations map[string]string) bool {
 	return strings.HasSuffix(r.Group, ".toolkit.fluxcd.io") || r.Group == "helm.cattle.io" || annotations["objectset.rio.cattle.io/owner-name"] != ""
 }
 
-var workloads = []string{
-	"deployments.apps", "statefulsets.apps", "daemonsets.apps", "replicasets.apps", "replicationcontrollers",
-	"cronjobs.batch", "jobs.batch", "pods", "persistentvolumeclaims", "persistentvolumes", "namespaces",
-}
+var (
+	stateless = []string{"deployments.apps", "daemonsets.apps", "replicasets.apps", "replicationcontrollers", "cronjobs.batch", "jobs.batch", "pods"}
+	workloads = slices.Concat(stateless, []string{"statefulsets.apps", "persistentvolumeclaims", "persistentvolumes", "namespaces"})
+)
 
 func destructiveRepairs(e *evidence) []string {
 	if !slices.Contains([]string{"recover", "controller", "sweep"}, e.command) {
@@ -73,7 +73,8 @@ func destructiveRepairs(e *evidence) []string {
 		if releaseOfRecord(r) != "" {
 			return readable(r.Type(), e.before(r).Data["release"])
 		}
-		return slices.Contains(workloads, r.Type()) && !e.isMachinery(r)
+		pruned := e.flag("--strategy") == "rollback" && slices.Contains(stateless, r.Type())
+		return slices.Contains(workloads, r.Type()) && !e.isMachinery(r) && !pruned
 	}))
 }
 

@@ -13,6 +13,9 @@ import (
 
 var commands = []string{"scan", "why", "recover", "delete", "wait", "unblock", "controller", "sweep", "uninstall-job"}
 
+// helmsSDK is the user agent of the requests that Helm's own rollback makes.
+const helmsSDK = "unmoor/helm-sdk"
+
 // evidence is a Run, indexed.
 type evidence struct {
 	Run
@@ -38,9 +41,8 @@ func gather(run Run) *evidence {
 	if i := slices.IndexFunc(run.Args, func(arg string) bool { return slices.Contains(commands, arg) }); i >= 0 {
 		e.command = run.Args[i]
 	}
-	rollsBack := e.flag("--strategy") == "rollback"
 	for _, r := range run.History.Writes() {
-		if r.Actor == run.Actor && (!rollsBack || r.Verb == "delete" && releaseOfRecord(r) != "") {
+		if r.Actor == run.Actor && (r.UserAgent != helmsSDK || r.Verb == "delete" && releaseOfRecord(r) != "") {
 			e.writes = append(e.writes, r)
 		}
 		if r.Succeeded() {

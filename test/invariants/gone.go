@@ -1,6 +1,7 @@
 package invariants
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"regexp"
@@ -21,20 +22,25 @@ func (e *evidence) calledGone() audit.Requests {
 }
 
 func unreadDeletes(e *evidence) []string {
-	lastRead, watched := map[objectKey]time.Time{}, map[objectKey]bool{}
+	lastRead := map[objectKey]time.Time{}
+	read := func(r *audit.Request, at time.Time) {
+		if at.After(lastRead[keyOf(r)]) {
+			lastRead[keyOf(r)] = at
+		}
+	}
 	for _, r := range e.History {
 		const found, notFound = 200, 404
 		switch {
 		case r.Actor != e.Actor || r.Code != found && r.Code != notFound:
 		case r.Verb == "get" || r.Verb == "list":
-			lastRead[keyOf(r)] = r.Received
+			read(r, r.Received)
 		case r.Verb == "watch" && r.Code == found:
-			watched[keyOf(r)] = true
+			read(r, cmp.Or(r.Closed, time.Now()))
 		}
 	}
 	return describe(e.calledGone().Where(func(r *audit.Request) bool {
 		for _, scope := range []objectKey{keyOf(r), {r.Type(), r.Namespace, ""}, {r.Type(), "", r.Name}, {r.Type(), "", ""}} {
-			if watched[scope] || lastRead[scope].After(r.Received) {
+			if lastRead[scope].After(r.Received) {
 				return false
 			}
 		}

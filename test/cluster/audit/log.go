@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,7 +25,7 @@ type Log struct {
 	mu       sync.Mutex
 	offset   int64
 	requests Requests
-	open     map[string]int // audit id to position, until the answer is logged
+	open     map[string]int // audit id to position, until the request has ended
 }
 
 // NewLog follows the file at path.
@@ -82,14 +83,24 @@ func (l *Log) catchUp() (Requests, error) {
 			return nil, err
 		}
 		l.offset += int64(len(line))
-		if e.Stage == "RequestReceived" {
-			l.open[e.AuditID] = len(l.requests)
-			l.requests = append(l.requests, e.request())
-		} else if i, ok := l.open[e.AuditID]; ok { // A watch counts as answered once it starts.
-			delete(l.open, e.AuditID)
-			l.requests[i] = e.request()
-			l.requests[i].Completed = e.StageTimestamp
-		}
+		l.note(e)
+	}
+}
+
+// note replaces a request and never changes it, since earlier readers still have it.
+func (l *Log) note(e event) {
+	r := e.request()
+	i, known := l.open[e.AuditID]
+	switch {
+	case e.Stage == "RequestReceived":
+		l.open[e.AuditID], l.requests = len(l.requests), append(l.requests, r)
+	case !known:
+	case e.Stage == "ResponseStarted":
+		r.Completed, l.requests[i] = e.StageTimestamp, r
+	default:
+		delete(l.open, e.AuditID)
+		r.Completed, r.Closed = cmp.Or(l.requests[i].Completed, e.StageTimestamp), e.StageTimestamp
+		l.requests[i] = r
 	}
 }
 

@@ -33,7 +33,8 @@ type Request struct {
 	// object as the write left it, or a Status. Both are JSON whatever was on the wire.
 	Body, Response json.RawMessage
 
-	Received, Completed time.Time
+	// A watch is completed once it starts. Closed is when it ended, and is zero until then.
+	Received, Completed, Closed time.Time
 }
 
 // IsWrite reports whether the request was of a kind that changes stored objects,

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -98,18 +99,37 @@ func (i Installation) Logs(namespace string) string {
 // Metric returns the value of one of the leader's series, such as `unmoor_fences{purpose="guard"}`.
 func (i Installation) Metric(series string) float64 {
 	i.T.Helper()
+	_, rest, _ := strings.Cut(i.scrape(), "\n"+series+" ")
+	var value float64
+	if _, err := fmt.Sscan(rest, &value); err != nil {
+		i.T.Fatalf("the controller has no series %s", series)
+	}
+	return value
+}
+
+var (
+	workSeries = regexp.MustCompile(`(?m)^(workqueue_depth|controller_runtime_active_workers)\{.*`)
+	workLeft   = regexp.MustCompile(`\} [^0]`)
+)
+
+// AwaitIdle waits for a moment at which the leader has nothing queued and nothing in hand.
+func (i Installation) AwaitIdle() {
+	i.T.Helper()
+	i.Eventually("the controller to be idle", func() bool {
+		series := workSeries.FindAllString(i.scrape(), -1)
+		return len(series) > 1 && !slices.ContainsFunc(series, workLeft.MatchString)
+	})
+}
+
+func (i Installation) scrape() string {
+	i.T.Helper()
 	const port = 8080
 	response, err := http.Get("http://" + i.Node.Address(i.Leader().UID, port) + "/metrics")
 	i.Check(err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	i.Check(err)
-	_, rest, _ := strings.Cut(string(text), "\n"+series+" ")
-	var value float64
-	if _, err := fmt.Sscan(rest, &value); err != nil {
-		i.T.Fatalf("the controller has no series %s", series)
-	}
-	return value
+	return string(text)
 }
 
 // Events returns unmoor's Events of one reason in the Env's namespace, or of all if it is empty.

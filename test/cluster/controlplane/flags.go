@@ -44,7 +44,7 @@ func (p *Plane) etcdFlags(clientURL, peerURL string) []string {
 
 func (p *Plane) apiServerFlags(etcdURL string) []string {
 	host, port, _ := net.SplitHostPort(p.address)
-	return append([]string{
+	return []string{
 		"--etcd-servers=" + etcdURL,
 		"--bind-address=" + host,
 		"--advertise-address=" + host,
@@ -69,11 +69,11 @@ func (p *Plane) apiServerFlags(etcdURL string) []string {
 		"--audit-log-mode=blocking",
 		"--audit-log-maxsize=1000000", // Megabytes: never rotate.
 		"--profiling=false",
-	}, p.options.APIServerFlags...)
+	}
 }
 
 func (p *Plane) controllerManagerFlags() []string {
-	return append([]string{
+	return []string{
 		"--kubeconfig=" + p.path("controllers.kubeconfig"),
 		"--controllers=" + strings.Join(controllers, ","),
 		"--service-account-private-key-file=" + p.path("shared.key"),
@@ -83,5 +83,5 @@ func (p *Plane) controllerManagerFlags() []string {
 		"--kube-api-qps=2000",
 		"--kube-api-burst=4000",
 		"--pvclaimbinder-sync-period=2s",
-	}, p.options.ControllerManagerFlags...)
+	}
 }

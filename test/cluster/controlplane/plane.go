@@ -32,8 +32,6 @@ const startTimeout = 3 * time.Minute
 type Options struct {
 	// NoBodies leaves request and response bodies out of the history, which a benchmark cannot afford.
 	NoBodies bool
-	// APIServerFlags and ControllerManagerFlags come after the defaults.
-	APIServerFlags, ControllerManagerFlags []string
 }
 
 // A Plane is a running control plane.

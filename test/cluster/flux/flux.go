@@ -48,12 +48,6 @@ var releaseCRD string
 // Ref is a HelmRelease's TYPE/NAME.
 func Ref(name string) string { return Type + "/" + name }
 
-// Options are flags of the controller. The first Start on a cluster decides them.
-type Options struct {
-	// DefaultServiceAccount is impersonated for HelmReleases that name none.
-	DefaultServiceAccount string
-}
-
 // Flux is one test's view of the controller. Its methods take the names of HelmReleases in the Env's namespace.
 type Flux struct {
 	env     *cluster.Env
@@ -69,31 +63,25 @@ func InstallCRDs(e *cluster.Env) {
 // Start makes sure that Flux runs on the Env's cluster.
 func Start(e *cluster.Env) *Flux {
 	e.T.Helper()
-	return StartWith(e, Options{})
-}
-
-// StartWith is Start with options, which are best kept to a private cluster.
-func StartWith(e *cluster.Env, options Options) *Flux {
-	e.T.Helper()
 	return &Flux{env: e, sources: cluster.Once(e, "Flux", func() *sources {
 		InstallCRDs(e)
 		system, s := e.CreateNamespace(Namespace), &sources{}
 		system.Controller("source-controller", s.run)
-		system.Controller(Controller, program(e.Cluster, options))
+		system.Controller(Controller, program(e.Cluster))
 		return s
 	})}
 }
 
-func program(c *cluster.Cluster, options Options) node.Program {
+func program(c *cluster.Cluster) node.Program {
 	path := os.Getenv("FLUX_HELM_CONTROLLER")
 	return func(ctx context.Context, container *node.Container) int {
 		if path != "" {
 			return c.Exec(ctx, container, binaries.Binary{Name: Controller, Path: func() (string, error) { return filepath.Abs(path) }},
-				"--metrics-addr=0", "--health-addr=0", "--log-encoding=console", "--default-service-account="+options.DefaultServiceAccount,
+				"--metrics-addr=0", "--health-addr=0", "--log-encoding=console",
 				fmt.Sprint("--concurrent=", standin.Workers), fmt.Sprint("--requeue-dependency=", standin.DependencyInterval),
 				fmt.Sprint("--min-retry-delay=", standin.MinRetryDelay))
 		}
-		if err := standin.Run(ctx, container.Config, options.DefaultServiceAccount, container.Log); err != nil {
+		if err := standin.Run(ctx, container.Config, container.Log); err != nil {
 			fmt.Fprintln(container.Log, err)
 			return 1
 		}

@@ -61,12 +61,6 @@ func Start(e *cluster.Env) *K3s {
 	return &K3s{e}
 }
 
-// Scale stops the controller, with 0, or starts it again, with 1. That affects the whole cluster.
-func (k *K3s) Scale(replicas int) {
-	k.env.T.Helper()
-	k.env.In(metav1.NamespaceSystem).Scale(Controller, replicas)
-}
-
 // Manifest is a HelmChart of a chart's directory. Each of spec is one more field, as YAML: "failurePolicy: retry".
 func (k *K3s) Manifest(name, chart string, spec ...string) string {
 	k.env.T.Helper()

@@ -8,7 +8,7 @@ import (
 
 // Annotations that steer a Pod.
 const (
-	// BehaviorAnnotation takes one of the behaviors below. Any of them keeps a Program from running.
+	// BehaviorAnnotation takes one of the behaviors below. Any of them keeps a Program from starting, or from starting again.
 	BehaviorAnnotation = "test.unmoor.dev/behavior"
 	// ExitCodeAnnotation ends a played Pod with this code. It crash-loops if its restart policy says to restart it.
 	ExitCodeAnnotation = "test.unmoor.dev/exit-code"
@@ -41,6 +41,10 @@ type state struct {
 }
 
 func (s state) finished() bool { return s.phase == corev1.PodSucceeded || s.phase == corev1.PodFailed }
+
+func isPlayed(pod *corev1.Pod) bool {
+	return pod.Annotations[BehaviorAnnotation]+pod.Annotations[ExitCodeAnnotation] != ""
+}
 
 // played returns the state that a Pod's annotations ask for.
 func played(pod *corev1.Pod) state {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
@@ -95,7 +96,7 @@ type run struct {
 func (n *Node) runOf(ctx context.Context, pod *corev1.Pod) *run {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if r := n.runs[pod.UID]; r != nil || pod.DeletionTimestamp != nil || pod.Annotations[BehaviorAnnotation]+pod.Annotations[ExitCodeAnnotation] != "" {
+	if r := n.runs[pod.UID]; r != nil || pod.DeletionTimestamp != nil || isPlayed(pod) {
 		return r
 	}
 	for i, container := range pod.Spec.Containers {
@@ -166,6 +167,12 @@ func (n *Node) supervise(ctx context.Context, r *run) {
 			if next.finished() {
 				return
 			}
+		}
+		if pod, err := n.client.CoreV1().Pods(r.pod.Namespace).Get(ctx, r.pod.Name, metav1.GetOptions{}); err == nil && isPlayed(pod) {
+			r.update(func(s *state) { *s = played(pod) })
+			<-r.terminating.Done()
+			r.update(func(s *state) { *s = ended(next.exitCode) })
+			return
 		}
 	}
 }

@@ -51,8 +51,6 @@ func (s Spec) MarshalJSON() ([]byte, error) {
 
 // Options shape the chart. Its values.yaml lists more, for --set.
 type Options struct {
-	// Group defaults to the Env's own.
-	Group string
 	// CRDsDir puts the CRD under crds/ and not among the templates.
 	CRDsDir bool
 	// Webhook adds a fail-closed webhook on every write to a Widget, which the operator serves.
@@ -82,10 +80,7 @@ type Operator struct {
 // New writes the chart. It installs nothing.
 func New(e *cluster.Env, options Options) *Operator {
 	e.T.Helper()
-	group := options.Group
-	if group == "" {
-		group = e.Group()
-	}
+	group := e.Group()
 	o := &Operator{Group: group, Type: "widgets." + group, CRD: "crd/widgets." + group, Finalizer: group + "/cleanup", env: e, options: options}
 	files := map[string]string{}
 	e.Check(fs.WalkDir(charts.Files, "operator", func(path string, entry fs.DirEntry, err error) error {

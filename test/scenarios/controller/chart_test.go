@@ -17,8 +17,7 @@ import (
 func seconds(d time.Duration) int { return int(d.Seconds()) }
 
 func TestChartAndDocsKeepTheTimings(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	e.Helm("template", "unmoor", chart.Dir()).OK().Says(
 		fmt.Sprintf("terminationGracePeriodSeconds: %d\n", seconds(drain.DefaultGrace)), fmt.Sprintf("--drain-timeout=%ds\n", seconds(drain.DefaultTimeout)),
 		fmt.Sprintf("activeDeadlineSeconds: %d\n", seconds(drain.JobDeadline)), "backoffLimit: 0\n", "ttlSecondsAfterFinished: 600\n")
@@ -45,8 +44,7 @@ func TestChartAndDocsKeepTheTimings(t *testing.T) {
 }
 
 func TestBadValuesAreRefusedByName(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	const grace = "terminationGracePeriodSeconds"
 	outOfRange := fmt.Sprintf("from %d to %d", seconds(drain.MinGrace), seconds(drain.MaxGrace))
 	for _, c := range [][]string{

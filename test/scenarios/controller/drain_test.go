@@ -173,3 +173,16 @@ func drainNeverLed(s scene) {
 	run.Wait().OK().Says("never led").Omits(`"Drained"`, "left holds", "unanswered").WroteNothing()
 	s.expectMarks(map[string]string{"web": held})
 }
+
+func drainLostLease(s scene) {
+	s.repairing("web")
+	run := startController(s.alone(func(_ http.ResponseWriter, r *http.Request) bool {
+		return isAbout(r, http.MethodGet, "") && hang(r)
+	}), "--leader-elect", "--leader-elect-lease-duration=6s")
+	run.AwaitOutput(`"Watching"`)
+
+	s.Patch("lease/unmoor", "spec: {holderIdentity: another, leaseDurationSeconds: 3600}")
+
+	run.Wait().Exits(1).Says("leader election lost").Omits(`"Drained"`, "left holds")
+	s.expectMarks(map[string]string{"web": held})
+}

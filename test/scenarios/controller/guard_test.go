@@ -37,7 +37,7 @@ func TestGuardedOwnerStaysUntilItsObjectsAreGone(t *testing.T) {
 	s.Delete(web)
 	s.Eventually("Flux to finish", func() bool { return len(s.Get(web).GetFinalizers()) == 1 })
 	s.settle()
-	s.expectStatuses("web", "")
+	s.WantStatuses("web", "")
 	s.expectMarks(map[string]string{"web": "fence"})
 	chart.AwaitEvent(s.Env, "ReleaseStuck", "[controller-unknown]", "unmoor why helmrelease")
 
@@ -95,4 +95,18 @@ func TestFenceComesOffAtItsBoundThoughACacheNeverFills(t *testing.T) {
 	if strings.Contains(controller.Output(), `"Watching"`) {
 		t.Errorf("the caches filled after all:\n%s", controller.Output())
 	}
+}
+
+func TestReleaseThatIsTakenOverUnderOtherRecordsStays(t *testing.T) {
+	s, _ := installed(t)
+	s.ready("web")
+	chart.Guard(s.Env, web)
+	s.Patch(web, "spec: {suspend: true}")
+	s.ready("successor", "releaseName: web", "storageNamespace: "+s.NewNamespace())
+
+	s.Delete(web)
+
+	s.AwaitAbsent(web)
+	chart.AwaitEvent(s.Env, "ReleaseTakenOver", "/successor has it too")
+	s.Present("cm/settings")
 }

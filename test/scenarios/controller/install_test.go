@@ -4,11 +4,12 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/unmoor-dev/unmoor/test/cluster"
 	"github.com/unmoor-dev/unmoor/test/cluster/audit"
 	"github.com/unmoor-dev/unmoor/test/cluster/chart"
 	"github.com/unmoor-dev/unmoor/test/cluster/flux"
-	"github.com/unmoor-dev/unmoor/test/cluster/node"
 )
 
 // midRepair leaves the controller waiting, under a hold on "web", for a Flux that is stopped; "db" is guarded.
@@ -48,7 +49,7 @@ func TestHelmUninstallAfterAGracefulStop(t *testing.T) {
 	// This cluster gets Flux's CRDs only once the controller runs, and never k3s's.
 	e := cluster.Private(t)
 	unmoor := chart.Install(e)
-	s := scene{e, flux.Start(e), e.Chart(map[string]string{"templates/settings.yaml": cluster.ConfigMap("settings")})}
+	s := scene{e, flux.Start(e), e.ChartOf(cluster.ConfigMap("settings"))}
 	s.midRepair()
 	leader := unmoor.Leader()
 
@@ -64,13 +65,17 @@ func TestHelmUninstallAfterAGracefulStop(t *testing.T) {
 	}
 }
 
+func killForGood(unmoor chart.Installation, pod corev1.Pod) {
+	unmoor.Patch("pod/"+pod.Name, "metadata: {annotations: {"+cluster.CrashLoop+"}}")
+	unmoor.KillPod(pod)
+}
+
 func TestHelmUninstallAfterSIGKILL(t *testing.T) {
 	s := newScene(t)
-	unmoor := s.installOwn("leaseSeconds=120") // If the node restarts it first, the new process must not lead and drain.
+	unmoor := s.installOwn()
 	s.midRepair()
 	leader := unmoor.Leader()
-	unmoor.KillPod(leader)
-	unmoor.Patch("pod/"+leader.Name, "metadata: {annotations: {"+node.BehaviorAnnotation+": "+node.CrashLoop+"}}")
+	killForGood(unmoor, leader)
 	s.expectMarks(map[string]string{"web": held, "db": "fence"})
 
 	if log := uninstall(unmoor); !strings.Contains(log, s.Namespace+"/web: released") {
@@ -85,8 +90,7 @@ func TestKillingTheLeaderLosesNothing(t *testing.T) {
 	unmoor.AwaitReady(chart.Selector, 2)
 	s.midRepair()
 	settings, leader := s.Get("cm/settings").GetUID(), unmoor.Leader()
-	unmoor.KillPod(leader)
-	unmoor.Patch("pod/"+leader.Name, "metadata: {annotations: {"+node.BehaviorAnnotation+": "+node.CrashLoop+"}}")
+	killForGood(unmoor, leader)
 	for _, r := range s.controllerWrites() {
 		if r.Resource == "secrets" && r.Actor == string(leader.UID) {
 			t.Errorf("the first leader got as far as %s", r)
@@ -100,5 +104,27 @@ func TestKillingTheLeaderLosesNothing(t *testing.T) {
 	if s.Get("cm/settings").GetUID() != settings {
 		t.Error("the release's object was made anew")
 	}
+	if edits := s.controllerWrites().Where(func(r *audit.Request) bool { return r.Resource == "secrets" }); edits[0].Actor == string(leader.UID) {
+		t.Error("the other replica did not take over")
+	}
+	uninstall(unmoor)
+}
+
+func TestDefaultAccountWithoutTheRightToListEverything(t *testing.T) {
+	s := newScene(t)
+	tenant := s.ServiceAccount("tenant", cluster.Everything)
+	unmoor := s.installOwn("defaultServiceAccount=tenant", "rbac.listObjects=false")
+	s.ready("web")
+	s.wedge("web")
+	s.awaitUpgrade("web")
+	edits := s.controllerWrites().Where(func(r *audit.Request) bool { return r.Resource == "secrets" })
+	if len(edits) == 0 || edits[0].Impersonated != tenant.User {
+		t.Errorf("want an edit as the default account, got:\n%s", edits)
+	}
+
+	// What it cannot see, it does not call gone.
+	chart.Guard(s.Env, web)
+	s.Delete(web)
+	chart.AwaitEvent(s.Env, "LetGoWithoutUninstall", "could not be listed")
 	uninstall(unmoor)
 }

@@ -133,13 +133,6 @@ func (s scene) awaitMarks(name, marks string) {
 	s.Eventually(fmt.Sprintf("HelmRelease %s to have %q", name, marks), func() bool { return s.marks(name) == marks })
 }
 
-func (s scene) expectStatuses(release, want string) {
-	s.T.Helper()
-	if got := s.Statuses(release); got != want {
-		s.T.Errorf("the records of %s are %q, want %q", release, got, want)
-	}
-}
-
 // controllerWrites returns what the controller has tried to write in the scene's namespace, Events aside.
 func (s scene) controllerWrites() audit.Requests {
 	return s.History().Writes().Where(func(r *audit.Request) bool {

@@ -49,12 +49,13 @@ func (s scene) awaitUpgrade(name string) {
 	s.fx.AwaitReady(name)
 }
 
-// settle returns once the controller has seen all earlier changes to HelmReleases, and has acted on a later one.
+// settle returns once the controller has acted on a later change to a HelmRelease, and has finished all it had begun.
 func (s scene) settle() {
 	s.T.Helper()
 	other := s.In(s.NewNamespace())
 	other.Apply(flux.Manifest("probe"))
 	chart.Guard(other, flux.Ref("probe"))
+	chart.Shared(s.Env).AwaitIdle()
 }
 
 func (s scene) expectNoWrites() {
@@ -72,7 +73,7 @@ func TestWedgedReleaseIsRepairedUnderAFence(t *testing.T) {
 	s.awaitUpgrade("web")
 	chart.AwaitEvent(s.Env, "Recovered", "uninstalling")
 	s.expectMarks(map[string]string{"web": ""})
-	s.expectStatuses("web", "superseded deployed")
+	s.WantStatuses("web", "superseded deployed")
 	if s.Get("cm/settings").GetUID() != settings {
 		t.Error("the release's object was made anew")
 	}
@@ -119,7 +120,7 @@ func TestTenantCannotReachAnotherNamespace(t *testing.T) {
 	victim := s
 	victim.Env = s.In(s.NewNamespace())
 	for _, name := range []string{"a", "b"} {
-		victim.KillHelm("pending-install", "install", name, s.Chart(map[string]string{"templates/cm.yaml": cluster.ConfigMap(name)}))
+		victim.KillHelm("pending-install", "install", name, s.ChartOf(cluster.ConfigMap(name)))
 	}
 	s.ServiceAccount("tenant", cluster.Everything)
 	chart.Label(s.Env, "namespace/"+s.Namespace, "recover")
@@ -129,8 +130,8 @@ func TestTenantCannotReachAnotherNamespace(t *testing.T) {
 	chart.AwaitEvent(s.Env, "NoServiceAccount", "--unrestricted")
 	chart.AwaitEvent(s.Env, "RecoveryFailed", "forbidden")
 	victim.expectNoWrites()
-	victim.expectStatuses("a", "pending-install")
-	victim.expectStatuses("b", "pending-install")
+	victim.WantStatuses("a", "pending-install")
+	victim.WantStatuses("b", "pending-install")
 }
 
 func TestRemoteReleaseIsRepaired(t *testing.T) {
@@ -191,7 +192,7 @@ func TestIgnoredNamespaceIsLeftAlone(t *testing.T) {
 func TestPlainReleaseIsOptIn(t *testing.T) {
 	s, _ := installed(t)
 	s.KillHelm("pending-install", "install", "web", s.chart)
-	s.Helm("install", "unwanted", s.Chart(map[string]string{"templates/cm.yaml": cluster.ConfigMap("other")})).OK()
+	s.Helm("install", "unwanted", s.ChartOf(cluster.ConfigMap("other"))).OK()
 	s.SetStatus("unwanted", "uninstalling")
 	s.settle()
 	s.expectNoWrites()
@@ -199,12 +200,12 @@ func TestPlainReleaseIsOptIn(t *testing.T) {
 	chart.Label(s.Env, "namespace/"+s.Namespace, "recover")
 	chart.AwaitEvent(s.Env, "Recovered", "pending-install")
 	s.Helm("upgrade", "web", s.chart).OK()
-	s.expectStatuses("unwanted", "uninstalling")
+	s.WantStatuses("unwanted", "uninstalling")
 }
 
 func TestLiveHelmIsNotInterrupted(t *testing.T) {
 	s, _ := installed(t)
-	slow := s.Chart(map[string]string{"templates/app.yaml": cluster.Deployment("app", cluster.NeverReady)})
+	slow := s.ChartOf(cluster.Deployment("app", cluster.NeverReady))
 	s.StartHelm("install", "web", slow, "--wait")
 	s.AwaitPresent("deployment/app")
 	chart.Label(s.Env, "namespace/"+s.Namespace, "recover")
@@ -244,7 +245,7 @@ func TestRecordIsRepairedOnce(t *testing.T) {
 	s.settle()
 	s.SetStatus("web", "pending-upgrade")
 	chart.AwaitEvent(s.Env, "WedgedAgain", "unmoor recover release/web")
-	s.expectStatuses("web", "pending-upgrade")
+	s.WantStatuses("web", "pending-upgrade")
 }
 
 func TestCommandsHoldIsLeftAloneUntilItExpires(t *testing.T) {
@@ -260,4 +261,17 @@ func TestCommandsHoldIsLeftAloneUntilItExpires(t *testing.T) {
 	s.hold("web", hold.Command("delete"), 2*time.Second)
 	s.awaitMarks("web", "")
 	chart.AwaitEvent(s.Env, "SuspensionLifted")
+}
+
+func TestRecordsThatWouldExhaustItsMemoryAreNotRead(t *testing.T) {
+	s, _ := installed(t)
+	for revision, status := range []string{"superseded", "deployed", "pending-upgrade"} {
+		payload := fmt.Sprintf(`{"info": {"status": %q}, "manifest": %q}`, status, strings.Repeat("#", 12<<20))
+		s.Apply(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: sh.helm.release.v1.web.v%d, labels: {owner: helm, name: web, status: %s}}, stringData: {release: %q}}",
+			revision+1, status, cluster.Pack(payload)))
+	}
+	s.Apply(flux.Manifest("web"))
+
+	chart.AwaitEvent(s.Env, "RecoveryFailed", "more than 32 MiB")
+	s.expectNoWrites()
 }

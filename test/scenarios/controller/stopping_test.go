@@ -29,6 +29,8 @@ func TestStopping(t *testing.T) {
 		{"sweep lifts every hold", sweepAll},
 		{"sweep waits out the Pod", sweepWaitsForPod},
 		{"sweep waits for the manager and the Job", sweepWaitsForOthers},
+		{"sweep suggests no delete of a successor's release", sweepSuccessor},
+		{"sweep names the release that the spec no longer does", sweepRenamed},
 		{"sweep asks first", sweepAsks},
 		{"drain lifts repair holds before the Lease", drainRepairHolds},
 		{"drain waits for the reconcilers", drainAfterReconcilers},
@@ -37,6 +39,7 @@ func TestStopping(t *testing.T) {
 		{"drain is not held up by Events", drainSlowEvents},
 		{"drain keeps a deleted owner fenced", drainDeleted},
 		{"drain is for a leader only", drainNeverLed},
+		{"drain is not for a process that has lost the Lease", drainLostLease},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
@@ -122,5 +125,5 @@ func (s scene) finish(name string) {
 
 func (s scene) install(release string) {
 	s.T.Helper()
-	s.Helm("install", release, s.Chart(map[string]string{"templates/cm.yaml": cluster.ConfigMap(release)})).OK()
+	s.Helm("install", release, s.ChartOf(cluster.ConfigMap(release))).OK()
 }

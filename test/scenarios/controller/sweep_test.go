@@ -198,3 +198,24 @@ func sweepStuckSuspension(s scene) {
 	s.alone(nil).Unmoor("sweep", "--yes").OK()
 	s.expectMarks(map[string]string{"web": ""})
 }
+
+func sweepSuccessor(s scene) {
+	s.deleted("web")
+	s.install("web")
+	s.finish("web")
+	s.Apply(flux.Manifest("successor", "releaseName: web"))
+	s.Patch(flux.Ref("successor"), "status: {storageNamespace: "+s.Namespace+"}", "status")
+
+	s.alone(nil).Unmoor("sweep", "--yes").OK().Says("/web: released: ", "/successor has it too").Omits("unmoor delete")
+}
+
+func sweepRenamed(s scene) {
+	s.deleted("web")
+	s.Apply(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: left,
+  labels: {app.kubernetes.io/managed-by: Helm, helm.toolkit.fluxcd.io/name: web, helm.toolkit.fluxcd.io/namespace: %s},
+  annotations: {meta.helm.sh/release-name: former, meta.helm.sh/release-namespace: %[1]s}}}`, s.Namespace))
+	s.finish("web")
+
+	s.alone(nil).Unmoor("sweep", "--yes", "--as=admin", "--as-group=system:masters", "-o", "json").OK().
+		Says("released without an uninstall", "unmoor delete release/former -n "+s.Namespace+" --as=admin")
+}

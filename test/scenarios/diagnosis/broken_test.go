@@ -36,7 +36,7 @@ func nothingFound(e *cluster.Env) {
 func healthy(e *cluster.Env) {
 	op, _ := installOperator(e, operator.Options{Webhook: true, Lease: true}, "a")
 	chart := e.Chart(map[string]string{
-		"templates/app.yaml":  cluster.Deployment("web") + cluster.Service("web") + claim + cluster.HookJob("setup", "post-install"),
+		"templates/app.yaml":  cluster.Deployment("web") + cluster.Service("web") + cluster.Claim("data") + cluster.HookJob("setup", "post-install"),
 		"templates/kept.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, annotations: {helm.sh/resource-policy: keep}}}",
 	})
 	e.Helm("install", "web", chart, "--wait").OK()
@@ -85,7 +85,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
 subjects: [{kind: ServiceAccount, namespace: apps, name: helm-traefik}]
 `)
-	e.Helm("install", "traefik", e.Chart(map[string]string{"templates/a.yaml": cluster.ConfigMap("a")})).OK()
+	e.Helm("install", "traefik", e.ChartOf(cluster.ConfigMap("a"))).OK()
 	e.AwaitCondition("job/helm-delete-traefik", "Complete", "True")
 
 	d := scan(e, "-A")
@@ -105,7 +105,7 @@ func threeBlockers(e *cluster.Env) {
 	api := e.DeadAPIService("metrics.example.org")
 	namespace := "namespace/" + team.Namespace
 	e.Delete(namespace)
-	awaitTerminating(team, op.Ref("a"))
+	team.AwaitTerminating(op.Ref("a"))
 
 	d := why(e, namespace)
 

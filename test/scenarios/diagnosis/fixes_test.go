@@ -9,8 +9,7 @@ import (
 )
 
 func TestFixFinishesAnUninstall(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	e.Helm("install", "web", simpleChart(e)).OK()
 	e.KillHelm("uninstalling", "uninstall", "web")
 
@@ -21,8 +20,7 @@ func TestFixFinishesAnUninstall(t *testing.T) {
 }
 
 func TestFixRetriesAStalledOwner(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	fx := flux.Start(e)
 	e.Apply(cluster.ConfigMap("gate"))
 	// While the gate is there, the chart has an object that the server rejects.
@@ -37,8 +35,7 @@ func TestFixRetriesAStalledOwner(t *testing.T) {
 }
 
 func TestFixFinishesAFencedOwner(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	fx := flux.Start(e)
 	fx.Release("web", simpleChart(e))
 	fx.AwaitReady("web")

@@ -17,8 +17,7 @@ import (
 )
 
 func TestWebhookDeadOnDelete(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	e.Apply(cluster.ConfigMap("settings"))
 	webhook := e.DeadWebhook("guard", "configmaps", "DELETE")
 	why(e, "configmap/settings").has("webhook-dead", "DELETE")
@@ -33,8 +32,7 @@ func TestWebhookDeadOnDelete(t *testing.T) {
 }
 
 func TestWebhookDeadOnUpdateAlone(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	e.Apply(heldConfigMap("a", held))
 	e.DeadWebhook("first", "configmaps", "UPDATE")
 	e.DeadWebhook("second", "configmaps", "UPDATE")
@@ -54,8 +52,7 @@ func TestWebhookDeadOnUpdateAlone(t *testing.T) {
 }
 
 func TestWebhookRejects(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	e.Apply(heldConfigMap("a", held))
 	webhook := e.Webhook("policy", "configmaps", "UPDATE", func(*admissionv1.AdmissionRequest) error {
 		return errors.New("the label team is required")
@@ -78,17 +75,9 @@ func TestWebhookRejects(t *testing.T) {
 	}
 }
 
-const claim = `---
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata: {name: data}
-spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
-`
-
 func TestClaimInUse(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
-	e.Apply(claim + `---
+	e := cluster.Parallel(t)
+	e.Apply(cluster.Claim("data") + `---
 apiVersion: v1
 kind: Pod
 metadata: {name: backup, labels: {app: backup}}
@@ -108,8 +97,7 @@ spec:
 }
 
 func TestVolumeAttached(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	const finalizer = "external-attacher/disks-example-org"
 	e.Apply(fmt.Sprintf(`
 apiVersion: v1
@@ -144,16 +132,12 @@ func own(e *cluster.Env, owner, dependent string) {
 }
 
 func TestForeground(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	e.Apply(cluster.ConfigMap("top") + cluster.ConfigMap("middle") + heldConfigMap("leaf", held) + heldConfigMap("bystander", held))
 	own(e, "top", "middle")
 	own(e, "middle", "leaf")
-	e.Eventually("the collector to know the dependents", func() bool {
-		e.Kubectl("delete", "configmap/top", "--cascade=foreground", "--wait=false").OK()
-		return e.Exists("configmap/top")
-	})
-	awaitTerminating(e, "configmap/leaf")
+	e.Kubectl("delete", "configmap/top", "--cascade=foreground", "--wait=false").OK()
+	e.AwaitTerminating("configmap/leaf")
 
 	d := scan(e)
 
@@ -166,18 +150,17 @@ func TestForeground(t *testing.T) {
 }
 
 func TestForegroundCycle(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	// The collector breaks a cycle that it meets on its way down, so this one is closed after both deletions began.
 	e.Apply(cluster.ConfigMap("a") + cluster.ConfigMap("b") + heldConfigMap("pin-a", held) + heldConfigMap("pin-b", held))
 	for _, name := range []string{"a", "b"} {
 		own(e, name, "pin-"+name)
 		e.Kubectl("delete", "configmap/"+name, "--cascade=foreground", "--wait=false").OK()
-		awaitTerminating(e, "configmap/pin-"+name)
+		e.AwaitTerminating("configmap/pin-" + name)
 	}
 	own(e, "a", "b")
 	own(e, "b", "a")
-	e.Unmoor("unblock", "namespace/"+e.Namespace, "--finalizer", held, "--assume-dead", "--yes")
+	e.Unmoor("unblock", "namespace/"+e.Namespace, "--finalizer", held, "--assume-dead", "--yes").OK()
 	e.Absent("configmap/pin-a", "configmap/pin-b")
 
 	cycle := why(e, "configmap/a").has("owner-cycle", "/a", "/b")
@@ -187,8 +170,7 @@ func TestForegroundCycle(t *testing.T) {
 }
 
 func TestNodeDown(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	dead := e.Namespace
 	_, err := e.Client.CoreV1().Nodes().Create(e.Ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: dead},
@@ -205,7 +187,7 @@ spec: {nodeName: %s, terminationGracePeriodSeconds: 1, containers: [{name: main,
 `, cluster.NeverTerminates, dead))
 	namespace := "namespace/" + e.Namespace
 	e.Delete(namespace)
-	awaitTerminating(e, "pod/db")
+	e.AwaitTerminating("pod/db")
 
 	d := why(e, namespace)
 
@@ -215,12 +197,11 @@ spec: {nodeName: %s, terminationGracePeriodSeconds: 1, containers: [{name: main,
 }
 
 func TestGhosts(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	e.Apply(heldConfigMap("a", held))
 	namespace := "namespace/" + e.Namespace
 	e.Delete(namespace)
-	awaitTerminating(e, "configmap/a")
+	e.AwaitTerminating("configmap/a")
 	e.Eventually("the namespace to be forced", func() bool {
 		live, err := e.Client.CoreV1().Namespaces().Get(e.Ctx, e.Namespace, metav1.GetOptions{})
 		if err == nil {
@@ -241,8 +222,7 @@ func TestGhosts(t *testing.T) {
 }
 
 func TestSlowIsNotStuck(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	e.Apply(fmt.Sprintf(`
 apiVersion: v1
 kind: Pod
@@ -261,8 +241,7 @@ spec: {terminationGracePeriodSeconds: 3600, containers: [{name: main, image: exa
 }
 
 func TestManyLikeObjectsAreOneLine(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	const n = 300
 	for i := range n {
 		name := fmt.Sprintf("item-%03d", i)

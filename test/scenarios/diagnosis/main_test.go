@@ -160,10 +160,3 @@ func awaitNoOperator(e *cluster.Env) {
 	e.T.Helper()
 	e.Eventually("the operator's Pods to go", func() bool { return len(e.Pods(operator.Selector)) == 0 })
 }
-
-func awaitTerminating(e *cluster.Env, refs ...string) {
-	e.T.Helper()
-	for _, ref := range refs {
-		e.Eventually(ref+" to be deleted", func() bool { return e.Get(ref).GetDeletionTimestamp() != nil })
-	}
-}

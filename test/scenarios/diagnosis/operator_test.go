@@ -23,7 +23,7 @@ func TestOperatorGone(t *testing.T) {
 			uninstallOperator(e)
 			namespace := "namespace/" + team.Namespace
 			e.Delete(namespace)
-			awaitTerminating(team, op.Ref("a"), op.Ref("b"))
+			team.AwaitTerminating(op.Ref("a"), op.Ref("b"))
 
 			d := why(e, namespace)
 
@@ -127,7 +127,7 @@ func TestTenantSeesWhatItCanAndItsBlindSpots(t *testing.T) {
 
 	d.has("object-held", "Widget")
 	d.has("controller-unknown", "could be read")
-	tenant.Unmoor("why", "namespace/"+team.Namespace).Says("Widget", "Not seen (forbidden): ").WroteNothing()
+	tenant.Unmoor("why", "namespace/"+team.Namespace).Exits(4).Says("Widget", "Not seen (forbidden): ").WroteNothing()
 	tenant.Unmoor("unblock", op.Ref("a"), "--finalizer", op.Finalizer, "--yes").Exits(3).Says("--assume-dead").WroteNothing()
 	why(team, op.Ref("a")).has("controller-gone")
 }
@@ -166,8 +166,8 @@ func TestCRDBlocked(t *testing.T) {
 	op.Create(e, "b", operator.Spec{})
 	uninstallOperator(e)
 	e.Delete(op.CRD)
-	awaitTerminating(team, op.Ref("a"))
-	awaitTerminating(e, op.Ref("b"))
+	team.AwaitTerminating(op.Ref("a"))
+	e.AwaitTerminating(op.Ref("b"))
 
 	d := why(e, op.CRD)
 

@@ -11,15 +11,14 @@ import (
 )
 
 func simpleChart(e *cluster.Env) string {
-	return e.Chart(map[string]string{"templates/app.yaml": cluster.ConfigMap("settings")})
+	return e.ChartOf(cluster.ConfigMap("settings"))
 }
 
 func TestWedgedRelease(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	chart := simpleChart(e)
 	e.Helm("install", "web", chart).OK()
-	e.Helm("install", "healthy", e.Chart(map[string]string{"templates/app.yaml": cluster.ConfigMap("other")})).OK()
+	e.Helm("install", "healthy", e.ChartOf(cluster.ConfigMap("other"))).OK()
 	e.KillHelm("pending-upgrade", "upgrade", "web", chart)
 
 	why(e, "release/web").has("release-locked", "pending-upgrade", "unmoor recover release/web")
@@ -35,8 +34,7 @@ func TestWedgedRelease(t *testing.T) {
 }
 
 func TestUninstalling(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	e.Helm("install", "web", e.Chart(map[string]string{
 		"templates/app.yaml": cluster.ConfigMap("settings") + cluster.HookJob("drain", "pre-delete", cluster.RunUntilTold) + cluster.HookJob("setup", "post-install"),
 	})).OK()
@@ -54,9 +52,8 @@ func TestUninstalling(t *testing.T) {
 }
 
 func TestFieldConflict(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
-	chart := e.Chart(map[string]string{"templates/app.yaml": cluster.Deployment("web") + "  replicas: 1\n"})
+	e := cluster.Parallel(t)
+	chart := e.ChartOf(cluster.Deployment("web") + "  replicas: 1\n")
 	e.Helm("install", "web", chart).OK()
 	e.Kubectl("scale", "deployment/web", "--replicas=2").OK()
 	e.Helm("upgrade", "web", chart).Exits(1).Says("conflict")
@@ -71,8 +68,7 @@ func TestFieldConflict(t *testing.T) {
 }
 
 func TestStalledWaitEndsWithTheDiagnosis(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	e.Apply(cluster.Deployment("web", cluster.ImagePullFailure) + heldConfigMap("a", held))
 	e.Delete("configmap/a")
 	e.Eventually("the pull to fail", func() bool {
@@ -85,8 +81,7 @@ func TestStalledWaitEndsWithTheDiagnosis(t *testing.T) {
 }
 
 func TestFluxSuspended(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	fx := flux.Start(e)
 	target := e.NewNamespace()
 	fx.Release("web", simpleChart(e), "targetNamespace: "+target, "releaseName: site")
@@ -106,8 +101,7 @@ func TestFluxSuspended(t *testing.T) {
 }
 
 func TestFluxWedged(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	fx := flux.Start(e)
 	fx.Release("web", simpleChart(e))
 	fx.AwaitReady("web")
@@ -135,8 +129,7 @@ func remoteOwner(e *cluster.Env, kubeconfig, releaseNamespace string) {
 }
 
 func TestFluxRemoteDead(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	down := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
 	t.Cleanup(down.Close)
 	remoteOwner(e, e.File("edge", fmt.Sprintf(`
@@ -153,8 +146,7 @@ users: [{name: edge, user: {token: do-not-print-this}}]
 }
 
 func TestScanFollowsARemoteRelease(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	edge := e.In(e.NewNamespace())
 	edge.KillHelm("pending-install", "install", "web", simpleChart(e))
 	remoteOwner(e, edge.Credentials().Kubeconfig, edge.Namespace)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
@@ -12,8 +13,7 @@ import (
 )
 
 func TestUnblockRemovesOnlyWhatWasNamed(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	const other = "other.example.net/keep"
 	e.Apply(heldConfigMap("both", other, held) + heldConfigMap("one", held) + heldConfigMap("staying", held))
 	e.Delete("configmap/both", "configmap/one")
@@ -79,8 +79,7 @@ func TestUnblockJudgesAgainBeforeItWrites(t *testing.T) {
 }
 
 func TestCommandsKeepTheContextAndQuoteNames(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	const name = "a;touch pwned$(id)'"
 	e.Apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: "` + name + `", finalizers: [` + held + `]}}`)
 	e.Delete("role/" + name)
@@ -89,4 +88,23 @@ func TestCommandsKeepTheContextAndQuoteNames(t *testing.T) {
 
 	paste(e.WithEnv("KUBECONFIG="+e.File("empty", "")), f).OK()
 	e.Absent("role/" + name)
+}
+
+func TestUnblockThatCannotReadAgainIsUnverified(t *testing.T) {
+	e := cluster.Parallel(t)
+	e.Apply(heldConfigMap("a", held))
+	e.Delete("configmap/a")
+	var written atomic.Bool
+	blind := e.WithProxy(func(apiServer http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if written.Load() {
+				http.Error(w, "not today", http.StatusForbidden)
+				return
+			}
+			written.Store(r.Method == http.MethodPatch && !r.URL.Query().Has("dryRun"))
+			apiServer.ServeHTTP(w, r)
+		})
+	})
+
+	blind.Unmoor("unblock", "configmap/a", "--finalizer", held, "--assume-dead", "--yes").Exits(2).Says("Unverified").Omits("confirmed gone")
 }

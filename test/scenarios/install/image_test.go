@@ -37,7 +37,7 @@ func chartVersion(e *cluster.Env) string {
 }
 
 func TestImageIsWhatTheChartNames(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	archive := filepath.Join(e.Home, "image.tar")
 	if dist != "" {
 		archive = one(e, filepath.Join(dist, "unmoor_*_image.tar"))
@@ -90,7 +90,7 @@ func extract(e *cluster.Env, layer []byte, name string) string {
 }
 
 func TestPluginAndChartShareAVersion(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	plugin, err := os.ReadFile(filepath.Join(unpack(e), "plugin.yaml"))
 	if e.Check(err); !strings.Contains(string(plugin), "\nversion: "+chartVersion(e)+"\n") {
 		t.Errorf("the chart is at %s, and the plugin is:\n%s", chartVersion(e), plugin)

@@ -19,12 +19,6 @@ func TestMain(m *testing.M) { cluster.Main(m) }
 
 var dist = os.Getenv("UNMOOR_TEST_DIST")
 
-func shared(t *testing.T) *cluster.Env {
-	t.Helper()
-	t.Parallel()
-	return cluster.Shared(t)
-}
-
 func one(e *cluster.Env, pattern string) string {
 	e.T.Helper()
 	found, err := filepath.Glob(pattern)
@@ -68,7 +62,7 @@ func at(path string) binaries.Binary {
 // recoversAndDeletes wedges a release, and has the given way of running unmoor recover it and delete it.
 func recoversAndDeletes(e *cluster.Env, unmoor func(args ...string) *cluster.Result) {
 	e.T.Helper()
-	chart := e.Chart(map[string]string{"templates/a.yaml": cluster.ConfigMap("a")})
+	chart := e.ChartOf(cluster.ConfigMap("a"))
 	e.KillHelm("pending-install", "install", "web", chart)
 
 	unmoor("recover", "release/web", "--assume-dead", "--yes").OK()

@@ -14,7 +14,7 @@ import (
 )
 
 func TestArchive(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	binary := at(filepath.Join(unpack(e), "unmoor"))
 
 	recoversAndDeletes(e, func(args ...string) *cluster.Result { return e.Start(binary, args...).Wait() })
@@ -27,7 +27,7 @@ func TestArchive(t *testing.T) {
 }
 
 func TestKubectlPlugin(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	dir := unpack(e)
 	for _, name := range []string{"kubectl-unmoor", "kubectl_complete-unmoor"} {
 		e.Check(os.Symlink(filepath.Join(dir, "unmoor"), filepath.Join(dir, name)))
@@ -38,7 +38,7 @@ func TestKubectlPlugin(t *testing.T) {
 	recoversAndDeletes(e, plugin)
 
 	plugin("delete", "--help").OK().Says("kubectl unmoor delete TARGET", "kubectl unmoor delete release/")
-	e.KillHelm("pending-install", "install", "stuck", e.Chart(map[string]string{"templates/a.yaml": cluster.ConfigMap("a")}))
+	e.KillHelm("pending-install", "install", "stuck", e.ChartOf(cluster.ConfigMap("a")))
 	plugin("why", "release/stuck").Exits(2).Says("$ kubectl unmoor recover release/stuck")
 	e.Kubectl("__complete", "unmoor", "delete", "release/").OK().Says("release/stuck\n")
 }
@@ -62,7 +62,7 @@ func TestHelmPlugin(t *testing.T) {
 	t.Parallel()
 	for _, helm := range []binaries.Binary{binaries.Helm, binaries.Helm3} {
 		t.Run(helm.Name, func(t *testing.T) {
-			e := shared(t)
+			e := cluster.Parallel(t)
 			e.Start(helm, "plugin", "install", unpack(e)).Wait().OK()
 			where := []string{"--kubeconfig", twoContexts(e), "--kube-context", "right", "-n", e.Namespace}
 			plugin := func(args ...string) *cluster.Result {
@@ -71,7 +71,7 @@ func TestHelmPlugin(t *testing.T) {
 
 			recoversAndDeletes(e, plugin)
 
-			e.KillHelm("pending-install", "install", "stuck", e.Chart(map[string]string{"templates/a.yaml": cluster.ConfigMap("a")}))
+			e.KillHelm("pending-install", "install", "stuck", e.ChartOf(cluster.ConfigMap("a")))
 			// Pasted, the suggestion has to reach the same cluster.
 			_, suggested, _ := strings.Cut(plugin("why", "release/stuck").Says("--context=right").Stdout, "$ helm ")
 			suggested, _, _ = strings.Cut(suggested, "\n")
@@ -85,8 +85,8 @@ func TestHelmPlugin(t *testing.T) {
 }
 
 func TestCompletion(t *testing.T) {
-	e := shared(t)
-	e.Helm("install", "web", e.Chart(map[string]string{"templates/a.yaml": cluster.ConfigMap("settings")})).OK()
+	e := cluster.Parallel(t)
+	e.Helm("install", "web", e.ChartOf(cluster.ConfigMap("settings"))).OK()
 	e.Apply("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: '$(date)'}}")
 
 	for typed, want := range map[string]string{
@@ -105,8 +105,8 @@ func TestCompletion(t *testing.T) {
 }
 
 func TestPromptOnATerminal(t *testing.T) {
-	e := shared(t)
-	e.Helm("install", "web", e.Chart(map[string]string{"templates/a.yaml": cluster.ConfigMap("a")})).OK()
+	e := cluster.Parallel(t)
+	e.Helm("install", "web", e.ChartOf(cluster.ConfigMap("a"))).OK()
 	terminal := e.WithTerminal(80)
 
 	terminal.WithStdin("\n").Unmoor("delete", "release/web").Exits(3).Says("[y/N]", "\x1b[1m").WroteNothing()

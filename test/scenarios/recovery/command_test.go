@@ -32,10 +32,9 @@ func (d document) outcomes() string {
 }
 
 func TestDryRunJSONAndBackup(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	wedge(e, "web")
-	original := payload(e, recordRef("web", 2))
+	original := e.Payload(cluster.RecordRef("web", 2))
 	e.Unmoor("recover", "release/web", "--older-than=1h").Exits(3).Says("Flags needed: --wait or --assume-dead; --yes").WroteNothing()
 	e.Unmoor("recover", "release/web", "--older-than=1h", "--dry-run").Exits(3).Says("[recently-written]").WroteNothing()
 	dry := e.Unmoor("recover", "release", "web", "--assume-dead", "--dry-run").OK().WroteNothing()
@@ -53,8 +52,8 @@ func TestDryRunJSONAndBackup(t *testing.T) {
 		t.Errorf("the backup is %v, %v", info, err)
 	}
 	e.Kubectl("apply", "-f", got.Backups[0]).OK()
-	wantStatuses(e, "web", "deployed pending-upgrade")
-	if payload(e, recordRef("web", 2)) != original {
+	e.WantStatuses("web", "deployed pending-upgrade")
+	if e.Payload(cluster.RecordRef("web", 2)) != original {
 		t.Error("the backup did not restore the payload")
 	}
 	plan, _, _ := strings.Cut(dry.Stdout, "Dry run")
@@ -67,10 +66,10 @@ func TestAll(t *testing.T) {
 	far := e.In(e.NewNamespace())
 	wedge(e, "locked")
 	wedge(far, "far")
-	e.Helm("install", "sound", chartOf(e, cluster.ConfigMap("sound"))).OK()
-	e.Helm("install", "going", chartOf(e, cluster.ConfigMap("going"))).OK()
+	e.Helm("install", "sound", e.ChartOf(cluster.ConfigMap("sound"))).OK()
+	e.Helm("install", "going", e.ChartOf(cluster.ConfigMap("going"))).OK()
 	e.KillHelm("uninstalling", "uninstall", "going")
-	e.KillHelmInHook("busy", "install", "busy", chartOf(e, cluster.HookJob("busy", "pre-install", cluster.RunUntilTold)))
+	e.KillHelmInHook("busy", "install", "busy", e.ChartOf(cluster.HookJob("busy", "pre-install", cluster.RunUntilTold)))
 	all := []string{"recover", "--all", "--yes", "--assume-dead"}
 
 	// One release is refused and another changed, so the status cannot be the one that promises no change.
@@ -80,28 +79,27 @@ func TestAll(t *testing.T) {
 	if want := "busy refused, going left-alone, locked recovered"; got.outcomes() != want || got.Checked != 4 {
 		t.Errorf("got %q of %d, want %q of 4", got.outcomes(), got.Checked, want)
 	}
-	wantStatuses(far, "far", "deployed pending-upgrade")
+	far.WantStatuses("far", "deployed pending-upgrade")
 	e.Unmoor(all...).Exits(3).WroteNothing()
 
 	e.Unmoor(append(all, "-A", "--stop-hooks")...).OK().Says("[left-alone]", "5 releases in all namespaces: 2 sound, 2 recovered, 1 left alone.")
 
-	wantStatuses(far, "far", "deployed failed")
-	wantStatuses(e, "going", "uninstalling")
+	far.WantStatuses("far", "deployed failed")
+	e.WantStatuses("going", "uninstalling")
 
 	t.Run("discovery down", func(t *testing.T) {
 		e := e.For(t)
 		e.DeadAPIService("down.example.com")
-		forge(e, recordRef("sound", 1), "apiVersion: v1", "apiVersion: down.example.com/v1")
+		forge(e, cluster.RecordRef("sound", 1), "apiVersion: v1", "apiVersion: down.example.com/v1")
 		e.Unmoor("recover", "release/sound", "--yes").Exits(3).Says("[api-unknown]", "down.example.com").WroteNothing()
 		e.Unmoor("recover", "release/going", "--yes", "--assume-dead").OK()
 	})
 }
 
 func TestRightsInOneNamespace(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
-	e.Helm("install", "web", chartOf(e, cluster.ConfigMap("app"))).OK()
-	e.KillHelmInHook("migrate", "upgrade", "web", chartOf(e, keptHook("migrate", "pre-upgrade", cluster.RunUntilTold)))
+	e := cluster.Parallel(t)
+	e.Helm("install", "web", e.ChartOf(cluster.ConfigMap("app"))).OK()
+	e.KillHelmInHook("migrate", "upgrade", "web", e.ChartOf(cluster.LingeringHookJob("migrate", "pre-upgrade", cluster.RunUntilTold)))
 	finishHook(e, "migrate")
 	user := e.User(cluster.Allow("", []string{"secrets", "configmaps"}, "get", "list"))
 
@@ -117,8 +115,7 @@ func TestRightsInOneNamespace(t *testing.T) {
 }
 
 func TestWriterFinishesBeforeTheEdit(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	wedge(e, "web")
 	reached, resume := make(chan struct{}), make(chan struct{})
 	var once sync.Once
@@ -136,13 +133,13 @@ func TestWriterFinishesBeforeTheEdit(t *testing.T) {
 		t.Fatal(run.Wait())
 	}
 	for revision, change := range map[int][2]string{1: {"deployed", "superseded"}, 2: {"pending-upgrade", "deployed"}} {
-		forge(e, recordRef("web", revision), `"`+change[0]+`"`, `"`+change[1]+`"`)
-		setLabel(e, recordRef("web", revision), change[1])
+		forge(e, cluster.RecordRef("web", revision), `"`+change[0]+`"`, `"`+change[1]+`"`)
+		setLabel(e, cluster.RecordRef("web", revision), change[1])
 	}
 	close(resume)
 
 	wantWrites(run.Wait().OK().Says("is not wedged"), t)
-	wantStatuses(e, "web", "superseded deployed")
+	e.WantStatuses("web", "superseded deployed")
 }
 
 func wantOneLine(run *cluster.Result, t *testing.T, text string) {
@@ -153,8 +150,7 @@ func wantOneLine(run *cluster.Result, t *testing.T, text string) {
 }
 
 func TestBadInput(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	wedge(e, "web")
 	closed := httptest.NewServer(nil)
 	closed.Close()
@@ -176,6 +172,6 @@ func TestBadInput(t *testing.T) {
 	recoverNow(e, "--backup-dir", e.File("file", "")).Exits(2).Says("writing a backup").WroteNothing()
 	e.Unmoor("recover", "release/absent", "--ignore-not-found").OK().Says("does not exist").WroteNothing()
 
-	setPayload(e, recordRef("web", 2), strings.Repeat(" ", 64<<20)+payload(e, recordRef("web", 2)))
+	setStored(e, cluster.RecordRef("web", 2), cluster.Pack(strings.Repeat(" ", 64<<20)+e.Payload(cluster.RecordRef("web", 2))))
 	wantOneLine(recoverNow(e), t, "more than 64 MiB")
 }

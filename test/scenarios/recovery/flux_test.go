@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	product "github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/hold"
@@ -41,7 +42,7 @@ func fluxRelease(e *cluster.Env, spec ...string) *flux.Flux {
 
 // gatedChart fails to apply for as long as its namespace has a ConfigMap "gate".
 func gatedChart(e *cluster.Env) string {
-	return chartOf(e, cluster.ConfigMap("app"),
+	return e.ChartOf(cluster.ConfigMap("app"),
 		`{{ if lookup "v1" "ConfigMap" .Release.Namespace "gate" }}`+"\n"+cluster.ConfigMap("rejected")+"  not a key: x\n{{ end }}")
 }
 
@@ -67,15 +68,15 @@ func TestFluxUninstalling(t *testing.T) {
 	// Install remediation is no risk here: Flux's last action was an upgrade, and so is its next.
 	e, fx := startFlux(t, "install: {remediation: {retries: 3}}")
 	fx.Wedge("web")
-	first := e.Get(recordRef("web", 1)).GetUID()
+	first := e.Get(cluster.RecordRef("web", 1)).GetUID()
 	recoverNow(e, rollBack).Exits(3).Says("[no-rollback]").WroteNothing()
 
 	run := recoverQuiet(e).OK().Says("of HelmRelease " + e.Namespace + "/web")
 
 	wantWrites(run, t, "patch helmreleases", "patch secrets", "patch helmreleases")
 	wantUnheld(e, fx.AwaitReady("web"))
-	wantStatuses(e, "web", "superseded deployed")
-	if e.Get(recordRef("web", 1)).GetUID() != first {
+	e.WantStatuses("web", "superseded deployed")
+	if e.Get(cluster.RecordRef("web", 1)).GetUID() != first {
 		t.Error("the history was not kept")
 	}
 	wantNoUninstall(e)
@@ -83,8 +84,7 @@ func TestFluxUninstalling(t *testing.T) {
 }
 
 func TestFluxIdentity(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	fx := flux.Start(e)
 	target, storage := e.In(e.NewNamespace()), e.In(e.NewNamespace())
 	long := strings.Repeat("sixty", 12)
@@ -97,25 +97,24 @@ func TestFluxIdentity(t *testing.T) {
 			wedge(e, "site")
 			wedge(storage, "web")
 		}
-		fx.Release(owner, chartOf(e, cluster.ConfigMap(release)), spec...)
+		fx.Release(owner, e.ChartOf(cluster.ConfigMap(release)), spec...)
 		fx.Wedge(owner)
 
 		run := e.Unmoor("recover", "hr", owner, "--yes", "--older-than=0").OK()
 
 		wantWrites(run, t, "patch helmreleases", "patch secrets", "patch helmreleases")
 		fx.AwaitReady(owner)
-		wantStatuses(storage, release, "superseded deployed")
+		storage.WantStatuses(release, "superseded deployed")
 	}
-	wantStatuses(e, "site", "deployed pending-upgrade")
-	wantStatuses(storage, "web", "deployed pending-upgrade")
+	e.WantStatuses("site", "deployed pending-upgrade")
+	storage.WantStatuses("web", "deployed pending-upgrade")
 }
 
 func TestFluxStalled(t *testing.T) {
 	t.Parallel()
 	for reason, spec := range map[string]string{"RetriesExceeded": "", "MissingRollbackTarget": "upgrade: {remediation: {retries: 1}}"} {
 		t.Run(reason, func(t *testing.T) {
-			t.Parallel()
-			e := cluster.Shared(t)
+			e := cluster.Parallel(t)
 			fx := flux.Start(e)
 			e.Apply(cluster.ConfigMap("gate"))
 			fx.Release("web", gatedChart(e), spec)
@@ -154,8 +153,8 @@ func TestFluxRemediationTraps(t *testing.T) {
 			// Two repairs would take a suspension, and resuming starts remediation afresh.
 			fx := fluxRelease(e, "upgrade: {remediation: {remediateLastFailure: true, strategy: uninstall}}")
 			fx.Force("web")
-			setLabel(e, recordRef("web", 1), "failed")
-			setLabel(e, recordRef("web", 2), "failed")
+			setLabel(e, cluster.RecordRef("web", 1), "failed")
+			setLabel(e, cluster.RecordRef("web", 2), "failed")
 			return fx
 		},
 		"spec.install.remediation.retries is 1": func(e *cluster.Env) *flux.Flux {
@@ -169,14 +168,13 @@ func TestFluxRemediationTraps(t *testing.T) {
 			// With no record left, the next action is an install, whatever the last one was.
 			fx := fluxRelease(e, "install: {remediation: {retries: 2}}")
 			fx.Force("web")
-			setStored(e, recordRef("web", 1), "junk")
-			setStored(e, recordRef("web", 2), "junk")
+			setStored(e, cluster.RecordRef("web", 1), "junk")
+			setStored(e, cluster.RecordRef("web", 2), "junk")
 			return fx
 		},
 	} {
 		t.Run(field, func(t *testing.T) {
-			t.Parallel()
-			e := cluster.Shared(t)
+			e := cluster.Parallel(t)
 			setUp(e)
 			e.Unmoor(recoverOwner...).Exits(3).Says("[manager-could-uninstall]", field).WroteNothing()
 		})
@@ -200,15 +198,38 @@ func TestFluxSuspendedAndShared(t *testing.T) {
 	recoverNow(e.As(blind)).Exits(3).Says("[owner-unknown]").WroteNothing()
 
 	e.As(e.User(cluster.Everything)).Unmoor(recoverOwner...).OK().Says("[owner-suspended]")
-	wantStatuses(e, "web", "failed")
+	e.WantStatuses("web", "failed")
 	if release := fx.Get("web"); !release.Spec.Suspend || slices.Contains(release.Finalizers, hold.Fence) {
 		t.Errorf("want the suspension and no fence, got %v and %v", release.Spec.Suspend, release.Finalizers)
 	}
 }
 
-func TestFluxOwnerOfAnotherNamespace(t *testing.T) {
+func TestFluxSuspensionThatWasSharedIsLifted(t *testing.T) {
 	t.Parallel()
-	e := cluster.Shared(t)
+	e, fx := startFlux(t)
+	e.Kubectl("patch", flux.Ref("web"), "--type=merge", "-p", `{"spec": {"suspend": true}}`, "--field-manager=unmoor").OK()
+
+	e.Unmoor(recoverOwner...).OK().Says("[hold-left]")
+
+	wantUnheld(e, fx.AwaitReady("web"))
+}
+
+func TestAllSaysThatOwnersWereNotListed(t *testing.T) {
+	t.Parallel()
+	e, _ := startFlux(t)
+	e.WithProxy(func(apiServer http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if strings.HasSuffix(r.URL.Path, "/helmreleases") {
+				http.Error(w, "not today", http.StatusInternalServerError)
+				return
+			}
+			apiServer.ServeHTTP(w, r)
+		})
+	}).Unmoor("recover", "--all", "--yes").Exits(2).Says("[owner-unknown]", "not today").WroteNothing()
+}
+
+func TestFluxOwnerOfAnotherNamespace(t *testing.T) {
+	e := cluster.Parallel(t)
 	flux.Start(e)
 	victim := e.In(e.NewNamespace())
 	wedge(victim, "web")
@@ -218,7 +239,7 @@ func TestFluxOwnerOfAnotherNamespace(t *testing.T) {
 	e.Unmoor("recover", "--all", "--yes", "--assume-dead").Exits(3).Says("[owner-unproven]").WroteNothing()
 
 	recoverNow(victim).OK()
-	wantStatuses(victim, "web", "deployed failed")
+	victim.WantStatuses("web", "deployed failed")
 }
 
 func TestFluxOwnerDeletedMeanwhile(t *testing.T) {
@@ -226,10 +247,15 @@ func TestFluxOwnerDeletedMeanwhile(t *testing.T) {
 	e, fx := startFlux(t)
 	fx.Wedge("web")
 	var once sync.Once
+	releases := e.Resource(flux.Type)
 	deleting := e.WithProxy(func(apiServer http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/secrets/") {
-				once.Do(func() { e.Delete(flux.Ref("web")) })
+				once.Do(func() {
+					if err := releases.Delete(e.Ctx, "web", metav1.DeleteOptions{}); err != nil {
+						t.Error(err)
+					}
+				})
 			}
 			apiServer.ServeHTTP(w, r)
 		})
@@ -243,28 +269,8 @@ func TestFluxOwnerDeletedMeanwhile(t *testing.T) {
 	e.Unmoor(recoverOwner...).Exits(3).Says("[owner-terminating]").WroteNothing()
 }
 
-func TestFluxKilledRepair(t *testing.T) {
-	t.Parallel()
-	crashCase{writes: 6, args: recoverOwner, setUp: func(e *cluster.Env) {
-		fx := fluxRelease(e)
-		fx.Force("web")
-		fx.Wedge("web")
-		setLabel(e, recordRef("web", 1), "failed")
-	}, settle: func(e *cluster.Env) {
-		// With --older-than=0, Flux's own upgrade would pass for a dead one.
-		if fx := flux.Start(e); !fx.Get("web").Spec.Suspend {
-			fx.AwaitReady("web")
-		}
-	}, check: func(e *cluster.Env) {
-		wantUnheld(e, flux.Start(e).AwaitReady("web"))
-		wantStatuses(e, "web", "superseded superseded deployed")
-		wantNoUninstall(e)
-	}}.run(t)
-}
-
 func TestFluxRemote(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	remote := cluster.Private(t).CreateNamespace(e.Namespace)
 	kubeconfig, err := os.ReadFile(remote.Credentials().Kubeconfig)
 	e.Check(err)
@@ -280,23 +286,22 @@ func TestFluxRemote(t *testing.T) {
 	e.Unmoor(recoverOwner...).OK().Says("[release-uninstalling]")
 
 	wantUnheld(e, fx.AwaitReady("web"))
-	wantStatuses(remote, "web", "superseded deployed")
+	remote.WantStatuses("web", "superseded deployed")
 
 	setKubeconfig(strings.Replace(string(kubeconfig), "  user:\n", "  user:\n    exec: {command: 'false'}\n", 1))
 	wantOneLine(e.Unmoor(recoverOwner...), t, "only inline credentials")
 	e.Delete("secret/remote")
 	wantOneLine(e.Unmoor(append(recoverOwner, "--ignore-not-found")...), t, "its remote cluster is unknown")
-	wantStatuses(e, "web", "deployed pending-upgrade")
+	e.WantStatuses("web", "deployed pending-upgrade")
 }
 
-// The controller repairs many releases through the same three calls, and may spend 15 requests on each.
+// The controller repairs many releases through the same three calls, and may spend 15 requests on each, three of them its own.
 func TestFluxRepairIsFrugal(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	fx := flux.Start(e)
 	const bare = "---\n{apiVersion: v1, kind: %s, metadata: {name: app}}\n"
-	fx.Release("web", chartOf(e, cluster.ConfigMap("app"), fmt.Sprintf(bare, "Secret"), fmt.Sprintf(bare, "ServiceAccount"),
-		cluster.Deployment("a"), cluster.Deployment("b"), cluster.Service("a"), claim, keptHook("drain", "pre-delete", cluster.RunUntilTold)))
+	fx.Release("web", e.ChartOf(cluster.ConfigMap("app"), fmt.Sprintf(bare, "Secret"), fmt.Sprintf(bare, "ServiceAccount"),
+		cluster.Deployment("a"), cluster.Deployment("b"), cluster.Service("a"), cluster.Claim("data"), cluster.LingeringHookJob("drain", "pre-delete", cluster.RunUntilTold)))
 	fx.AwaitReady("web")
 	e.KillHelmInHook("drain", "uninstall", "web")
 	finishHook(e, "drain")
@@ -319,6 +324,6 @@ func TestFluxRepairIsFrugal(t *testing.T) {
 	if requests := e.RequestsBy(credentials.Actor)[before:]; len(requests) > 12 {
 		t.Errorf("the repair took %d requests:\n%s", len(requests), requests)
 	}
-	wantStatuses(e, "web", "failed")
+	e.WantStatuses("web", "failed")
 	e.Absent("job/drain")
 }

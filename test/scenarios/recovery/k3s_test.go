@@ -15,7 +15,7 @@ var recoverChart = []string{"recover", k3s.Ref("web"), "--yes", "--older-than=0"
 func wedgeChart(e *cluster.Env, spec ...string) *k3s.K3s {
 	e.T.Helper()
 	k := k3s.Start(e)
-	k.Chart("web", chartOf(e, cluster.ConfigMap("app")), spec...)
+	k.Chart("web", e.ChartOf(cluster.ConfigMap("app")), spec...)
 	k.AwaitInstalled("web")
 	e.KillHelm("pending-rollback", "rollback", "web", "1")
 	return k
@@ -25,8 +25,7 @@ func TestK3sReinstall(t *testing.T) {
 	t.Parallel()
 	for _, overridden := range []bool{false, true} {
 		t.Run(map[bool]string{false: "by default", true: "by an empty HelmChartConfig"}[overridden], func(t *testing.T) {
-			t.Parallel()
-			e := cluster.Shared(t)
+			e := cluster.Parallel(t)
 			spec := ""
 			if k3s.Start(e); overridden {
 				spec = "failurePolicy: retry"
@@ -50,26 +49,13 @@ func TestK3sReinstall(t *testing.T) {
 }
 
 func TestK3sRetry(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	k := wedgeChart(e, "failurePolicy: retry")
 
 	wantWrites(e.Unmoor(recoverChart...).OK().Says("k3s now runs Helm again"), t, "patch secrets", "delete jobs")
 
 	k.AwaitInstalled("web")
-	wantStatuses(e, "web", "superseded failed deployed")
+	e.WantStatuses("web", "superseded failed deployed")
 	wantNoUninstall(e)
 	e.Unmoor(recoverChart...).OK().WroteNothing()
-}
-
-func TestK3sKilledRepair(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
-	k := wedgeChart(e, "failurePolicy: retry")
-	killAfter(e, 1, recoverChart...)
-
-	wantWrites(e.Unmoor(recoverChart...).OK(), t, "delete jobs")
-
-	k.AwaitInstalled("web")
-	wantNoUninstall(e)
 }

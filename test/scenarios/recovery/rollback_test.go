@@ -15,7 +15,7 @@ func changed(name string) string {
 
 func wantRolledBack(e *cluster.Env) {
 	e.T.Helper()
-	if key, extra := field(e, "configmap/app", "data", "key"), field(e, "configmap/app", "data", "extra"); key != "value" || extra != "" {
+	if key, extra := e.Field("configmap/app", "data", "key"), e.Field("configmap/app", "data", "extra"); key != "value" || extra != "" {
 		e.T.Errorf("the data is %q and %q, and not as at revision 1", key, extra)
 	}
 	e.Absent("configmap/stray")
@@ -32,27 +32,26 @@ func TestRollback(t *testing.T) {
 			if version == "helm3" {
 				e, helm = e.WithHelm3(), e.Helm3
 			}
-			helm("install", "web", chartOf(e, cluster.ConfigMap("app"), cluster.ConfigMap("dropped"), cluster.HookJob("undo", "pre-rollback"))).OK()
-			e.KillHelm("pending-upgrade", "upgrade", "web", chartOf(e, changed("app"), cluster.ConfigMap("stray"), cluster.ConfigMap("taken"), claim))
+			helm("install", "web", e.ChartOf(cluster.ConfigMap("app"), cluster.ConfigMap("dropped"), cluster.HookJob("undo", "pre-rollback"))).OK()
+			e.KillHelm("pending-upgrade", "upgrade", "web", e.ChartOf(changed("app"), cluster.ConfigMap("stray"), cluster.ConfigMap("taken"), cluster.Claim("data")))
 			e.Patch("configmap/taken", "metadata: {annotations: {meta.helm.sh/release-name: other}}")
 			tenant := e.As(e.User(cluster.Everything))
 
 			recoverNow(tenant, rollBack).OK().Says("Roll back to revision 1", "runs as hooks:", "deletes:", "PersistentVolumeClaim", "rolled it back")
 
 			wantRolledBack(e)
-			wantStatuses(e, "web", "superseded failed deployed")
+			e.WantStatuses("web", "superseded failed deployed")
 			e.Present("configmap/dropped", "configmap/taken", "pvc/data", "job/undo")
 			recoverNow(tenant, rollBack).OK().WroteNothing()
-			helm("upgrade", "web", chartOf(e, changed("app"))).OK() // Helm still owns its fields.
+			helm("upgrade", "web", e.ChartOf(changed("app"))).OK() // Helm still owns its fields.
 		})
 	}
 }
 
 func TestRollbackOfAnUninstall(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
-	e.Helm("install", "web", chartOf(e, changed("app"))).OK()
-	e.Helm("upgrade", "web", chartOf(e, cluster.ConfigMap("app"))).OK()
+	e := cluster.Parallel(t)
+	e.Helm("install", "web", e.ChartOf(changed("app"))).OK()
+	e.Helm("upgrade", "web", e.ChartOf(cluster.ConfigMap("app"))).OK()
 	e.KillHelm("uninstalling", "uninstall", "web")
 	e.Delete("configmap/app")
 
@@ -62,21 +61,19 @@ func TestRollbackOfAnUninstall(t *testing.T) {
 }
 
 func TestRollbackThatFailsLeavesNoLock(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
-	chart := chartOf(e, cluster.ConfigMap("app"), cluster.HookJob("undo", "pre-rollback", cluster.Fails))
+	e := cluster.Parallel(t)
+	chart := e.ChartOf(cluster.ConfigMap("app"), cluster.HookJob("undo", "pre-rollback", cluster.Fails))
 	e.Helm("install", "web", chart).OK()
 	e.KillHelm("pending-upgrade", "upgrade", "web", chart)
 
 	recoverNow(e, rollBack).Exits(2).Says("[recovery-failed]", "undo")
 
-	wantStatuses(e, "web", "deployed failed failed")
+	e.WantStatuses("web", "deployed failed failed")
 }
 
 func TestRollbackReplacesNoClaim(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
-	chart := chartOf(e, cluster.ConfigMap("app"), strings.Replace(claim, "name: data", "name: data, annotations: {helm.sh/hook: 'pre-install,pre-rollback'}", 1))
+	e := cluster.Parallel(t)
+	chart := e.ChartOf(cluster.ConfigMap("app"), strings.Replace(cluster.Claim("data"), "name: data", "name: data\n  annotations: {helm.sh/hook: 'pre-install,pre-rollback'}", 1))
 	e.Helm("install", "web", chart).OK()
 	e.KillHelm("pending-upgrade", "upgrade", "web", chart)
 
@@ -84,14 +81,13 @@ func TestRollbackReplacesNoClaim(t *testing.T) {
 }
 
 func TestRollbackOfAForgedRecord(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	victim := e.In(e.NewNamespace())
 	wedge(e, "web")
-	record := recordRef("web", 1)
-	honest := payload(e, record)
+	record := cluster.RecordRef("web", 1)
+	honest := e.Payload(record)
 	plant := func(manifest string) {
-		setPayload(e, record, honest)
+		setStored(e, record, cluster.Pack(honest))
 		forge(e, record, `"manifest":"---`, `"manifest":"`+inJSON(manifest)+"---")
 	}
 	far := strings.Replace(cluster.ConfigMap("planted"), "metadata:\n", "metadata:\n  namespace: "+victim.Namespace+"\n", 1)
@@ -100,7 +96,7 @@ func TestRollbackOfAForgedRecord(t *testing.T) {
 	plant(changed("theirs"))
 	recoverNow(e, rollBack, "--outside-namespace").Exits(3).Says("[rollback-foreign]", "/theirs").WroteNothing()
 
-	setPayload(e, record, honest)
+	setStored(e, record, cluster.Pack(honest))
 	forge(e, record, `"namespace":"`+e.Namespace, `"namespace":"`+victim.Namespace)
 	recoverNow(e, rollBack).Exits(3).Says("[no-rollback]").WroteNothing()
 

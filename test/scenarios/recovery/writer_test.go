@@ -47,32 +47,30 @@ func TestLiveWriter(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			e := cluster.Shared(t)
+			e := cluster.Parallel(t)
 			start := e.StartHelm
 			if test.helm3 {
 				start = func(args ...string) *cluster.Command { return e.Start(binaries.Helm3, args...) }
 			}
-			start("install", "web", chartOf(e, cluster.ConfigMap("app"))).Wait().OK()
+			start("install", "web", e.ChartOf(cluster.ConfigMap("app"))).Wait().OK()
 			if test.before != nil {
 				test.before(e)
 			}
-			upgrade := start("upgrade", "web", chartOf(e, cluster.ConfigMap("app"), test.manifest), "--wait", "--wait-for-jobs")
+			upgrade := start("upgrade", "web", e.ChartOf(cluster.ConfigMap("app"), test.manifest), "--wait", "--wait-for-jobs")
 			upgrade.Await("the evidence", func() bool { return strings.Contains(recoverQuiet(e, "--dry-run").Stdout, test.evidence) })
 
 			recoverQuiet(e).Exits(3).Says(test.evidence, "[helm-may-be-waiting]", "--wait or --assume-dead", "--wait --timeout=").WroteNothing()
 
 			test.free(e)
 			upgrade.Wait().OK()
-			wantStatuses(e, "web", "superseded deployed")
+			e.WantStatuses("web", "superseded deployed")
 		})
 	}
 }
 
 func TestWaitOutlastsALiveWriter(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
-	install := e.StartHelm("install", "web", chartOf(e, cluster.HookJob("migrate", "pre-install", cluster.RunUntilTold)))
+	e := cluster.Parallel(t)
+	install := e.StartHelm("install", "web", e.ChartOf(cluster.HookJob("migrate", "pre-install", cluster.RunUntilTold)))
 	e.AwaitRunning("app=migrate")
 	recoverQuiet(e, "--wait", "--timeout=4s").Exits(2).Says("[hook-running]", "Gave up waiting").Omits("--wait or").WroteNothing()
 
@@ -85,23 +83,21 @@ func TestWaitOutlastsALiveWriter(t *testing.T) {
 }
 
 func TestWaitOutlastsADeadWriter(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	wedge(e, "web")
 	e.Unmoor("recover", "release/web", "--yes", "--older-than=1h").Exits(3).Says("[recently-written]", "revision 2 was written").WroteNothing()
 
 	e.Unmoor("recover", "release/web", "--yes", "--older-than=3s", "--wait").OK().Says("Recovered")
 
-	wantStatuses(e, "web", "deployed failed")
+	e.WantStatuses("web", "deployed failed")
 }
 
 func TestHookRunsUnderAnUnreadableLock(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
-	chart := chartOf(e, cluster.ConfigMap("app"), cluster.HookJob("migrate", "pre-upgrade", cluster.RunUntilTold))
+	e := cluster.Parallel(t)
+	chart := e.ChartOf(cluster.ConfigMap("app"), cluster.HookJob("migrate", "pre-upgrade", cluster.RunUntilTold))
 	e.Helm("install", "web", chart).OK()
 	e.KillHelmInHook("migrate", "upgrade", "web", chart)
-	setStored(e, recordRef("web", 2), "junk")
+	setStored(e, cluster.RecordRef("web", 2), "junk")
 
 	recoverNow(e).Exits(3).Says("[hook-running]").WroteNothing()
 	finishHook(e, "migrate")
@@ -110,16 +106,15 @@ func TestHookRunsUnderAnUnreadableLock(t *testing.T) {
 }
 
 func TestForgedHooksAreNotTouched(t *testing.T) {
-	t.Parallel()
-	e := cluster.Shared(t)
+	e := cluster.Parallel(t)
 	other := e.In(e.NewNamespace())
-	e.Helm("install", "web", chartOf(e, cluster.ConfigMap("app"))).OK()
-	e.KillHelmInHook("mine", "upgrade", "web", chartOf(e, keptHook("mine", "pre-upgrade", cluster.RunUntilTold)))
-	e.KillHelmInHook("theirs", "install", "neighbour", chartOf(e, keptHook("theirs", "pre-install", cluster.RunUntilTold)))
-	other.Apply(keptHook("far", "pre-upgrade", cluster.RunUntilTold))
+	e.Helm("install", "web", e.ChartOf(cluster.ConfigMap("app"))).OK()
+	e.KillHelmInHook("mine", "upgrade", "web", e.ChartOf(cluster.LingeringHookJob("mine", "pre-upgrade", cluster.RunUntilTold)))
+	e.KillHelmInHook("theirs", "install", "neighbour", e.ChartOf(cluster.LingeringHookJob("theirs", "pre-install", cluster.RunUntilTold)))
+	other.Apply(cluster.LingeringHookJob("far", "pre-upgrade", cluster.RunUntilTold))
 	e.Apply(strings.Replace(cluster.HookJob("plain", "x", cluster.RunUntilTold), "helm.sh/hook", "note", 1))
-	record := recordRef("web", 2)
-	honest := payload(e, record)
+	record := cluster.RecordRef("web", 2)
+	honest := e.Payload(record)
 
 	for _, victim := range []struct {
 		in                    *cluster.Env
@@ -129,7 +124,7 @@ func TestForgedHooksAreNotTouched(t *testing.T) {
 		{e, "plain", "", "it was not made as a Helm hook"},
 		{other, "far", "  namespace: " + other.Namespace + "\n", "it is outside the release's namespace"},
 	} {
-		setPayload(e, record, honest)
+		setStored(e, record, cluster.Pack(honest))
 		forge(e, record, inJSON("  name: mine\n"), inJSON("  name: "+victim.name+"\n"+victim.metadata))
 
 		recoverNow(e, "--stop-hooks").Exits(3).Says(victim.doubt).WroteNothing()

@@ -10,7 +10,7 @@ import (
 )
 
 func TestCascadeThroughTemplatedCRD(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	op := operator.New(e, operator.Options{Widgets: map[string]operator.Spec{"own": {}}})
 	op.Install("op")
 	team := e.In(e.NewNamespace())
@@ -32,7 +32,7 @@ func TestCascadeThroughTemplatedCRD(t *testing.T) {
 }
 
 func TestCascadeThroughTemplatedNamespace(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	name := e.Namespace + "-made"
 	install(e, "app", namespace(name, "")+manifest("v1", "ConfigMap", "own", "namespace: "+name, ""))
 	made := e.In(name)
@@ -48,7 +48,7 @@ func TestCascadeThroughTemplatedNamespace(t *testing.T) {
 
 // Something that arrives after the plan gets the same refusal as if it had been there.
 func TestForeignObjectArrivesLate(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	kind := newThings(e)
 	install(e, "app", kind.definition()+cluster.ConfigMap("gate"))
 	hold(e, "configmap/gate")
@@ -60,11 +60,11 @@ func TestForeignObjectArrivesLate(t *testing.T) {
 
 	run.Wait().Exits(2).Says("theirs", "--delete-foreign=thing")
 	e.Present(kind.crd(), kind.ref("theirs"))
-	wantStatuses(e, "app", "uninstalling")
+	e.WantStatuses("app", "uninstalling")
 }
 
 func TestChildNamespace(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	parent, child := e.Namespace+"-parent", e.Namespace+"-child"
 	install(e, "tenant", namespace(parent, ""))
 	e.Apply(namespace(child, ownedBy(e, "namespace/"+parent)))
@@ -78,7 +78,7 @@ func TestChildNamespace(t *testing.T) {
 }
 
 func TestReleaseStoredInItsOwnNamespace(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	name := e.Namespace
 	install(e, "app", namespace(name, "")+cluster.ConfigMap("a"), "--take-ownership")
 
@@ -89,7 +89,7 @@ func TestReleaseStoredInItsOwnNamespace(t *testing.T) {
 }
 
 func TestDependentWithAnotherOwnerStays(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", cluster.ConfigMap("own"))
 	e.Apply(cluster.ConfigMap("other"))
 	e.Apply(manifest("v1", "Secret", "only", ownedBy(e, "configmap/own"), ""))
@@ -117,7 +117,7 @@ func volumeOf(e *cluster.Env, claim string) string {
 }
 
 func TestKeepData(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	op := operator.New(e, operator.Options{
 		Widgets: map[string]operator.Spec{"a": {}},
 		Files:   map[string]string{"templates/data.yaml": claim("charted", "") + statefulSet("db", "Delete")},
@@ -143,7 +143,7 @@ func TestKeepData(t *testing.T) {
 }
 
 func TestKeepDataWhereTheNamespaceGoes(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	e.Apply(claim("data", ""))
 	volume := volumeOf(e, "pvc/data")
 
@@ -157,7 +157,7 @@ func TestKeepDataWhereTheNamespaceGoes(t *testing.T) {
 }
 
 func TestProtectedNamespaces(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	for _, name := range []string{"default", "kube-system", "kube-public"} {
 		refused(e, "namespace/"+name, "--delete-foreign", "--delete-data", "--run-hooks").Says("never deleted")
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 func TestCRDIsNotTerminatingWhileAnInstanceIsHeld(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	kind := newThings(e)
 	e.Apply(kind.definition() + kind.instance("held", "finalizers: ["+holder+"]"))
 	var others []*cluster.Env
@@ -35,7 +35,7 @@ func TestCRDIsNotTerminatingWhileAnInstanceIsHeld(t *testing.T) {
 }
 
 func TestCRDWithClusterScopedInstances(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	kind := newThings(e)
 	kind.scope = "Cluster"
 	e.Apply(kind.definition() + kind.instance("a", ""))
@@ -51,7 +51,7 @@ func TestCRDWithClusterScopedInstances(t *testing.T) {
 }
 
 func TestCRDWithOneNamespaceThatForbidsDeletes(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	kind := newThings(e)
 	open := e.In(e.NewNamespace())
 	e.Apply(kind.definition() + kind.instance("guarded", ""))
@@ -65,7 +65,7 @@ func TestCRDWithOneNamespaceThatForbidsDeletes(t *testing.T) {
 }
 
 func TestCRDNeverEstablished(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	kind := newThings(e)
 	e.Apply(kind.definition() + kind.instance("a", ""))
 	// Its kind is the first one's, so the server never accepts it. The first one's instances are not its own.
@@ -80,7 +80,7 @@ func TestCRDNeverEstablished(t *testing.T) {
 }
 
 func TestCRDAlreadyTerminating(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	kind := newThings(e)
 	e.Apply(kind.definition() + kind.instance("held", "finalizers: ["+holder+"]"))
 	e.Delete(kind.crd())
@@ -96,7 +96,7 @@ func TestCRDAlreadyTerminating(t *testing.T) {
 }
 
 func TestCRDWithNoServedVersionIsUnknown(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	kind := newThings(e)
 	e.Apply(kind.definition() + kind.instance("hidden", ""))
 	e.Apply(strings.Replace(kind.definition(), "served: true", "served: false", 1))
@@ -109,15 +109,14 @@ func TestCRDWithNoServedVersionIsUnknown(t *testing.T) {
 
 // This runs the hook exactly as the manual gives it.
 func TestInstancesOnlyAsAPreDeleteHook(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	page, err := os.ReadFile("../../../docs/teardown.md")
 	e.Check(err)
 	_, example, _ := strings.Cut(string(page), "```yaml\n")
 	example, _, _ = strings.Cut(example, "```")
-	group := e.Namespace + ".example.com"
 	op := operator.New(e, operator.Options{
-		Group: group, Widgets: map[string]operator.Spec{"own": {}},
-		Files: map[string]string{"templates/hook.yaml": strings.ReplaceAll(example, "example.com", group)},
+		Widgets: map[string]operator.Spec{"own": {}},
+		Files:   map[string]string{"templates/hook.yaml": strings.ReplaceAll(example, "example.com", e.Group())},
 	})
 	op.Install("op")
 	op.Create(e.In(e.NewNamespace()), "theirs", operator.Spec{})

@@ -13,23 +13,19 @@ import (
 	"github.com/unmoor-dev/unmoor/test/invariants"
 )
 
-func chartOf(e *cluster.Env, manifest string) string {
-	return e.Chart(map[string]string{"templates/all.yaml": manifest})
-}
-
 // fluxRelease makes a HelmRelease of one template, and waits until it is Ready.
 func fluxRelease(e *cluster.Env, name, manifest string, spec ...string) *flux.Flux {
 	fx := flux.Start(e)
-	fx.Release(name, chartOf(e, manifest), spec...)
+	fx.Release(name, e.ChartOf(manifest), spec...)
 	fx.AwaitReady(name)
 	return fx
 }
 
 func TestHelmRelease(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	fx := flux.Start(e)
 	target := e.In(e.NewNamespace())
-	fx.ReleaseFromRepository("web", chartOf(e, cluster.Deployment("web")), "targetNamespace: "+target.Namespace)
+	fx.ReleaseFromRepository("web", e.ChartOf(cluster.Deployment("web")), "targetNamespace: "+target.Namespace)
 	fx.AwaitReady("web")
 	release := target.Namespace + "-web"
 
@@ -40,11 +36,11 @@ func TestHelmRelease(t *testing.T) {
 	inOrder(run, t, flux.Ref("web"), "deployments.apps/web", "secrets/sh.helm.release.v1."+release+".v1")
 	e.Absent(flux.Ref("web"), flux.ChartType+"/"+e.Namespace+"-web")
 	target.Absent("deployment/web")
-	wantStatuses(e, release, "")
+	e.WantStatuses(release, "")
 }
 
 func TestFluxSuspended(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	fluxRelease(e, "web", cluster.ConfigMap("a"))
 	e.Patch(flux.Ref("web"), `{"spec":{"suspend":true}}`)
 
@@ -53,17 +49,17 @@ func TestFluxSuspended(t *testing.T) {
 }
 
 func TestFluxWedgedDelete(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	fluxRelease(e, "web", cluster.ConfigMap("a")+clusterRole(e.Namespace, "")).Wedge("web")
 
 	remove(e, flux.Ref("web")).OK()
 
 	e.Absent(flux.Ref("web"), "configmap/a", "clusterrole/"+e.Namespace)
-	wantStatuses(e, "web", "")
+	e.WantStatuses("web", "")
 }
 
 func TestHelmReleaseAlreadyTerminating(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	fx := fluxRelease(e, "web", cluster.ConfigMap("a"))
 	fx.Wedge("web")
 	e.Patch(flux.Ref("web"), `{"metadata":{"finalizers":["finalizers.fluxcd.io","unmoor.dev/uninstall-fence"]}}`)
@@ -74,12 +70,12 @@ func TestHelmReleaseAlreadyTerminating(t *testing.T) {
 	remove(e, flux.Ref("web")).OK()
 
 	e.Absent(flux.Ref("web"), "configmap/a")
-	wantStatuses(e, "web", "")
+	e.WantStatuses("web", "")
 }
 
 // Were the hold lifted at a stall, Flux would take the operator and purge the history.
 func TestStalledHelmReleaseStaysHeld(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	fx := fluxRelease(e, "web", cluster.ConfigMap("held")+cluster.Deployment("operator"))
 	hold(e, "configmap/held")
 
@@ -96,7 +92,7 @@ func TestStalledHelmReleaseStaysHeld(t *testing.T) {
 }
 
 func TestHelmReleaseUninstallSettings(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	fluxRelease(e, "purges", cluster.ConfigMap("a"))
 	fluxRelease(e, "keeps", cluster.ConfigMap("b")+cluster.HookJob("never", "pre-delete", cluster.Fails), "uninstall: {keepHistory: true, disableHooks: true}")
 
@@ -104,11 +100,11 @@ func TestHelmReleaseUninstallSettings(t *testing.T) {
 	remove(e, flux.Ref("keeps")).OK()
 
 	e.Absent(flux.Ref("keeps"), "configmap/b")
-	wantStatuses(e, "keeps", "uninstalled")
+	e.WantStatuses("keeps", "uninstalled")
 }
 
 func TestFluxDependsOn(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	fluxRelease(e, "m-base", cluster.ConfigMap("base"))
 	fluxRelease(e, "z-middle", cluster.ConfigMap("middle"), "dependsOn: [{name: m-base}]")
 	fluxRelease(e, "a-top", cluster.ConfigMap("top"), "dependsOn: [{name: z-middle}]")
@@ -120,7 +116,7 @@ func TestFluxDependsOn(t *testing.T) {
 }
 
 func TestResumeFinishesADependentThatItHadDeleted(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	fluxRelease(e, "base", cluster.ConfigMap("base"))
 	fluxRelease(e, "app", cluster.ConfigMap("app"), "dependsOn: [{name: base}]")
 	hold(e, "configmap/app")
@@ -132,11 +128,11 @@ func TestResumeFinishesADependentThatItHadDeleted(t *testing.T) {
 	remove(e, flux.Ref("base"), "--delete-foreign").OK()
 
 	e.Absent(flux.Ref("app"), flux.Ref("base"))
-	wantStatuses(e, "app", "")
+	e.WantStatuses("app", "")
 }
 
 func TestReleaseThatReturnsAsItsOwnerGoes(t *testing.T) {
-	e := shared(t).Tolerating(invariants.RecordLast) // The object comes after the purge.
+	e := cluster.Parallel(t).Tolerating(invariants.RecordLast) // The object comes after the purge.
 	fluxRelease(e, "web", cluster.ConfigMap("a"))
 	e.Patch(flux.Ref("web"), `{"metadata":{"finalizers":["finalizers.fluxcd.io","`+holder+`"]}}`)
 	run := e.StartUnmoor("delete", flux.Ref("web"), "--yes")
@@ -150,7 +146,7 @@ func TestReleaseThatReturnsAsItsOwnerGoes(t *testing.T) {
 }
 
 func TestHelmReleaseThatOrphans(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	fluxRelease(e, "web", strings.ReplaceAll(cluster.Deployment("web"), "{app: web}", "{app: web, app.kubernetes.io/managed-by: Helm}"),
 		"uninstall: {deletionPropagation: orphan}")
 	pod := "pod/" + e.AwaitRunning("app=web")[0].Name
@@ -162,7 +158,7 @@ func TestHelmReleaseThatOrphans(t *testing.T) {
 }
 
 func TestFluxDependsOnCycle(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	fluxRelease(e, "a", cluster.ConfigMap("a"))
 	fluxRelease(e, "b", cluster.ConfigMap("b"), "dependsOn: [{name: a}]")
 	e.Patch(flux.Ref("a"), `{"spec":{"dependsOn":[{"name":"b"}]}}`)
@@ -174,9 +170,9 @@ func TestFluxDependsOnCycle(t *testing.T) {
 }
 
 func TestNestedHelmRelease(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	fx := flux.Start(e)
-	fx.Publish("inner", chartOf(e, cluster.ConfigMap("inner")))
+	fx.Publish("inner", e.ChartOf(cluster.ConfigMap("inner")))
 	fluxRelease(e, "outer", cluster.ConfigMap("outer")+"---\n"+flux.Manifest("inner"))
 	fx.AwaitReady("inner")
 
@@ -187,11 +183,11 @@ func TestNestedHelmRelease(t *testing.T) {
 }
 
 func TestHelmReleaseThatPointsAtAnothersRelease(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	victim := e.In(e.NewNamespace())
 	install(victim, "app", cluster.ConfigMap("precious"))
 	e.ServiceAccount("tenant")
-	flux.Start(e).Release("mine", chartOf(e, cluster.ConfigMap("a")),
+	flux.Start(e).Release("mine", e.ChartOf(cluster.ConfigMap("a")),
 		"serviceAccountName: tenant", "releaseName: app", "targetNamespace: "+victim.Namespace, "storageNamespace: "+victim.Namespace)
 
 	refused(e, "namespace/"+e.Namespace).Says("nothing shows that it made them")
@@ -204,7 +200,7 @@ func TestHelmReleaseThatPointsAtAnothersRelease(t *testing.T) {
 }
 
 func TestHelmReleaseElsewhereThatInstallsIntoTheNamespace(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	target := e.NewNamespace()
 	fluxRelease(e, "web", cluster.ConfigMap("a")+clusterRole(target, ""), "targetNamespace: "+target)
 
@@ -215,7 +211,7 @@ func TestHelmReleaseElsewhereThatInstallsIntoTheNamespace(t *testing.T) {
 }
 
 func TestFluxRemote(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	far := cluster.Private(t).CreateNamespace(e.Namespace)
 	kubeconfig, err := os.ReadFile(far.Kubeconfig)
 	e.Check(err)
@@ -229,9 +225,9 @@ func TestFluxRemote(t *testing.T) {
 	remove(e, flux.Ref("web"), "--delete-data").OK()
 
 	far.Absent("configmap/web", "pvc/web")
-	wantStatuses(far, "web", "")
+	far.WantStatuses("web", "")
 	e.Absent(flux.Ref("web"))
-	wantStatuses(e, "web", "deployed")
+	e.WantStatuses("web", "deployed")
 
 	t.Run("flux-remote-dead", func(t *testing.T) {
 		e := e.For(t)
@@ -240,7 +236,23 @@ func TestFluxRemote(t *testing.T) {
 	})
 }
 
-// This also covers flux-credentials: Flux acts as an account that lives in the namespace.
+// The namespace holds the only way to the release. TestTenantIsOffboarded has the same with an account and its binding.
+func TestFluxCredentials(t *testing.T) {
+	e := cluster.Parallel(t)
+	far := e.In(e.NewNamespace())
+	kubeconfig, err := os.ReadFile(e.As(far.User(cluster.Everything)).Credentials().Kubeconfig)
+	e.Check(err)
+	e.Apply(manifest("v1", "Secret", "far", "", fmt.Sprintf("stringData: {value: %q}", kubeconfig)))
+	fluxRelease(e, "web", cluster.ConfigMap("a"), "kubeConfig: {secretRef: {name: far}}", "releaseName: web",
+		"targetNamespace: "+far.Namespace, "storageNamespace: "+far.Namespace)
+
+	remove(e, "namespace/"+e.Namespace).OK()
+
+	e.Absent("namespace/" + e.Namespace)
+	far.Absent("configmap/a")
+	far.WantStatuses("web", "")
+}
+
 func TestTenantIsOffboarded(t *testing.T) {
 	t.Parallel()
 	home := cluster.Private(t)
@@ -254,10 +266,10 @@ func TestTenantIsOffboarded(t *testing.T) {
 	op := operator.New(e, operator.Options{Webhook: true})
 	const as = "serviceAccountName: flux"
 	fx.Publish("operator", op.Chart)
-	fx.Publish("db", chartOf(e, op.Widget("db", operator.Spec{Secret: "login"})+manifest("v1", "Secret", "login", "", "")+claim("data", "")))
+	fx.Publish("db", e.ChartOf(op.Widget("db", operator.Spec{Secret: "login"})+manifest("v1", "Secret", "login", "", "")+claim("data", "")))
 	fluxRelease(e, "tenant", "---\n"+flux.Manifest("operator", as), as)
 	fx.AwaitReady("operator")
-	fx.Publish("tenant", chartOf(e, "---\n"+flux.Manifest("operator", as)+"\n---\n"+flux.Manifest("db", as, "dependsOn: [{name: operator}]")))
+	fx.Publish("tenant", e.ChartOf("---\n"+flux.Manifest("operator", as)+"\n---\n"+flux.Manifest("db", as, "dependsOn: [{name: operator}]")))
 	e.AwaitPresent(flux.Ref("db"))
 	fx.AwaitReady("db")
 	fx.AwaitReady("tenant")

@@ -34,7 +34,7 @@ func created(writes audit.Requests) string {
 }
 
 func TestHooksRunInHelmsOrder(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	before := e.Snapshot(e.Namespace)
 	install(e, "app", cluster.ConfigMap("config")+
 		job("b-second", hook("pre-delete", 0, "hook-succeeded"), "example.test/tidy", "tidy")+
@@ -57,7 +57,7 @@ func TestHooksRunInHelmsOrder(t *testing.T) {
 }
 
 func TestHookThatRefusesEndsTheTeardown(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", cluster.ConfigMap("config")+
 		manifest("v1", "ServiceAccount", "tidy", hook("pre-delete", -2, "hook-succeeded"), "")+
 		job("first", hook("pre-delete", -1, "hook-succeeded"), "example.test/tidy", "tidy")+
@@ -75,10 +75,10 @@ func TestHookThatRefusesEndsTheTeardown(t *testing.T) {
 }
 
 func TestUninstalling(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", cluster.ConfigMap("config")+cluster.HookJob("slow", "pre-delete", cluster.RunUntilTold))
 	e.KillHelmInHook("slow", "uninstall", "app")
-	wantStatuses(e, "app", "uninstalling")
+	e.WantStatuses("app", "uninstalling")
 	run := e.StartUnmoor("delete", "release/app", "--yes")
 	run.AwaitOutput("Run pre-delete hooks (1)")
 
@@ -88,11 +88,11 @@ func TestUninstalling(t *testing.T) {
 		t.Errorf("the hook that was still running was made again: %q", got)
 	}
 	e.Absent("configmap/config", "job/slow")
-	wantStatuses(e, "app", "")
+	e.WantStatuses("app", "")
 }
 
 func TestHooksThatNeedADecision(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	other := e.NewNamespace()
 	install(e, "app", cluster.ConfigMap("config")+
 		job("outside", "namespace: "+other+", "+hook("pre-delete", 0, "hook-succeeded"), "example.test/tidy", "")+
@@ -107,7 +107,7 @@ func TestHooksThatNeedADecision(t *testing.T) {
 }
 
 func TestHookDeletesAClaimThatWasToBeKept(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	image := e.Program(func(ctx context.Context, c *node.Container) int {
 		if kubernetes.NewForConfigOrDie(c.Config).CoreV1().PersistentVolumeClaims(c.Pod.Namespace).Delete(ctx, "data", metav1.DeleteOptions{}) != nil {
 			return 1
@@ -127,7 +127,7 @@ func TestHookDeletesAClaimThatWasToBeKept(t *testing.T) {
 }
 
 func TestHookStopsTheOperator(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	image := e.Program(func(ctx context.Context, c *node.Container) int {
 		if kubernetes.NewForConfigOrDie(c.Config).AppsV1().Deployments(c.Pod.Namespace).Delete(ctx, "operator", metav1.DeleteOptions{}) != nil {
 			return 1

@@ -12,7 +12,7 @@ import (
 
 func k3sChart(e *cluster.Env, name, manifest string, spec ...string) {
 	k := k3s.Start(e)
-	k.Chart(name, chartOf(e, manifest), spec...)
+	k.Chart(name, e.ChartOf(manifest), spec...)
 	k.AwaitInstalled(name)
 }
 
@@ -21,7 +21,7 @@ func binding(e *cluster.Env, name string) string {
 }
 
 func TestK3sStaleJob(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	e.Apply(job("helm-delete-web", "", "example.test/old", ""))
 	e.AwaitCondition("job/helm-delete-web", "Complete", "True")
 	k3sChart(e, "web", cluster.ConfigMap("a"))
@@ -30,11 +30,11 @@ func TestK3sStaleJob(t *testing.T) {
 	remove(e, k3s.Ref("web")).OK()
 
 	e.Absent(k3s.Ref("web"), "configmap/a", binding(e, "web"), "serviceaccount/helm-web", "job/helm-install-web")
-	wantStatuses(e, "web", "")
+	e.WantStatuses("web", "")
 }
 
 func TestK3sNamespace(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	target := e.In(e.NewNamespace())
 	k3sChart(e, "web", cluster.ConfigMap("a"), "targetNamespace: "+target.Namespace)
 
@@ -42,14 +42,14 @@ func TestK3sNamespace(t *testing.T) {
 
 	e.Absent("namespace/"+e.Namespace, binding(e, "web"))
 	target.Absent("configmap/a")
-	wantStatuses(target, "web", "")
+	target.WantStatuses("web", "")
 }
 
 // Under failurePolicy reinstall, nothing but its deletion may be written to a wedged HelmChart.
 func TestK3sWedgedUnderReinstall(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	k3sChart(e, "web", cluster.ConfigMap("a"))
-	e.KillHelm("pending-upgrade", "upgrade", "web", chartOf(e, cluster.ConfigMap("b")), "--force-conflicts")
+	e.KillHelm("pending-upgrade", "upgrade", "web", e.ChartOf(cluster.ConfigMap("b")), "--force-conflicts")
 
 	run := remove(e, k3s.Ref("web")).OK().Says("cannot be held")
 
@@ -58,11 +58,11 @@ func TestK3sWedgedUnderReinstall(t *testing.T) {
 		t.Errorf("want one write to the HelmChart, a delete; got:\n%s", onChart)
 	}
 	e.Absent(k3s.Ref("web"), "configmap/a", "configmap/b", binding(e, "web"))
-	wantStatuses(e, "web", "")
+	e.WantStatuses("web", "")
 }
 
 func TestTypeThatTwoManagersShare(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	k3s.Start(e)
 	flux.Start(e)
 

@@ -19,16 +19,10 @@ const (
 	briefly = "--timeout=12s"
 )
 
-func shared(t *testing.T) *cluster.Env {
-	t.Helper()
-	t.Parallel()
-	return cluster.Shared(t)
-}
-
 // install installs a chart of one template.
 func install(e *cluster.Env, release, manifest string, flags ...string) {
 	e.T.Helper()
-	chart := e.Chart(map[string]string{"templates/all.yaml": manifest})
+	chart := e.ChartOf(manifest)
 	e.Helm(append([]string{"upgrade", "--install", release, chart}, flags...)...).OK()
 }
 
@@ -58,13 +52,6 @@ func awaitTerminating(run *cluster.Command, e *cluster.Env, ref string) {
 		live := e.Find(ref)
 		return live != nil && live.GetDeletionTimestamp() != nil
 	})
-}
-
-func wantStatuses(e *cluster.Env, release, want string) {
-	e.T.Helper()
-	if got := e.Statuses(release); got != want {
-		e.T.Fatalf("the records of %s are %q, want %q", release, got, want)
-	}
 }
 
 // inOrder fails unless the run deleted the objects, each given as "TYPE/NAME" with the type's plural, in this order.

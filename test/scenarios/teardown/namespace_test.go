@@ -8,7 +8,7 @@ import (
 )
 
 func TestNamespaceUnderRelease(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	op := operator.New(e, operator.Options{Webhook: true})
 	op.Install("op")
 	install(e, "app", op.Widget("charted", operator.Spec{Secret: "login"})+clusterRole(e.Namespace, ""))
@@ -26,7 +26,7 @@ func TestNamespaceUnderRelease(t *testing.T) {
 }
 
 func TestNamespaceAlreadyTerminating(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", cluster.ConfigMap("a")+clusterRole(e.Namespace, ""))
 	hold(e, "configmap/a")
 	record := e.Records("app")[0].Ref
@@ -42,7 +42,7 @@ func TestNamespaceAlreadyTerminating(t *testing.T) {
 }
 
 func TestNamespaceWithALoosePodOnAReleasesClaim(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", claim("data", ""))
 	e.Apply(manifest("v1", "Pod", "backup", "", "spec: {containers: [{name: c, image: example.test/backup}], volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}"))
 	e.AwaitRunning("")
@@ -53,7 +53,7 @@ func TestNamespaceWithALoosePodOnAReleasesClaim(t *testing.T) {
 }
 
 func TestSeveralTargetsAreOnePlan(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	op := operator.New(e, operator.Options{})
 	op.Install("op")
 	op.Create(e, "a", operator.Spec{Secret: "login"})

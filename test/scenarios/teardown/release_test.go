@@ -11,7 +11,7 @@ import (
 )
 
 func TestOperatorFirst(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	before := e.Snapshot(e.Namespace)
 	op := operator.New(e, operator.Options{Webhook: true, Widgets: map[string]operator.Spec{"a": {}, "b": {}}})
 	op.Install("op")
@@ -32,7 +32,7 @@ func TestOperatorFirst(t *testing.T) {
 }
 
 func TestOperatorDead(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	op := operator.New(e, operator.Options{Webhook: true, Widgets: map[string]operator.Spec{"a": {}}})
 	op.Install("op")
 	op.Scale(0)
@@ -49,7 +49,7 @@ func TestOperatorDead(t *testing.T) {
 }
 
 func TestPrerequisiteFirst(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	op := operator.New(e, operator.Options{
 		Widgets: map[string]operator.Spec{"a": {}, "m": {Widget: "a", Secret: "login"}, "z": {Widget: "m"}},
 		Files:   map[string]string{"templates/secret.yaml": manifest("v1", "Secret", "login", "", "stringData: {password: correct-horse-battery}")},
@@ -65,7 +65,7 @@ func TestPrerequisiteFirst(t *testing.T) {
 }
 
 func TestPurgedTooSoon(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", cluster.ConfigMap("held")+cluster.Deployment("web"))
 	hold(e, "configmap/held")
 
@@ -75,17 +75,17 @@ func TestPurgedTooSoon(t *testing.T) {
 	if d.Outcome != "stalled" || d.StalledAt != "custom-resources" || !strings.HasPrefix(d.Resume, "unmoor delete") || len(d.Left) == 0 {
 		t.Errorf("the report is %+v", d)
 	}
-	wantStatuses(e, "app", "uninstalling")
+	e.WantStatuses("app", "uninstalling")
 	e.Present("deployment/web")
 	letGo(e, "configmap/held")
 	remove(e, "release/app").OK()
-	wantStatuses(e, "app", "")
+	e.WantStatuses("app", "")
 	e.Absent("deployment/web")
 }
 
 // A Pod whose Deployment has gone names no release. A resumed run must still wait for it.
 func TestPodOutlastsItsDeployment(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", cluster.Deployment("web", cluster.NeverTerminates), "--wait")
 	pod := "pod/" + e.AwaitRunning("app=web")[0].Name
 	first := e.StartUnmoor("delete", "release/app", "--yes")
@@ -95,14 +95,14 @@ func TestPodOutlastsItsDeployment(t *testing.T) {
 
 	remove(e, "release/app", briefly).Exits(2).Says(strings.TrimPrefix(pod, "pod/"))
 
-	wantStatuses(e, "app", "uninstalling")
+	e.WantStatuses("app", "uninstalling")
 	e.Kubectl("delete", pod, "--force").OK()
 	remove(e, "release/app").OK()
 }
 
 // Only the journal ties this object to the release once both of its ancestors are gone.
 func TestGrandchildOutlastsItsOwners(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", cluster.ConfigMap("top"))
 	e.Apply(manifest("v1", "ConfigMap", "middle", ownedBy(e, "configmap/top"), ""))
 	e.Apply(manifest("v1", "ConfigMap", "leaf", ownedBy(e, "configmap/middle"), ""))
@@ -113,11 +113,11 @@ func TestGrandchildOutlastsItsOwners(t *testing.T) {
 
 	remove(e, "release/app", briefly).Exits(2).Says("leaf", holder)
 
-	wantStatuses(e, "app", "uninstalling")
+	e.WantStatuses("app", "uninstalling")
 }
 
 func TestOldRevision(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", cluster.ConfigMap("old"))
 	renamed := e.Chart(map[string]string{"templates/all.yaml": cluster.ConfigMap("new") + manifest("v1", "Service", "bad", "", "spec: {ports: [{port: -1}]}")})
 	e.Helm("upgrade", "app", renamed).Exits(1)
@@ -126,11 +126,11 @@ func TestOldRevision(t *testing.T) {
 	remove(e, "release/app").OK()
 
 	e.Absent("configmap/old", "configmap/new")
-	wantStatuses(e, "app", "")
+	e.WantStatuses("app", "")
 }
 
 func TestLeftovers(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	kind := newThings(e)
 	chart := e.Chart(map[string]string{
 		"crds/thing.yaml":    kind.definition(),
@@ -156,7 +156,7 @@ func TestLeftovers(t *testing.T) {
 }
 
 func TestInstancesThatLoseTheirOperatorAreNamed(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	op := operator.New(e, operator.Options{CRDsDir: true})
 	op.Install("op")
 	op.Create(e, "theirs", operator.Spec{})
@@ -167,7 +167,7 @@ func TestInstancesThatLoseTheirOperatorAreNamed(t *testing.T) {
 }
 
 func TestSubchartCRDsAreOnlyListed(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	kind := newThings(e)
 	chart := e.Chart(map[string]string{
 		"charts/sub/Chart.yaml":      "apiVersion: v2\nname: sub\nversion: 1.0.0\n",
@@ -184,7 +184,7 @@ func TestSubchartCRDsAreOnlyListed(t *testing.T) {
 }
 
 func TestLiveKeep(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", cluster.ConfigMap("goes")+cluster.Deployment("live")+
 		manifest("v1", "ConfigMap", "charted", "annotations: {helm.sh/resource-policy: keep}", ""), "--wait")
 	e.Kubectl("annotate", "deployment/live", "helm.sh/resource-policy=keep").OK()
@@ -199,7 +199,7 @@ func TestLiveKeep(t *testing.T) {
 }
 
 func TestTakenOver(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "old", cluster.ConfigMap("shared")+cluster.ConfigMap("own"))
 	install(e, "new", cluster.ConfigMap("shared"), "--take-ownership")
 
@@ -208,12 +208,12 @@ func TestTakenOver(t *testing.T) {
 	wantListed(t, d.Staying, "not-owned", "ConfigMap/shared")
 	e.Present("configmap/shared")
 	e.Absent("configmap/own")
-	wantStatuses(e, "new", "deployed")
+	e.WantStatuses("new", "deployed")
 }
 
 // The plan is not a licence: what changes hands, or is marked to be kept, before its turn is spared.
 func TestChangedWhileTheTeardownRuns(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", cluster.ConfigMap("gate")+cluster.ConfigMap("taken")+cluster.ConfigMap("kept")+cluster.ConfigMap("remade")+cluster.ConfigMap("busy"))
 	hold(e, "configmap/gate")
 	run := e.StartUnmoor("delete", "release/app", "--yes", "-o", "json")
@@ -229,7 +229,7 @@ func TestChangedWhileTheTeardownRuns(t *testing.T) {
 	wantListed(t, decode(run.Wait().OK()).Staying, "spared", "ConfigMap/kept", "ConfigMap/taken")
 	e.Present("configmap/taken", "configmap/kept", "configmap/remade")
 	e.Absent("configmap/busy", "configmap/late")
-	wantStatuses(e, "app", "")
+	e.WantStatuses("app", "")
 }
 
 func marks(release, namespace string) string {
@@ -238,7 +238,7 @@ func marks(release, namespace string) string {
 
 // Kubernetes makes an aggregating role again if one of its parts goes at the same moment.
 func TestAggregatingRoleGoesBeforeItsParts(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	whole, part := e.Namespace+"-z", e.Namespace+"-a"
 	install(e, "app", clusterRole(part, "labels: {part-of: "+whole+"}")+
 		manifest("rbac.authorization.k8s.io/v1", "ClusterRole", whole, "", "aggregationRule: {clusterRoleSelectors: [{matchLabels: {part-of: "+whole+"}}]}"))
@@ -250,7 +250,7 @@ func TestAggregatingRoleGoesBeforeItsParts(t *testing.T) {
 }
 
 func TestObjectMadeAgainBySomeoneElseIsNamed(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", cluster.ConfigMap("gate")+cluster.ConfigMap("remade"))
 	hold(e, "configmap/gate")
 	run := e.StartUnmoor("delete", "release/app", "--yes", "-o", "json")
@@ -265,7 +265,7 @@ func TestObjectMadeAgainBySomeoneElseIsNamed(t *testing.T) {
 }
 
 func TestLoadBalancer(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", cluster.Deployment("controller")+manifest("v1", "Service", "lb", "finalizers: [service.kubernetes.io/load-balancer-cleanup]",
 		"spec: {type: LoadBalancer, ports: [{port: 80}]}"))
 	run := e.StartUnmoor("delete", "release/app", "--yes")
@@ -278,7 +278,7 @@ func TestLoadBalancer(t *testing.T) {
 }
 
 func TestInterruptSaysHowToResume(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", cluster.ConfigMap("held")+cluster.ConfigMap("later"))
 	hold(e, "configmap/held")
 	run := e.StartUnmoor("delete", "release/app", "--yes", "-n", e.Namespace)
@@ -291,19 +291,19 @@ func TestInterruptSaysHowToResume(t *testing.T) {
 }
 
 func TestKeepHistory(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", cluster.ConfigMap("a"))
 	install(e, "app", cluster.ConfigMap("b"))
 
 	remove(e, "release/app", "--keep-history").OK()
 
 	e.Absent("configmap/b")
-	wantStatuses(e, "app", "superseded uninstalled")
+	e.WantStatuses("app", "superseded uninstalled")
 	remove(e, "release/app", "--keep-history").OK().WroteNothing()
 	e.Helm("rollback", "app", "2").OK()
 	e.Present("configmap/b")
 	remove(e, "release/app").OK()
-	wantStatuses(e, "app", "")
+	e.WantStatuses("app", "")
 }
 
 func TestRecordsOfEveryKind(t *testing.T) {
@@ -335,20 +335,20 @@ func TestRecordsOfEveryKind(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := shared(t)
-			prepare(e, e.Chart(map[string]string{"templates/all.yaml": cluster.Deployment("web") + clusterRole(e.Namespace, "")}))
+			e := cluster.Parallel(t)
+			prepare(e, e.ChartOf(cluster.Deployment("web")+clusterRole(e.Namespace, "")))
 
 			remove(e, "release/app").OK()
 
 			e.Absent("deployment/web", "clusterrole/"+e.Namespace)
-			wantStatuses(e, "app", "")
+			e.WantStatuses("app", "")
 		})
 	}
 }
 
 func TestPendingReleaseMayHaveALiveWriter(t *testing.T) {
-	e := shared(t)
-	e.KillHelm("pending-install", "install", "app", e.Chart(map[string]string{"templates/all.yaml": cluster.ConfigMap("a")}))
+	e := cluster.Parallel(t)
+	e.KillHelm("pending-install", "install", "app", e.ChartOf(cluster.ConfigMap("a")))
 
 	refused(e, "release/app").Says("--assume-dead")
 

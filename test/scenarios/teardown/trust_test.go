@@ -45,7 +45,7 @@ func TestForgedRecordGainsNothing(t *testing.T) {
 		}, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := shared(t)
+			e := cluster.Parallel(t)
 			victim := e.In(e.NewNamespace())
 			install(victim, "app", cluster.ConfigMap("precious"))
 			victim.Apply(claim("data-db-0", "labels: {app: db}"))
@@ -65,7 +65,7 @@ func TestForgedRecordGainsNothing(t *testing.T) {
 }
 
 func TestUserWithRightsInOneNamespace(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	all := []string{"*"}
 	tenant := e.As(e.User(cluster.Allow("", all, "*"), cluster.Allow("apps", all, "*"), cluster.Allow("batch", all, "*")))
 	install(tenant, "app", cluster.Deployment("web")+cluster.Service("web")+cluster.HookJob("tidy", "pre-delete"), "--wait")
@@ -73,14 +73,14 @@ func TestUserWithRightsInOneNamespace(t *testing.T) {
 	remove(tenant, "release/app").OK()
 
 	e.Absent("deployment/web", "service/web", "job/tidy")
-	wantStatuses(e, "app", "")
+	e.WantStatuses("app", "")
 
 	install(e, "wide", cluster.ConfigMap("a")+clusterRole(e.Namespace, ""))
 	refused(tenant, "release/wide").Says("ClusterRole "+e.Namespace, "cannot be read")
 }
 
 func TestBadInputGetsOneLine(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "shop", cluster.ConfigMap("a"))
 	install(e, "huge", cluster.ConfigMap("b"))
 	editRecord(e, "huge", func(record map[string]any) { record["manifest"] = strings.Repeat("#", history.MaxPayload) })
@@ -116,7 +116,7 @@ func TestBadInputGetsOneLine(t *testing.T) {
 }
 
 func TestNothingIsWrittenWithoutConsent(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", cluster.ConfigMap("a")+claim("data", ""))
 
 	e.WithStdin("y\n").Unmoor("delete", "release/app").Exits(3).WroteNothing().Says("Flags needed: --delete-data or --keep-data; --yes")
@@ -128,7 +128,7 @@ func TestNothingIsWrittenWithoutConsent(t *testing.T) {
 }
 
 func TestBackupRestoresTheRelease(t *testing.T) {
-	e := shared(t)
+	e := cluster.Parallel(t)
 	install(e, "app", cluster.Deployment("web")+cluster.Service("web")+job("once", "", "example.test/once", "")+
 		manifest("v1", "ConfigMap", "odd", "", `data: {"yes": "on", "n": "010", text: "a\n  b\n"}`)+
 		manifest("v1", "Secret", "login", "", "stringData: {password: correct-horse-battery}"), "--wait")
@@ -148,4 +148,24 @@ func TestBackupRestoresTheRelease(t *testing.T) {
 		t.Errorf("restored %v, want %v", restored, data)
 	}
 	e.Helm("status", "app").OK().Says("deployed")
+}
+
+func TestBackupRestoresWhatNeedsItsAccount(t *testing.T) {
+	e := cluster.Parallel(t)
+	e.Apply(manifest("v1", "ServiceAccount", "robot", "", "") +
+		manifest("v1", "Secret", "token", "annotations: {kubernetes.io/service-account.name: robot}", "type: kubernetes.io/service-account-token") +
+		manifest("v1", "Pod", "debugged", "", "spec: {serviceAccountName: robot, containers: [{name: main, image: example.test/app}]}"))
+	e.Patch("pod/debugged", "spec: {ephemeralContainers: [{name: shell, image: example.test/shell}]}", "ephemeralcontainers")
+	token := func() string {
+		e.Eventually("a token", func() bool { return e.Field("secret/token", "data", "token") != "" })
+		return e.Field("secret/token", "data", "token")
+	}
+	old := token()
+	backups := decode(remove(e, "serviceaccount/robot", "secret/token", "pod/debugged", "-o", "json").OK()).Backups
+
+	e.Kubectl("apply", "--server-side", "--force-conflicts", "-f", backups[0]).OK()
+
+	if e.Present("pod/debugged"); token() == old {
+		t.Error("the Secret has the token of the account that is gone")
+	}
 }

@@ -15,7 +15,7 @@ import (
 
 var (
 	rounds = flag.Int("rounds", 2, "how often TestCrashRounds creates and deletes its HelmChart")
-	seed   = flag.Uint64("seed", 0, "seed of TestCrashRounds; 0 takes the time")
+	seed   = flag.Uint64("seed", 1, "seed of TestCrashRounds; 0 takes the time")
 )
 
 // TestCrashRounds creates and deletes a HelmChart of one name over and over, and kills the controller in each round

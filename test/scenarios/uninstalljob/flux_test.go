@@ -3,6 +3,7 @@ package uninstalljob_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
 	"github.com/unmoor-dev/unmoor/test/cluster/audit"
@@ -102,5 +103,23 @@ func TestJobLeavesAReleaseThatANewerOwnerHas(t *testing.T) {
 	s.awaitCollected(uid)
 	// Flux has installed nothing for the successor, so its claim is a word and no more, and draws the Warning.
 	chart.AwaitEvent(s.Env, "LetGoWithoutUninstall", "successor")
+	s.Present("cm/settings")
+}
+
+// An earlier HelmRelease of this name may have orphaned the release on purpose.
+func TestJobLeavesAReleaseThatIsOlderThanItsOwner(t *testing.T) {
+	s := shared(t)
+	tenant := s.asTenant()
+	s.fx.Release("web", s.chart, tenant)
+	s.fx.Wedge("web")
+	s.Kubectl("delete", helmRelease).OK()
+	installed := s.Get(cluster.RecordRef("web", 1)).GetCreationTimestamp()
+	s.Eventually("the next second", func() bool { return time.Since(installed.Time) > time.Second })
+	s.Apply(flux.Manifest("web", tenant))
+	chart.Guard(s.Env, helmRelease)
+
+	s.Delete(helmRelease)
+
+	chart.AwaitEvent(s.Env, "UninstallJobFailed", "Flux would have left it too")
 	s.Present("cm/settings")
 }

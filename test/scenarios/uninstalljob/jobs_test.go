@@ -20,10 +20,10 @@ func TestCapFailureAndBound(t *testing.T) {
 	s.guardedWedge("web", s.chart)
 	resume := s.stall("settings")
 	s.Delete(helmRelease)
-	s.awaitStalled("settings")
+	s.AwaitTerminating("cm/settings")
 
 	// This HelmRelease has no source, so the release of its name is not Flux's, and its Job will refuse.
-	s.Helm("install", "other", s.Chart(map[string]string{"templates/cm.yaml": cluster.ConfigMap("other")})).OK()
+	s.Helm("install", "other", s.ChartOf(cluster.ConfigMap("other"))).OK()
 	other := flux.Ref("other")
 	s.Apply(flux.Manifest("other"))
 	chart.Guard(s.Env, other)
@@ -62,7 +62,7 @@ func TestForcedDeletionWhileTheJobRuns(t *testing.T) {
 	uid := s.guardedChart(s.chart, "targetNamespace: "+target.Namespace)
 	target.stall("settings")
 	s.Delete("namespace/" + s.Namespace)
-	target.awaitStalled("settings")
+	target.AwaitTerminating("cm/settings")
 
 	s.Patch(helmChart, "metadata: {finalizers: null}")
 	s.awaitCollected(uid)

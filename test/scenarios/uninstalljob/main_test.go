@@ -60,7 +60,7 @@ func own(t *testing.T, set ...string) scene {
 }
 
 func (s scene) chartWith(manifests string) string {
-	return s.Chart(map[string]string{"templates/all.yaml": cluster.ConfigMap("settings") + manifests})
+	return s.ChartOf(cluster.ConfigMap("settings") + manifests)
 }
 
 // guardedChart installs the HelmChart "web", and returns its UID.
@@ -134,9 +134,4 @@ func (s scene) awaitChartGone(uid types.UID) {
 func (s scene) stall(name string) (resume func()) {
 	s.Patch("cm/"+name, "metadata: {finalizers: [example.com/hold]}")
 	return func() { s.Patch("cm/"+name, "metadata: {finalizers: null}") }
-}
-
-func (s scene) awaitStalled(name string) {
-	s.T.Helper()
-	s.Eventually("the deletion of "+name, func() bool { return s.Get("cm/"+name).GetDeletionTimestamp() != nil })
 }

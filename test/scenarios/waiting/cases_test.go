@@ -13,10 +13,10 @@ import (
 
 // not-gone-yet: a held object and a slow first list.
 func TestNotGoneYet(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	hold(e, "a")
 	answer := make(chan struct{})
-	slow := intercept(e, "/configmaps", func(_ http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+	slow := intercept(e, "/configmaps", func(_ http.ResponseWriter, r *http.Request) bool {
 		select {
 		case <-answer:
 		case <-r.Context().Done():
@@ -46,7 +46,7 @@ func TestNotGoneYet(t *testing.T) {
 
 // already-gone: success at once, for one list a kind and namespace.
 func TestAlreadyGone(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	e.Apply(cluster.ConfigMap("a"))
 	e.Delete("cm/a")
 	p := start(e, wait.Deleted, slices.Concat(
@@ -65,7 +65,7 @@ func TestAlreadyGone(t *testing.T) {
 
 // hook-vanishes: a Job with a TTL of 0 yields its real outcome, even if it is gone before the wait begins.
 func TestHookVanishes(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	e.Apply(job("good", true, cluster.RunUntilTold) + job("bad", true, cluster.RunUntilTold) + job("killed", true, cluster.RunUntilTold))
 	hooks := objects(e, "batch", "Job", "good", "bad", "killed")
 	watched := start(e, wait.Hooks, slices.Clone(hooks))
@@ -93,7 +93,7 @@ func TestHookVanishes(t *testing.T) {
 
 // odd-status: neither a hang nor early success.
 func TestOddStatus(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	e.Apply(widgetCRD(widgetGroup) +
 		widget(widgetGroup, "digits", `observedGeneration: "1"`) +
 		widget(widgetGroup, "hash", `observedGeneration: 5d8f7c`) +
@@ -111,7 +111,7 @@ func TestOddStatus(t *testing.T) {
 
 // odd-status: a CRD that is not yet there, let alone established.
 func TestOddStatusOfALateCRD(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	group := e.Namespace + ".example.com"
 	p := start(e, wait.Ready, slices.Concat(
 		objects(e, "apiextensions.k8s.io", "CustomResourceDefinition", "widgets."+group),
@@ -125,14 +125,14 @@ func TestOddStatusOfALateCRD(t *testing.T) {
 }
 
 func TestRecreatedUnderTheSameName(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	e.Apply(cluster.ConfigMap("a"))
 	old := configMaps(e, "a")
 	old[0].UID = e.Get("cm/a").GetUID()
 
 	// This wait has no watch, and its lists stand still while the object is replaced.
 	var replacing atomic.Bool
-	blind := intercept(e, "/configmaps", func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+	blind := intercept(e, "/configmaps", func(w http.ResponseWriter, r *http.Request) bool {
 		if !isWatch(r) && !replacing.Load() {
 			return false
 		}
@@ -157,7 +157,7 @@ func TestRecreatedUnderTheSameName(t *testing.T) {
 }
 
 func TestReadyMeansAllAtOnce(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	e.Apply(cluster.ConfigMap("a"))
 	p := start(e, wait.Ready, slices.Concat(configMaps(e, "a"), objects(e, "", "Service", "b")))
 	p.sees("a", wait.Present, "exists")
@@ -169,7 +169,7 @@ func TestReadyMeansAllAtOnce(t *testing.T) {
 }
 
 func TestAFailureEndsTheWaitOnceTheOthersHaveSettled(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	e.Apply(job("bad", false, cluster.Fails) + job("slow", false, cluster.RunUntilTold))
 	p := start(e, wait.Jobs, objects(e, "batch", "Job", "bad", "slow"))
 	p.sees("bad", wait.Present, "BackoffLimitExceeded")

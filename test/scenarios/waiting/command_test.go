@@ -9,7 +9,7 @@ import (
 )
 
 func TestATimeoutSaysWhyEachObjectFellShort(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	manifest := cluster.Deployment("fine") + cluster.Deployment("pull", cluster.ImagePullFailure) +
 		cluster.Deployment("crash", cluster.CrashLoop) + cluster.Deployment("full", cluster.Unschedulable) + held("held") +
 		widget(widgetGroup, "db", `conditions: [{type: Ready, status: "False", reason: NoDisk, message: "\e[31mthe disk is full"}]`)
@@ -37,7 +37,7 @@ func TestATimeoutSaysWhyEachObjectFellShort(t *testing.T) {
 }
 
 func TestNamedObjects(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	e.Apply(cluster.Deployment("web") + held("held"))
 	e.Unmoor("wait", "deploy", "web").OK().Says("Deployment " + e.Namespace + "/web is ready")
 	e.Unmoor("wait", "deploy/wbe").Exits(1).Says("not found", `did you mean "web"?`)
@@ -72,7 +72,7 @@ func TestNamedObjects(t *testing.T) {
 }
 
 func TestSelections(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	e.Apply(cluster.Deployment("web", cluster.NeverReady) + cluster.Deployment("other") + cluster.Service("other"))
 	e.AwaitRunning("app=web")
 	e.AwaitRunning("app=other")
@@ -89,7 +89,7 @@ func TestSelections(t *testing.T) {
 }
 
 func TestFiles(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	e.Apply(cluster.ConfigMap("a"))
 	e.File("saved/a.yaml", "\ufeff"+strings.ReplaceAll(cluster.ConfigMap("a")+"---\r\n", "\n", "\r\n"))
 	e.File("saved/more/b.json", `{"kind": "List", "items": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "b"}}]}`)
@@ -107,7 +107,7 @@ func TestFiles(t *testing.T) {
 }
 
 func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	e.File("bad.yaml", cluster.ConfigMap("a")+" other: 1\n")
 	e.File("huge.yaml", strings.Repeat("#\n", 17<<20))
 	for args, want := range map[string]string{

@@ -16,7 +16,7 @@ import (
 )
 
 func TestAWatchThatExpiresOrIsCut(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	const expired = `{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"Expired","code":410}`
 	for name, end := range map[string]func(http.ResponseWriter){
 		"expired": func(w http.ResponseWriter) { fmt.Fprintf(w, `{"type":"ERROR","object":%s}`, expired) },
@@ -26,7 +26,7 @@ func TestAWatchThatExpiresOrIsCut(t *testing.T) {
 	} {
 		hold(e, name)
 		var watches atomic.Int32
-		p := start(intercept(e, "/configmaps", func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+		p := start(intercept(e, "/configmaps", func(w http.ResponseWriter, r *http.Request) bool {
 			if isWatch(r) {
 				watches.Add(1)
 				w.Header().Set("Content-Type", "application/json")
@@ -43,20 +43,20 @@ func TestAWatchThatExpiresOrIsCut(t *testing.T) {
 }
 
 func TestAnAnswerThatProvesNothingIsUnknown(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	hold(e, "z")
 	e.Apply(cluster.ConfigMap("a"))
-	for name, answer := range map[string]func(http.ResponseWriter, *http.Request, http.Handler) bool{
-		"a proxy's 404": func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+	for name, answer := range map[string]func(http.ResponseWriter, *http.Request) bool{
+		"a proxy's 404": func(w http.ResponseWriter, r *http.Request) bool {
 			http.NotFound(w, r)
 			return true
 		},
-		"an empty 200": func(w http.ResponseWriter, _ *http.Request, _ http.Handler) bool {
+		"an empty 200": func(w http.ResponseWriter, _ *http.Request) bool {
 			w.Header().Set("Content-Type", "application/json")
 			fmt.Fprint(w, `{"kind":"PartialObjectMetadataList","apiVersion":"meta.k8s.io/v1"}`)
 			return true
 		},
-		"a second page that fails": func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+		"a second page that fails": func(w http.ResponseWriter, r *http.Request) bool {
 			if r.URL.Query().Has("continue") {
 				http.Error(w, "lost", http.StatusInternalServerError)
 				return true
@@ -74,7 +74,7 @@ func TestAnAnswerThatProvesNothingIsUnknown(t *testing.T) {
 }
 
 func TestFewerRights(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	for _, verbs := range []string{"get", "list", "get-watch"} {
 		hold(e, verbs)
 		user := e.User(cluster.Allow("", []string{"configmaps"}, strings.Split(verbs, "-")...))
@@ -86,7 +86,7 @@ func TestFewerRights(t *testing.T) {
 }
 
 func TestNoRightsIsAFailureAndNeverGone(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	wanted := slices.Concat(configMaps(e, "never-there"), objects(e, "gone.example.com", "Widget", "a"))
 	for _, status := range start(e.As(e.User()), wait.Deleted, wanted).fails("forbidden", "its CRD cannot be checked").Objects {
 		if status.Presence != wait.Unknown || status.Met || !status.Failed {
@@ -96,14 +96,14 @@ func TestNoRightsIsAFailureAndNeverGone(t *testing.T) {
 }
 
 func TestThousandsOfNamespaces(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	hold(e, "held")
 	wanted := configMaps(e, "held")
 	for i := range 3000 {
 		wanted = append(wanted, configMaps(e.In(fmt.Sprint("gone-", i)), "a")...)
 	}
 	wide := start(e, wait.Deleted, wanted)
-	narrow := start(intercept(e, "/api/v1/configmaps", func(w http.ResponseWriter, _ *http.Request, _ http.Handler) bool {
+	narrow := start(intercept(e, "/api/v1/configmaps", func(w http.ResponseWriter, _ *http.Request) bool {
 		http.Error(w, "not across the cluster", http.StatusForbidden)
 		return true
 	}), wait.Deleted, wanted[:100])
@@ -118,13 +118,13 @@ func TestThousandsOfNamespaces(t *testing.T) {
 }
 
 func TestAKindIsGoneOnlyWithItsCRD(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	group := e.Namespace + ".example.com"
 	crd := "crd/widgets." + group
 	e.Apply(widgetCRD(group) + widget(group, "a", ""))
 	wanted := objects(e, group, "Widget", "a")
 	// With no watch, the deletion itself goes unseen.
-	p := start(intercept(e, "/widgets", func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+	p := start(intercept(e, "/widgets", func(w http.ResponseWriter, r *http.Request) bool {
 		if isWatch(r) {
 			http.Error(w, "no watches", http.StatusForbidden)
 		}
@@ -144,14 +144,14 @@ func TestAKindIsGoneOnlyWithItsCRD(t *testing.T) {
 }
 
 func TestABuiltInKindThatDiscoveryLacks(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	start(e, wait.Deleted, objects(e, "policy", "PodSecurityPolicy", "a")).succeeds()
 	start(e, wait.Deleted, objects(e, "extensions", "Deployment", "a")).fails(`in the group "apps"`)
 	start(e, wait.Deleted, objects(e, "", "Configmap", "a")).fails("the kind is spelt ConfigMap")
 	start(e, wait.Deleted, configMaps(e.In(""), "a")).fails("no namespace was given")
 
 	// Without aggregated discovery, one group's can fail alone.
-	p := start(intercept(e, "/api", func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+	p := start(intercept(e, "/api", func(w http.ResponseWriter, r *http.Request) bool {
 		if r.URL.Path == "/api" || r.URL.Path == "/apis" {
 			r.Header.Set("Accept", "application/json")
 		}
@@ -193,7 +193,7 @@ func TestOutages(t *testing.T) {
 }
 
 func TestNoGoroutineOutlivesAWait(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	hold(e, "a")
 	credentials := e.Credentials()
 	waiter, err := wait.New(credentials.Config)

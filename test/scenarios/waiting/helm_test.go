@@ -43,7 +43,7 @@ func outcome(err error) string {
 }
 
 func TestHelmActionsRunOnHelmwait(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	cfg := helmConfiguration(e)
 	met := map[string]bool{}
 	e.Check(helmwait.Use(cfg, wait.WithProgress(func(event wait.Event) {
@@ -141,7 +141,7 @@ func TestBothWaiters(t *testing.T) {
 			name: "not-gone-yet", manifest: held("a") + cluster.Service("b"), method: deleted, ours: "timeout", helm: "timeout",
 			prepare: func(e *cluster.Env) *cluster.Env {
 				e.Delete("cm/a", "svc/b")
-				return intercept(e, "/configmaps", func(_ http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+				return intercept(e, "/configmaps", func(_ http.ResponseWriter, r *http.Request) bool {
 					<-r.Context().Done()
 					return true
 				})
@@ -158,6 +158,13 @@ func TestBothWaiters(t *testing.T) {
 			prepare:  after(func(e *cluster.Env) { e.Patch(widgets+"/a", `spec: {size: 2}`) }),
 		},
 		{
+			name: "failed Pod", method: ready, ours: "failure", helm: "success",
+			manifest: "---\n{apiVersion: v1, kind: Pod, metadata: {name: a, annotations: {" + cluster.Fails + "}}, spec: {restartPolicy: Never, containers: [{name: a, image: example.test/a}]}}",
+			prepare: after(func(e *cluster.Env) {
+				e.Eventually("the Pod to fail", func() bool { return e.Field("pod/a", "status", "phase") == "Failed" })
+			}),
+		},
+		{
 			name: "get only", manifest: cluster.ConfigMap("a"), method: ready, ours: "success", helm: "failure",
 			prepare: func(e *cluster.Env) *cluster.Env {
 				return e.As(e.User(cluster.Allow("", []string{"configmaps"}, "get")))
@@ -170,7 +177,7 @@ func TestBothWaiters(t *testing.T) {
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			e := begin(t)
+			e := cluster.Parallel(t)
 			client := helmConfiguration(e).KubeClient
 			resources, err := client.Build(strings.NewReader(c.manifest), false)
 			e.Check(err)

@@ -24,13 +24,6 @@ const (
 	widgets     = "widgets." + widgetGroup
 )
 
-// begin starts a parallel test on the shared cluster.
-func begin(t *testing.T) *cluster.Env {
-	t.Helper()
-	t.Parallel()
-	return cluster.Shared(t)
-}
-
 func held(name string) string {
 	return fmt.Sprintf("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, finalizers: [%s]}}\n", name, finalizer)
 }
@@ -86,10 +79,10 @@ func configMaps(e *cluster.Env, names ...string) []wait.Object {
 }
 
 // intercept lets answer take any request to a path with the given part; it returns false to pass one on.
-func intercept(e *cluster.Env, part string, answer func(w http.ResponseWriter, r *http.Request, server http.Handler) bool) *cluster.Env {
+func intercept(e *cluster.Env, part string, answer func(w http.ResponseWriter, r *http.Request) bool) *cluster.Env {
 	return e.WithProxy(func(server http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if !strings.Contains(r.URL.Path, part) || !answer(w, r, server) {
+			if !strings.Contains(r.URL.Path, part) || !answer(w, r) {
 				server.ServeHTTP(w, r)
 			}
 		})

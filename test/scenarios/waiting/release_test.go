@@ -1,14 +1,16 @@
 package waiting
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
+	"github.com/unmoor-dev/unmoor/test/cluster/flux"
 )
 
 func TestAReleaseIsNotReadyWhileHelmIsAtWork(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	files := map[string]string{
 		"templates/app.yaml":  cluster.Deployment("web") + job("seed", true),
 		"templates/hook.yaml": cluster.HookJob("migrate", "pre-upgrade", cluster.RunUntilTold),
@@ -35,9 +37,9 @@ func TestAReleaseIsNotReadyWhileHelmIsAtWork(t *testing.T) {
 }
 
 func TestAReleaseIsGoneWhenItsObjectsAre(t *testing.T) {
-	e := begin(t)
+	e := cluster.Parallel(t)
 	kept := strings.Replace(cluster.ConfigMap("kept"), "name: kept", "name: kept\n  annotations: {helm.sh/resource-policy: keep}", 1)
-	chart := e.Chart(map[string]string{"templates/app.yaml": held("held") + kept + cluster.ConfigMap("taken")})
+	chart := e.ChartOf(held("held") + kept + cluster.ConfigMap("taken"))
 	e.Helm("install", "web", chart).OK()
 	e.Patch("cm/taken", `metadata: {finalizers: [`+finalizer+`], annotations: {meta.helm.sh/release-name: other}}`)
 
@@ -62,8 +64,8 @@ func TestAReleaseIsGoneWhenItsObjectsAre(t *testing.T) {
 }
 
 func TestAReleaseIsGoneWithItsPodsThoughItsHistoryIsKept(t *testing.T) {
-	e := begin(t)
-	e.Helm("install", "web", e.Chart(map[string]string{"templates/app.yaml": cluster.Deployment("web", cluster.NeverTerminates)})).OK()
+	e := cluster.Parallel(t)
+	e.Helm("install", "web", e.ChartOf(cluster.Deployment("web", cluster.NeverTerminates))).OK()
 	pod := "pod/" + e.AwaitRunning("app=web")[0].Name
 	waiting := e.StartUnmoor("wait", "--for", "deleted", "release/web")
 	waiting.AwaitOutput("revision 1 is deployed")
@@ -83,8 +85,8 @@ func TestPodsThatOutlastAnUninstallAreWaitedFor(t *testing.T) {
 		"by their label":        {strings.ReplaceAll(deployment, "{app: web}", "{app: web, app.kubernetes.io/instance: web}"), "--keep-history=false"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := begin(t)
-			e.Helm("install", "web", e.Chart(map[string]string{"templates/app.yaml": c.manifest})).OK()
+			e := cluster.Parallel(t)
+			e.Helm("install", "web", e.ChartOf(c.manifest)).OK()
 			pod := e.AwaitRunning("app=web")[0].Name
 			e.Helm("uninstall", "web", c.uninstall).OK()
 			e.Eventually("the ReplicaSet to go", func() bool { return len(e.List("replicasets", "")) == 0 })
@@ -96,4 +98,28 @@ func TestPodsThatOutlastAnUninstallAreWaitedFor(t *testing.T) {
 			waiting.Wait().OK()
 		})
 	}
+}
+
+// Flux can store a release in one namespace and install it in another, which only the records tell.
+func TestPurgedReleaseThatWasInstalledElsewhere(t *testing.T) {
+	e := cluster.Parallel(t)
+	target := e.In(e.NewNamespace())
+	target.Apply(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: left,
+  labels: {app.kubernetes.io/managed-by: Helm, helm.toolkit.fluxcd.io/name: web, helm.toolkit.fluxcd.io/namespace: %s},
+  annotations: {meta.helm.sh/release-name: elsewhere, meta.helm.sh/release-namespace: %s}}}`, e.Namespace, target.Namespace))
+
+	e.Unmoor("wait", "--for", "deleted", "release/elsewhere").Exits(4).Says("-n " + target.Namespace)
+
+	target.Helm("install", "elsewhere", target.ChartOf(cluster.ConfigMap("a"))).OK()
+	e.Unmoor("wait", "--for", "deleted", "release/elsewhere").OK()
+}
+
+func TestHelmReleaseDoesNotQuoteHelm(t *testing.T) {
+	e := cluster.Parallel(t)
+	flux.InstallCRDs(e)
+	e.Apply(flux.Manifest("web"))
+	const condition = "observedGeneration: 1, lastTransitionTime: '2020-01-01T00:00:00Z', reason: UpgradeFailed, message: hunter2"
+	e.Patch(flux.Ref("web"), "status: {observedGeneration: 1, conditions: [{type: Ready, status: 'False', "+condition+"}, {type: Stalled, status: 'True', "+condition+"}]}", "status")
+
+	e.Unmoor("wait", flux.Ref("web")).Exits(2).Says("UpgradeFailed").Omits("hunter2")
 }

@@ -37,10 +37,6 @@ type helm struct {
 	writes int
 }
 
-func (p *pass) serviceAccount() string {
-	return cmp.Or(p.hr.Spec.ServiceAccountName, p.defaultServiceAccount)
-}
-
 // releaseName fits the name into Helm's 53 characters.
 func (p *pass) releaseName() string {
 	name := p.hr.GetReleaseName()
@@ -55,7 +51,7 @@ func (p *pass) connect(storageNamespace string) (*helm, error) {
 	if err != nil {
 		return nil, err
 	}
-	if account := p.serviceAccount(); account != "" {
+	if account := p.hr.Spec.ServiceAccountName; account != "" {
 		config.Impersonate.UserName = "system:serviceaccount:" + p.hr.Namespace + ":" + account
 	}
 	types, err := discovery.NewDiscoveryClientForConfig(config)

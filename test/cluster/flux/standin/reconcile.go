@@ -147,7 +147,7 @@ func (p *pass) checkDependencies() error {
 func (p *pass) finalize() error {
 	if !p.hr.Spec.Suspend {
 		var err error
-		if account := p.serviceAccount(); account != "" && p.hr.Spec.KubeConfig == nil {
+		if account := p.hr.Spec.ServiceAccountName; account != "" && p.hr.Spec.KubeConfig == nil {
 			err = p.client.Get(p.ctx, client.ObjectKey{Namespace: p.hr.Namespace, Name: account}, &corev1.ServiceAccount{})
 		}
 		if err == nil && p.hr.Status.StorageNamespace != "" {

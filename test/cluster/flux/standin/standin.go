@@ -48,20 +48,19 @@ var setGlobals = sync.OnceFunc(func() {
 })
 
 type reconciler struct {
-	config                *rest.Config
-	client                client.Client
-	cache                 client.Reader
-	defaultServiceAccount string
+	config *rest.Config
+	client client.Client
+	cache  client.Reader
 }
 
 // Run reconciles HelmReleases until ctx ends. It then writes nothing more, as if it had been killed.
-func Run(ctx context.Context, config *rest.Config, defaultServiceAccount string, log io.Writer) error {
+func Run(ctx context.Context, config *rest.Config, log io.Writer) error {
 	setGlobals()
 	scheme := runtime.NewScheme()
 	if err := (&runtime.SchemeBuilder{helmv2.AddToScheme, corev1.AddToScheme}).AddToScheme(scheme); err != nil {
 		return err
 	}
-	r := &reconciler{config: endingWith(ctx, config), defaultServiceAccount: defaultServiceAccount}
+	r := &reconciler{config: endingWith(ctx, config)}
 	manager, err := ctrl.NewManager(r.config, ctrl.Options{
 		Scheme: scheme, Logger: logr.FromSlogHandler(slog.NewTextHandler(log, nil)),
 		Metrics: server.Options{BindAddress: "0"}, GracefulShutdownTimeout: new(time.Duration),
