@@ -1,4 +1,6 @@
-GORELEASER_VERSION := 2.11.2
+# The newest that each source has. The configuration suits both.
+GORELEASER_CONDA := 2.11.2
+GORELEASER_MODULE := v2.17.0
 GORELEASER ?= $(shell command -v goreleaser || echo bin/goreleaser/bin/goreleaser)
 VERSION := $(shell sed -n 's/^appVersion: *//p' charts/unmoor/Chart.yaml)
 # Where the archives will be published, for the krew manifest. The default is a name that can never resolve.
@@ -18,7 +20,7 @@ test-dist: test-tools ## Run the install tests on what make dist has built
 
 bin/goreleaser/bin/goreleaser:
 	if command -v micromamba >/dev/null; then \
-		micromamba create --yes --quiet --prefix "$(CURDIR)/bin/goreleaser" --override-channels --channel conda-forge goreleaser=$(GORELEASER_VERSION); \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/bin/goreleaser" --override-channels --channel conda-forge goreleaser=$(GORELEASER_CONDA); \
 	else \
-		GOBIN="$(CURDIR)/bin/goreleaser/bin" go install github.com/goreleaser/goreleaser/v2@v2.17.0; \
+		GOBIN="$(CURDIR)/bin/goreleaser/bin" go install github.com/goreleaser/goreleaser/v2@$(GORELEASER_MODULE); \
 	fi
