@@ -241,12 +241,13 @@ func (r *recoverRun) repair(ctx context.Context, job *recoverJob) error {
 			if err := r.decide(ctx, job); err != nil {
 				return err
 			}
-			// With no steps left, someone else has put it right.
-			if current, job.plan = job.plan, approved; len(current.Steps) == 0 && len(current.Refusals) == 0 {
+			switch current, job.plan = job.plan, approved; {
+			case job.begun && current.Overtakes(approved):
+				return nil
+			case len(current.Steps) == 0 && len(current.Refusals) == 0: // Someone else has put it right.
 				job.plan = current
 				return nil
-			}
-			if !current.Within(approved) {
+			case !current.Within(approved):
 				return errReplanned
 			}
 		}

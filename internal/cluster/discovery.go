@@ -97,7 +97,7 @@ func (c *Client) APIs(ctx context.Context) (*APIs, error) {
 	if c.served.apis != nil {
 		return c.served.apis, nil
 	}
-	err := send(ctx, func(ctx context.Context) error {
+	err := Send(ctx, func(ctx context.Context) error {
 		groups, lists, err := c.served.source.ServerGroupsAndResourcesWithContext(ctx)
 		failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
 		if err != nil && !partial {

@@ -109,7 +109,7 @@ func list[T any](ctx context.Context, c *Client, query Query, size int64, page f
 	for restarts := 0; ; {
 		var items []T
 		var next string
-		err := send(ctx, func(ctx context.Context) (err error) {
+		err := Send(ctx, func(ctx context.Context) (err error) {
 			items, next, err = page(ctx, kind, options)
 			return err
 		})
@@ -178,7 +178,7 @@ func MetaOf(u *unstructured.Unstructured) object.Meta {
 func (c *Client) on(ctx context.Context, action string, ref object.Ref, request func(context.Context, Kind) error) error {
 	kind, err := c.Kind(ctx, ref.GroupKind())
 	if err == nil {
-		err = send(ctx, func(ctx context.Context) error { return request(ctx, kind) })
+		err = Send(ctx, func(ctx context.Context) error { return request(ctx, kind) })
 	}
 	return about(action, kind, ref, err)
 }

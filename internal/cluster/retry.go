@@ -40,8 +40,8 @@ func WithPatience(ctx context.Context, limit time.Duration) context.Context {
 	return context.WithValue(ctx, patience{}, limit)
 }
 
-// send makes one request, within the context's patience.
-func send(ctx context.Context, request func(context.Context) error) error {
+// Send makes one request, with retries and within the context's patience. The client's own methods all do.
+func Send(ctx context.Context, request func(context.Context) error) error {
 	limit, limited := ctx.Value(patience{}).(time.Duration)
 	if !limited {
 		return retry(ctx, request)

@@ -105,20 +105,32 @@ func (m *mirror[T]) start(ctx context.Context, c *cluster.Client, kind cluster.K
 func (m *mirror[T]) source(c *cluster.Client, kind cluster.Kind) cache.ListerWatcher {
 	whole := c.Dynamic.Resource(kind.GVR()).Namespace(m.query.Namespace)
 	metadata := c.Metadata.Resource(kind.GVR()).Namespace(m.query.Namespace)
+	open := metadata.Watch
+	if m.whole {
+		open = whole.Watch
+	}
+	// An informer answers any one failed request by listing from the first page again, so each is retried here.
 	return &cache.ListWatch{
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			if options.LabelSelector = m.query.Labels; m.whole {
-				return whole.Watch(ctx, options)
-			}
-			return metadata.Watch(ctx, options)
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (events watch.Interface, err error) {
+			options.LabelSelector = m.query.Labels
+			err = cluster.Send(ctx, func(ctx context.Context) (err error) {
+				events, err = open(ctx, options)
+				return err
+			})
+			return events, err
 		},
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (list runtime.Object, err error) {
 			// The server ignores the limit of a list at any given version.
 			options = metav1.ListOptions{LabelSelector: m.query.Labels, Limit: pageSize, Continue: options.Continue}
-			if m.whole {
-				return m.trimPage(whole.List(ctx, options))
-			}
-			return m.trimPage(metadata.List(ctx, options))
+			err = cluster.Send(ctx, func(ctx context.Context) (err error) {
+				if m.whole {
+					list, err = m.trimPage(whole.List(ctx, options))
+				} else {
+					list, err = m.trimPage(metadata.List(ctx, options))
+				}
+				return err
+			})
+			return list, err
 		},
 	}
 }

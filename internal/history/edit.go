@@ -39,25 +39,32 @@ func Edit(ctx context.Context, c *cluster.Client, record Record, change Change) 
 	if err != nil {
 		return Record{}, fmt.Errorf("editing %s: %w", record.Ref, err)
 	}
+	data := encoded
 	if record.Is(object.Secret) {
-		encoded = base64.StdEncoding.EncodeToString([]byte(encoded))
+		data = base64.StdEncoding.EncodeToString([]byte(encoded))
 	}
 	status := change.Status
 	if status == "" {
 		status = record.Status()
 	}
 	ops := []cluster.Op{
-		cluster.Set(encoded, "data", "release"),
+		cluster.Set(data, "data", "release"),
 		cluster.Set(status, "metadata", "labels", "status"),
 		cluster.Set(strconv.FormatInt(c.Now().Unix(), 10), "metadata", "labels", "modifiedAt"),
 	}
-	if len(change.Annotations) > 0 {
-		annotations := map[string]string{}
-		maps.Copy(annotations, record.Annotations)
-		maps.Copy(annotations, change.Annotations)
+	annotations := map[string]string{}
+	maps.Copy(annotations, record.Annotations)
+	if maps.Copy(annotations, change.Annotations); len(change.Annotations) > 0 {
 		ops = append(ops, cluster.Set(annotations, "metadata", "annotations"))
 	}
 	result, err := c.Patch(ctx, record.Meta, ops...)
+	if errors.Is(err, cluster.ErrChanged) {
+		// The write may have landed and lost its reply, so that the retry conflicted with it.
+		live, _ := Read(ctx, c, record.Ref)
+		if live.UID == record.UID && live.encoded == encoded && live.LabelStatus() == status && maps.Equal(live.Annotations, annotations) {
+			return live, nil
+		}
+	}
 	if err != nil {
 		return Record{}, err
 	}

@@ -201,6 +201,13 @@ func (p Plan) Within(approved Plan) bool {
 	})
 }
 
+// Overtakes reports whether the manager has gone on from where an earlier plan found the release, with no hold left
+// and nothing amiss but the lock of its own run.
+func (p Plan) Overtakes(earlier Plan) bool {
+	return p.owner != nil && !repairHeld(*p.owner) && p.Newest.Revision > earlier.Newest.Revision &&
+		!slices.ContainsFunc(p.Faults, func(f finding.Finding) bool { return f.ID != Locked })
+}
+
 func (p *Plan) refuse(f finding.Finding) {
 	p.Refusals = append(p.Refusals, f)
 }

@@ -3,6 +3,7 @@ package recovery
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -46,7 +47,7 @@ func records(words string) history.Release {
 		}
 		record := history.Record{Revision: i + 1, Meta: object.Meta{
 			Ref: object.NewRef(object.Secret, "shop", fmt.Sprint("v", i+1)), UID: types.UID(fmt.Sprint(i + 1)),
-			Labels: map[string]string{"name": "web", "status": label}, Created: now.Add(-time.Hour), Written: now.Add(-time.Hour),
+			Labels: map[string]string{"name": "web", "version": strconv.Itoa(i + 1), "status": label}, Created: now.Add(-time.Hour), Written: now.Add(-time.Hour),
 		}}
 		if record.Payload = (&history.Payload{Name: "web", Namespace: "shop", Revision: i + 1, Status: history.Status(status)}); status == "junk" {
 			record.Payload, record.Unreadable = nil, errors.New("junk")
@@ -72,6 +73,12 @@ func owned(name manager.Name, adjust func(*manager.Owner)) change {
 		if s.Named = s.Owner.Ref; adjust != nil {
 			adjust(s.Owner)
 		}
+	}
+}
+
+func held(holder hold.Holder) func(*manager.Owner) {
+	return func(o *manager.Owner) {
+		o.Annotations = map[string]string{hold.ClaimAnnotation: fmt.Sprintf(`{"holder":%q}`, holder)}
 	}
 }
 
@@ -130,11 +137,6 @@ func TestDecide(t *testing.T) {
 	targeted := func(o *manager.Owner) { o.TargetNamespace = "target" }
 	inTarget := func(labels map[string]string) func(*writer.Hook) {
 		return func(h *writer.Hook) { h.Namespace, h.Labels = "target", labels }
-	}
-	held := func(holder hold.Holder) func(*manager.Owner) {
-		return func(o *manager.Owner) {
-			o.Annotations = map[string]string{hold.ClaimAnnotation: fmt.Sprintf(`{"holder":%q}`, holder)}
-		}
 	}
 	unseen := func(err error) change { return func(s *Snapshot, _ *Options) { s.Unseen = err } }
 	for name, test := range map[string]struct {
@@ -214,6 +216,34 @@ func TestDecide(t *testing.T) {
 				t.Errorf("got  %s\nwant %s", got, test.want)
 			}
 		})
+	}
+}
+
+func TestOvertakes(t *testing.T) {
+	plan := func(words string, owner change) Plan {
+		s := Snapshot{Target: Target{Release: web, Named: web}, History: records(words), APIs: served()}
+		s.Writer = writer.Snapshot{Now: now, Release: web, Locks: writer.Locks(s.History)}
+		owner(&s, nil)
+		return Decide(s, Options{})
+	}
+	flux := owned(manager.Flux, nil)
+	earlier := plan("deployed uninstalling", flux)
+	for name, test := range map[string]struct {
+		records string
+		owner   change
+		want    bool
+	}{
+		"Flux is upgrading":   {"deployed failed pending-upgrade", flux, true},
+		"Flux has upgraded":   {"superseded failed deployed", flux, true},
+		"no new revision":     {"deployed failed", flux, false},
+		"wedged again":        {"deployed failed uninstalling", flux, false},
+		"another fault stays": {"deployed deployed pending-upgrade", flux, false},
+		"the hold is left":    {"deployed failed pending-upgrade", owned(manager.Flux, held(hold.Controller)), false},
+		"no manager":          {"deployed failed pending-upgrade", func(*Snapshot, *Options) {}, false},
+	} {
+		if got := plan(test.records, test.owner).Overtakes(earlier); got != test.want {
+			t.Errorf("%s: got %t", name, got)
+		}
 	}
 }
 

@@ -17,6 +17,8 @@ func TestRegressions(t *testing.T) {
 			return recreated(write{"delete", "", "configmaps", "stray", 1})
 		}},
 		{"status reports by Flux used up the attempts of a repair", recoverHeld, conflicts},
+		{"an edit whose reply was lost was taken for another's", recoverFenced, lostReplies},
+		{"one failed request made the controller list from the start", controllerRepair, failing},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
