@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/unmoor-dev/unmoor/internal/drain"
+	"github.com/unmoor-dev/unmoor/internal/manager"
 )
 
 // drain waits for the reconcilers, so that none takes a hold behind its back, and then gives up the repair holds.
@@ -24,10 +26,18 @@ func (r *reconciler) drain(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, r.DrainTimeout)
 	defer cancel()
 	drainer := &drain.Drainer{Keeper: r.keeper, Reach: r.Rights.Reach}
-	// Half of the time is kept for the holds of one manager, should the other's owners not be listed.
+	// Half of the time is kept for lifting, should the listing not end.
 	listing, stop := context.WithTimeout(ctx, r.DrainTimeout/2)
 	defer stop()
 	held, err := drainer.List(listing)
+	if err != nil {
+		// The cache lacks at most the holds of the last moments, and each is read again before it is lifted.
+		for _, o := range r.cache.owners() {
+			if drainer.Lifts(*o) && !slices.ContainsFunc(held, func(listed manager.Owner) bool { return listed.Ref == o.Ref }) {
+				held = append(held, *o)
+			}
+		}
+	}
 	var left []string
 	for _, result := range drainer.Lift(ctx, held, time.Time{}) {
 		if result.Outcome == drain.NotReleased {

@@ -48,7 +48,7 @@ func (d *Drainer) attempt(ctx context.Context, it *item, last bool) {
 
 func (d *Drainer) lift(ctx context.Context, it *item, last bool) error {
 	o, err := owners.Get(ctx, d.Keeper.Client, it.Owner)
-	if errors.Is(err, cluster.ErrAbsent) || err == nil && (o.UID != it.uid || !d.lifts(o)) {
+	if errors.Is(err, cluster.ErrAbsent) || err == nil && (o.UID != it.uid || !d.Lifts(o)) {
 		return nil
 	}
 	if err != nil {

@@ -51,7 +51,8 @@ func (d *Drainer) sweeping() bool {
 	return d.Jobs != nil
 }
 
-func (d *Drainer) lifts(o manager.Owner) bool {
+// Lifts reports whether an owner has a hold that is this drainer's to lift.
+func (d *Drainer) Lifts(o manager.Owner) bool {
 	if d.sweeping() {
 		return hold.Marked(o)
 	}
@@ -67,7 +68,7 @@ func (d *Drainer) List(ctx context.Context) ([]manager.Owner, error) {
 		if _, err := d.Keeper.Client.Rediscover(ctx); err != nil {
 			return err
 		}
-		listing = owners.ListWhere(ctx, d.Keeper.Client, d.lifts, "")
+		listing = owners.ListWhere(ctx, d.Keeper.Client, d.Lifts, "")
 		return listing.Err()
 	})
 	return listing.Owners, err

@@ -130,6 +130,7 @@ func drainCannotList(s scene) {
 	s.repairing("web")
 	s.drain(func(_ http.ResponseWriter, r *http.Request) bool { return isListing(r) && hang(r) }, "--drain-timeout=4s").
 		Wait().OK().Says("listing of owners went unanswered").Omits(`"Drained"`)
+	s.expectMarks(map[string]string{"web": ""})
 }
 
 func drainSlowEvents(s scene) {

@@ -35,7 +35,7 @@ func TestStopping(t *testing.T) {
 		{"drain lifts repair holds before the Lease", drainRepairHolds},
 		{"drain waits for the reconcilers", drainAfterReconcilers},
 		{"drain names the holds left", drainLeavesHolds},
-		{"drain says that a listing went unanswered", drainCannotList},
+		{"drain without a listing lifts the holds it knows", drainCannotList},
 		{"drain is not held up by Events", drainSlowEvents},
 		{"drain keeps a deleted owner fenced", drainDeleted},
 		{"drain is for a leader only", drainNeverLed},
