@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/test/cluster"
 	"github.com/unmoor-dev/unmoor/test/cluster/audit"
 	"github.com/unmoor-dev/unmoor/test/cluster/flux"
@@ -54,14 +53,7 @@ func (f fleet) place(i int) (namespace, name string) {
 
 func (f fleet) record(i, revision int, status string) *corev1.Secret {
 	namespace, name := f.place(i)
-	manifest := cluster.ConfigMap(name) + cluster.Service(name) + cluster.Deployment(name)
-	payload := fmt.Sprintf(`{"name": %q, "namespace": %q, "version": %d, "info": {"status": %q}, "manifest": %q}`, name, namespace, revision, status, manifest)
-	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("sh.helm.release.v1.%s.v%d", name, revision), Labels: map[string]string{
-			"owner": "helm", "name": name, "version": strconv.Itoa(revision), "status": status, "modifiedAt": "1700000000",
-		}},
-		Type: "helm.sh/release.v1", StringData: map[string]string{"release": history.Pack([]byte(payload))},
-	}
+	return record(namespace, name, revision, status, cluster.ConfigMap(name)+cluster.Service(name)+cluster.Deployment(name))
 }
 
 func (f fleet) add(i int) error {
@@ -90,8 +82,8 @@ func (f fleet) add(i int) error {
 }
 
 func (f fleet) wedge(i int) error {
-	record := f.record(i, f.revisions, "uninstalling")
-	_, err := f.Client.CoreV1().Secrets(record.Namespace).Update(f.Ctx, record, metav1.UpdateOptions{})
+	newest := f.record(i, f.revisions, "uninstalling")
+	_, err := f.Client.CoreV1().Secrets(newest.Namespace).Update(f.Ctx, newest, metav1.UpdateOptions{})
 	return err
 }
 
@@ -103,7 +95,8 @@ func (f fleet) run() Cost {
 	costs := Compare(f.Env, title, Contender{
 		Name: "unmoor controller", Runs: 1,
 		Start: func() *cluster.Command {
-			return f.StartUnmoor("controller", "--older-than=0s", "--metrics-bind-address=0", "--health-probe-bind-address=0")
+			// The drain has time to list every owner, so that it does the same work for each at any size.
+			return f.StartUnmoor("controller", "--older-than=0s", "--drain-timeout=3m", "--metrics-bind-address=0", "--health-probe-bind-address=0")
 		},
 		During: func(controller *cluster.Command) {
 			controller.AwaitOutput(fmt.Sprintf(`"Watching","owners":%d`, f.size))

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
@@ -21,25 +22,50 @@ func buildFloor(e *cluster.Env) binaries.Binary {
 	return binaries.Binary{Name: "floor", Path: func() (string, error) { return path, nil }}
 }
 
-// releaseOf returns a chart of n ConfigMaps, and the floor's list of them.
-func releaseOf(e *cluster.Env, n int) (chart, paths string) {
-	var manifest, list strings.Builder
+// An installer makes the release "big" of n ConfigMaps.
+type installer func(e *cluster.Env, n int)
+
+func configMaps(n int) string {
+	var manifest strings.Builder
 	for i := range n {
 		manifest.WriteString(cluster.ConfigMap(gadgetName(i)))
-		fmt.Fprintf(&list, "/api/v1/namespaces/%s/configmaps/%s\n", e.Namespace, gadgetName(i))
 	}
-	return e.Chart(map[string]string{"templates/all.yaml": manifest.String()}), e.File(fmt.Sprint("paths-", n), list.String())
+	return manifest.String()
 }
 
-func deleteRelease(e *cluster.Env, n, runs int) (unmoor, helm, floor Contender) {
-	chart, paths := releaseOf(e, n)
-	bare := buildFloor(e)
+func withHelm(e *cluster.Env, n int) {
+	e.Helm("install", "big", e.ChartOf(configMaps(n)), "--disable-openapi-validation").OK()
+}
+
+// asHelmWould writes the objects and the record itself. Helm sends all objects of a kind at once, and with 20,000 of
+// them the API server times its requests out.
+func asHelmWould(e *cluster.Env, n int) {
+	Each(e, n, func(i int) error {
+		_, err := e.Client.CoreV1().ConfigMaps(e.Namespace).Create(e.Ctx, &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{
+				Name: gadgetName(i), Labels: map[string]string{"app.kubernetes.io/managed-by": "Helm"},
+				Annotations: map[string]string{"meta.helm.sh/release-name": "big", "meta.helm.sh/release-namespace": e.Namespace},
+			},
+			Data: map[string]string{"key": "value"},
+		}, metav1.CreateOptions{})
+		return err
+	})
+	_, err := e.Client.CoreV1().Secrets(e.Namespace).Create(e.Ctx, record(e.Namespace, "big", 1, "deployed", configMaps(n)), metav1.CreateOptions{})
+	e.Check(err)
+}
+
+func deleteRelease(e *cluster.Env, n, runs int, install installer) (unmoor, helm, floor Contender) {
+	var list strings.Builder
+	for i := range n {
+		fmt.Fprintf(&list, "/api/v1/namespaces/%s/configmaps/%s\n", e.Namespace, gadgetName(i))
+	}
+	paths, bare := e.File(fmt.Sprint("paths-", n), list.String()), buildFloor(e)
 	contender := func(name string, start func() *cluster.Command) Contender {
 		return Contender{
 			Name: name, Runs: runs, Start: start,
 			Setup: func() {
 				e.Kubectl("delete", "secrets", "-l", "owner=helm").OK() // The floor leaves the record.
-				e.Helm("install", "big", chart, "--disable-openapi-validation").OK()
+				install(e, n)
 			},
 			Check: func(*cluster.Result) {
 				if left := e.List("configmaps", "app.kubernetes.io/managed-by=Helm"); len(left) > 0 {
@@ -55,11 +81,11 @@ func deleteRelease(e *cluster.Env, n, runs int) (unmoor, helm, floor Contender) 
 
 func BenchmarkDeleteRelease(b *testing.B) {
 	e := Cluster(b)
-	unmoor, helm, floor := deleteRelease(e, 200, 5)
+	unmoor, helm, floor := deleteRelease(e, 200, 5, withHelm)
 	small := Compare(e, "A release of 200 objects", unmoor, helm, floor)
 	AtLeast("the speed-up over Helm", Ratio(small[1].Wall, small[0].Wall), 2)
 
-	unmoor, helm, floor = deleteRelease(e, 2000, 3)
+	unmoor, helm, floor = deleteRelease(e, 2000, 3, withHelm)
 	costs := Compare(e, "A release of 2,000 objects", unmoor, helm, floor)
 	AtLeast("the speed-up over Helm", Ratio(costs[1].Wall, costs[0].Wall), 4)
 	AtMost("the time over the floor's", Ratio(costs[0].Wall, costs[2].Wall), 2)
@@ -68,8 +94,8 @@ func BenchmarkDeleteRelease(b *testing.B) {
 
 func BenchmarkDeleteReleaseTenfold(b *testing.B) {
 	e := Cluster(b)
-	base, _, baseFloor := deleteRelease(e, 2000, 1)
-	tenfold, _, floor := deleteRelease(e, 20000, 1)
+	base, _, baseFloor := deleteRelease(e, 2000, 3, asHelmWould)
+	tenfold, _, floor := deleteRelease(e, 20000, 3, asHelmWould)
 	costs := Compare(e, "A release of 2,000 objects, and of 20,000", base, tenfold, baseFloor, floor)
 	Linear(costs[0], costs[1])
 }

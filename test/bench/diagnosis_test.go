@@ -2,18 +2,15 @@ package bench
 
 import (
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/test/cluster"
 	"github.com/unmoor-dev/unmoor/test/cluster/binaries"
 )
@@ -80,26 +77,11 @@ func BenchmarkWhyAgainstKubectl(b *testing.B) {
 	AtLeast("the pipeline's time over unmoor's", Ratio(costs[1].Wall, costs[0].Wall), 15)
 }
 
-// record returns a revision as Helm stores it. Its manifest is noise, so that it keeps its size when compressed.
-func record(namespace, name string, revision int, status string, noise string) (*corev1.Secret, error) {
-	raw, err := json.Marshal(map[string]any{
-		"name": name, "namespace": namespace, "version": revision, "info": map[string]any{"status": status},
-		"chart":    map[string]any{"metadata": map[string]any{"name": "app", "version": "1.0.0"}},
-		"manifest": "# " + noise + "\n",
-	})
-	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{
-			Name:   fmt.Sprintf("sh.helm.release.v1.%s.v%d", name, revision),
-			Labels: map[string]string{"owner": "helm", "name": name, "version": fmt.Sprint(revision), "status": status},
-		},
-		Type: "helm.sh/release.v1", Data: map[string][]byte{"release": []byte(history.Pack(raw))},
-	}, err
-}
-
 // archive is releases of ten revisions each, of which every hundredth is wedged.
 type archive struct {
 	*cluster.Env
-	homes    []string
+	homes []string
+	// noise is every manifest, so that a record keeps its size when compressed.
 	noise    string
 	releases int
 }
@@ -126,10 +108,8 @@ func (a *archive) grow(releases int) {
 			status = "deployed"
 		}
 		home := a.homes[release%len(a.homes)]
-		secret, err := record(home, fmt.Sprint("app-", release), revision, status, a.noise)
-		if err == nil {
-			_, err = a.Client.CoreV1().Secrets(home).Create(a.Ctx, secret, metav1.CreateOptions{})
-		}
+		secret := record(home, fmt.Sprint("app-", release), revision, status, "# "+a.noise+"\n")
+		_, err := a.Client.CoreV1().Secrets(home).Create(a.Ctx, secret, metav1.CreateOptions{})
 		return err
 	})
 	a.releases = releases
