@@ -89,6 +89,7 @@ func medians(samples []Cost) Cost {
 		CPU:      median(samples, func(c Cost) time.Duration { return c.CPU }),
 		Memory:   median(samples, func(c Cost) int64 { return c.Memory }),
 		Requests: median(samples, func(c Cost) int64 { return c.Requests }),
+		Profile:  samples[len(samples)-1].Profile,
 	}
 }
 
@@ -110,11 +111,12 @@ func AtLeast(what string, got, target float64) { verdict(got >= target, what, go
 // AtMost prints whether a figure stays within its target.
 func AtMost(what string, got, target float64) { verdict(got <= target, what, got, "at most", target) }
 
-// Linear prints whether ten times the work cost at most ten times the time and memory.
+// Linear prints whether ten times the work cost at most ten times the time and memory, and where the server's time went.
 func Linear(base, tenfold Cost) {
 	AtMost("the growth of time", Ratio(tenfold.Wall, base.Wall), 10)
 	AtMost("the growth of CPU", Ratio(tenfold.CPU, base.CPU), 10)
 	AtMost("the growth of memory", Ratio(tenfold.Memory, base.Memory), 10)
+	fmt.Printf("  in the server: %s\n  and at ten times the size: %s\n", base.Profile, tenfold.Profile)
 }
 
 func verdict(met bool, what string, got float64, bound string, target float64) {

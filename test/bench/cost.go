@@ -21,6 +21,8 @@ type Cost struct {
 	Memory int64
 	// Requests is what the API server logged, discovery included.
 	Requests int64
+	// Profile says where the server's time went. Of several runs, it is the last one's.
+	Profile string
 }
 
 func measure(c Contender) Cost {
@@ -46,7 +48,8 @@ func measure(c Contender) Cost {
 	}
 	cost := <-followed
 	cost.CPU = command.State().UserTime() + command.State().SystemTime()
-	cost.Requests = int64(len(command.Requests()))
+	requests := command.Requests()
+	cost.Requests, cost.Profile = int64(len(requests)), profile(requests)
 	return cost
 }
 

@@ -123,7 +123,9 @@ func BenchmarkWaitScaling(b *testing.B) {
 	costs := Compare(e, "unmoor wait -f, on objects that are ready", ready...)
 	Linear(costs[0], costs[1])
 	costs = Compare(e, "unmoor wait -f --for deleted, on objects that go one by one", deleted...)
-	Linear(costs[0], costs[1])
+	// The wall time is that of the deletions.
+	AtMost("the growth of CPU", Ratio(costs[1].CPU, costs[0].CPU), 10)
+	AtMost("the growth of memory", Ratio(costs[1].Memory, costs[0].Memory), 10)
 }
 
 func BenchmarkWaitRequests(b *testing.B) {
