@@ -54,13 +54,24 @@ func (s *snapshot) indexReleases(namespace string, driver history.Driver) ([]his
 
 // load returns a release with its payloads. One with no record is no error.
 func (s *snapshot) load(ref object.Ref, driver history.Driver) (history.Release, error) {
+	return s.loadBy(ref, driver, func(ctx context.Context, c *cluster.Client) (history.Release, error) {
+		return history.Load(ctx, c, driver, ref.Namespace, ref.Name)
+	})
+}
+
+// fill is load for a release that is known to have no records but those indexed.
+func (s *snapshot) fill(indexed history.Release, driver history.Driver) (history.Release, error) {
+	return s.loadBy(indexed.Ref(), driver, func(ctx context.Context, c *cluster.Client) (history.Release, error) {
+		return history.Fill(ctx, c, driver, indexed)
+	})
+}
+
+func (s *snapshot) loadBy(ref object.Ref, driver history.Driver, read func(context.Context, *cluster.Client) (history.Release, error)) (history.Release, error) {
 	type stored struct {
 		object.Ref
 		history.Driver
 	}
-	release, err := ask(s, stored{ref, driver}, func(ctx context.Context, c *cluster.Client) (history.Release, error) {
-		return history.Load(ctx, c, driver, ref.Namespace, ref.Name)
-	})
+	release, err := ask(s, stored{ref, driver}, read)
 	s.unseen(ref.String(), err)
 	release.Name, release.StorageNamespace = ref.Name, ref.Namespace
 	return release, err

@@ -36,13 +36,20 @@ func (s *snapshot) scan(namespace string, minAge time.Duration) []finding.Findin
 func (s *snapshot) wedgedReleases(namespace string, in contents, aged func(time.Time) bool) []finding.Finding {
 	var findings []finding.Finding
 	releases, _ := s.releases(namespace, s.Driver)
+	byRef := indexBy(releases, history.Release.Ref)
+	load := func(indexed history.Release) (history.Release, error) {
+		if len(byRef[indexed.Ref()]) > 1 { // In both drivers, which load reports.
+			return s.load(indexed.Ref(), s.Driver)
+		}
+		return s.fill(indexed, s.Driver)
+	}
 	for _, indexed := range where(releases, func(r history.Release) bool { return recovery.MayBeWedged(r) && aged(r.Newest().Written) }) {
 		listing, _ := s.owners(namespace)
 		var owner *manager.Owner
 		if o, managed, _ := listing.Of(indexed.Ref()); managed {
 			owner = &o
 		}
-		if release, err := s.load(indexed.Ref(), s.Driver); err == nil && len(release.Records) > 0 {
+		if release, err := load(indexed); err == nil && len(release.Records) > 0 {
 			findings = append(findings, s.wedges(release, owner)...)
 		}
 	}

@@ -93,6 +93,26 @@ func Load(ctx context.Context, c *cluster.Client, driver Driver, namespace, name
 	return release, nil
 }
 
+// maxFill is the longest history that is worth a request for each record.
+const maxFill = 32
+
+// Fill is [Load] for a release from [Index]. It reads the records by name, since a list makes the server go through
+// every Secret of the namespace, once for each release. If a record is not as it was indexed, it loads them afresh.
+func Fill(ctx context.Context, c *cluster.Client, driver Driver, indexed Release) (Release, error) {
+	release, total := Release{Name: indexed.Name, StorageNamespace: indexed.StorageNamespace}, 0
+	if len(indexed.Records) > maxFill {
+		return Load(ctx, c, driver, release.StorageNamespace, release.Name)
+	}
+	for _, was := range indexed.Records {
+		record, err := Read(ctx, c, was.Ref)
+		if total += record.size(); err != nil || record.ResourceVersion != was.ResourceVersion || total > limitsOf(ctx).Release {
+			return Load(ctx, c, driver, release.StorageNamespace, release.Name)
+		}
+		release.Records = append(release.Records, record)
+	}
+	return release, nil
+}
+
 // Read returns a record with its payload, as it is now.
 func Read(ctx context.Context, c *cluster.Client, record object.Ref) (Record, error) {
 	u, err := c.GetObject(ctx, record)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
@@ -31,6 +33,35 @@ func TestWedgedRelease(t *testing.T) {
 	paste(e, repair).OK()
 	e.Helm("upgrade", "web", chart).OK()
 	diagnose(e, 0, "scan", "--older-than=0")
+}
+
+func TestScanReadsRecordsByName(t *testing.T) {
+	e := cluster.Parallel(t)
+	chart := simpleChart(e)
+	e.Helm("install", "web", chart).OK()
+	e.KillHelm("pending-upgrade", "upgrade", "web", chart)
+	var lists atomic.Int32
+	var purge atomic.Bool
+	watched := e.WithProxy(func(apiServer http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if strings.Contains(r.URL.Query().Get("labelSelector"), "name=web") {
+				lists.Add(1)
+			}
+			if strings.HasSuffix(r.URL.Path, ".web.v2") && purge.Swap(false) {
+				e.Delete(cluster.RecordRef("web", 2))
+			}
+			apiServer.ServeHTTP(w, r)
+		})
+	})
+
+	scan(watched).has("release-locked")
+	if n := lists.Load(); n != 0 {
+		t.Errorf("scan listed the release's records %d times, though it knew their names", n)
+	}
+
+	// A record that goes between the index and the read is neither a wedge nor a blind spot.
+	purge.Store(true)
+	diagnose(watched, 0, "scan", "--older-than=0")
 }
 
 func TestUninstalling(t *testing.T) {
