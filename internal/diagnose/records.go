@@ -3,6 +3,7 @@ package diagnose
 import (
 	"context"
 	"errors"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -22,18 +23,20 @@ type shelf struct {
 // releases returns the releases of a namespace, or of all if it is empty, from their records' metadata alone.
 // A search that may end in "there is none" needs [history.AnyDriver], since a manager ignores the user's HELM_DRIVER.
 func (s *snapshot) releases(namespace string, driver history.Driver) ([]history.Release, error) {
-	var metas []object.Meta
 	for _, kind := range driver.Kinds() {
 		if s.world.Blind(inventory.Scope{Kind: kind, Namespace: namespace}) != nil {
 			return s.indexReleases(namespace, driver)
 		}
 	}
 	return derive(s, shelf{namespace, driver}, func() []history.Release {
+		var metas []object.Meta
 		for _, kind := range driver.Kinds() {
-			for _, m := range s.world.OfKind(kind) {
-				if history.IsRecord(*m) && (namespace == "" || m.Namespace == namespace) {
-					metas = append(metas, *m)
-				}
+			records := where(s.world.OfKind(kind), func(m *object.Meta) bool {
+				return history.IsRecord(*m) && (namespace == "" || m.Namespace == namespace)
+			})
+			metas = slices.Grow(metas, len(records))
+			for _, m := range records {
+				metas = append(metas, *m)
 			}
 		}
 		return history.Group(metas)
