@@ -49,7 +49,7 @@ func (r Report) Clean() bool {
 
 // List returns the owners whose holds a sweep would lift, and changes nothing.
 func (s Sweep) List(ctx context.Context) ([]manager.Owner, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.scaled(drain.Share))
+	ctx, cancel := context.WithTimeout(ctx, s.listLimit())
 	defer cancel()
 	held, err := s.drainer().List(ctx)
 	if err != nil {
@@ -104,6 +104,11 @@ func (s Sweep) drainer() *drain.Drainer {
 		Keeper: owners.Keeper(s.Client, hold.Command("sweep")), Reach: owners.Client,
 		Jobs: &uninstalljob.Jobs{Client: s.Client, Namespace: s.Deployment.Namespace},
 	}
+}
+
+// listLimit is a share of the default window, and grows with a longer one, so that a fleet of any size can be swept.
+func (s Sweep) listLimit() time.Duration {
+	return max(s.scaled(drain.Share), s.Window/(drain.Window/drain.Share))
 }
 
 func (s Sweep) scaled(d time.Duration) time.Duration {
