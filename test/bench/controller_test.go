@@ -104,7 +104,11 @@ func (f fleet) run() Cost {
 			<-time.After(quietSpell)
 			healthy = controller.Requests()[len(starting):]
 			Each(f.Env, wedged, f.wedge)
-			controller.Await("every repair", func() bool { return strings.Count(controller.Output(), `"Recovered"`) == wedged })
+			// In tenths, since each wait has the same limit whatever the fleet's size.
+			for tenth := 1; tenth <= 10; tenth++ {
+				due := wedged * tenth / 10
+				controller.Await(fmt.Sprint(due, " repairs"), func() bool { return strings.Count(controller.Output(), `"Recovered"`) >= due })
+			}
 			<-time.After(time.Second) // For the last Events, and any look that the repairs' own writes might cause.
 			repairing = controller.Requests()[len(starting)+len(healthy):]
 			controller.Signal(syscall.SIGTERM)
