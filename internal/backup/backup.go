@@ -46,7 +46,7 @@ func DefaultDir(getenv func(string) string) (string, error) {
 
 // Save reads the objects and writes them to a new file, named for the label. An object that has gone meanwhile is
 // left out. If any cannot be read there is no file, and the caller must not go on.
-func (s *Store) Save(ctx context.Context, c *cluster.Client, label string, objects []object.Meta) error {
+func (s *Store) Save(ctx context.Context, c cluster.Reader, label string, objects []object.Meta) error {
 	if s == nil || len(objects) == 0 {
 		return nil
 	}
@@ -101,7 +101,7 @@ func batch(objects []object.Meta) [][]object.Meta {
 	return batches
 }
 
-func read(ctx context.Context, c *cluster.Client, batch []object.Meta) ([][]byte, error) {
+func read(ctx context.Context, c cluster.Reader, batch []object.Meta) ([][]byte, error) {
 	if len(batch) == 1 {
 		u, err := c.GetObject(ctx, batch[0].Ref)
 		if errors.Is(err, cluster.ErrAbsent) {

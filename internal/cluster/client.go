@@ -94,6 +94,13 @@ func (c *Client) Impersonate(user string) (*Client, error) {
 	return build(config, c.clock, c.served)
 }
 
+// Dial returns a client for another cluster, which sends requests as this one does: under its name and at its rate.
+func (c *Client) Dial(config *rest.Config) (*Client, error) {
+	config = rest.CopyConfig(config)
+	config.UserAgent, config.QPS, config.Burst = c.config.UserAgent, c.config.QPS, c.config.Burst
+	return New(config)
+}
+
 // Config returns a copy of the client's configuration.
 func (c *Client) Config() *rest.Config {
 	return rest.CopyConfig(c.config)

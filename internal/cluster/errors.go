@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -19,6 +20,17 @@ var ErrAbsent = errors.New("it does not exist")
 // ErrChanged means that a write's precondition failed: the object was changed or replaced since it was read.
 // Read it again and decide again.
 var ErrChanged = errors.New("it changed since it was read")
+
+// Absent reports whether an error from a read means that there is no such object.
+func Absent(err error) bool {
+	return errors.Is(err, ErrAbsent) || errors.Is(err, ErrNotServed)
+}
+
+// MayPass reports whether a read that has failed, after its retries, could still succeed later with nobody acting.
+func MayPass(err error) bool {
+	return passing(err) || apierrors.IsTooManyRequests(err) || errors.Is(err, ErrNoAnswer) ||
+		errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+}
 
 // about names the object in an error, and turns the server's answer into one of this package's errors where it can.
 func about(action string, kind Kind, ref object.Ref, err error) error {

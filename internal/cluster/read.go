@@ -49,9 +49,9 @@ func (c *Client) ListMeta(ctx context.Context, query Query) ([]object.Meta, erro
 
 // Collect lists whole objects a page at a time, and keeps only what convert makes of each, if it returns true.
 // When a list has to start over, convert sees objects again.
-func Collect[T any](ctx context.Context, c *Client, query Query, convert func(*unstructured.Unstructured) (T, bool, error)) ([]T, error) {
+func Collect[T any](ctx context.Context, c Reader, query Query, convert func(*unstructured.Unstructured) (T, bool, error)) ([]T, error) {
 	return list(ctx, c, query, objectPage, func(ctx context.Context, kind Kind, options metav1.ListOptions) ([]T, string, error) {
-		page, err := c.wholePage(ctx, kind, query.Namespace, options)
+		page, err := c.ListPage(ctx, kind, query.Namespace, options)
 		if err != nil {
 			return nil, "", err
 		}
@@ -72,9 +72,9 @@ func Collect[T any](ctx context.Context, c *Client, query Query, convert func(*u
 // errNoList is for a 200 from something in between, such as a login proxy, whose body decodes as an empty list.
 var errNoList = errors.New("the answer is not a list from an API server")
 
-// wholePage takes an empty answer for a list only if it has a version or, as from some aggregated APIs, at least the
-// list's kind.
-func (c *Client) wholePage(ctx context.Context, kind Kind, namespace string, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
+// ListPage sends one request of [Collect]. It takes an empty answer for a list only if it has a version or, as from
+// some aggregated APIs, at least the list's kind.
+func (c *Client) ListPage(ctx context.Context, kind Kind, namespace string, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
 	page, err := c.Dynamic.Resource(kind.GVR()).Namespace(kind.scope(namespace)).List(ctx, options)
 	if err == nil && len(page.Items) == 0 && page.GetResourceVersion() == "" && page.GetKind() != kind.Kind+"List" {
 		return nil, errNoList
@@ -84,7 +84,7 @@ func (c *Client) wholePage(ctx context.Context, kind Kind, namespace string, opt
 
 // confirmEmpty asks again for whole objects, since a list of metadata does not say what it is a list of.
 func (c *Client) confirmEmpty(ctx context.Context, kind Kind, namespace string, options metav1.ListOptions) error {
-	page, err := c.wholePage(ctx, kind, namespace, options)
+	page, err := c.ListPage(ctx, kind, namespace, options)
 	if err == nil && len(page.Items) > 0 {
 		return errNoList
 	}
@@ -92,14 +92,14 @@ func (c *Client) confirmEmpty(ctx context.Context, kind Kind, namespace string, 
 }
 
 // List returns every object that matches as a T, which may be an API type or a struct with just the fields needed.
-func List[T any](ctx context.Context, c *Client, query Query) ([]T, error) {
+func List[T any](ctx context.Context, c Reader, query Query) ([]T, error) {
 	return Collect(ctx, c, query, func(u *unstructured.Unstructured) (T, bool, error) {
 		item, err := As[T](u)
 		return item, true, err
 	})
 }
 
-func list[T any](ctx context.Context, c *Client, query Query, size int64, page func(context.Context, Kind, metav1.ListOptions) ([]T, string, error)) ([]T, error) {
+func list[T any](ctx context.Context, c Reader, query Query, size int64, page func(context.Context, Kind, metav1.ListOptions) ([]T, string, error)) ([]T, error) {
 	kind, err := c.Kind(ctx, query.Kind)
 	if err != nil {
 		return nil, err
@@ -151,7 +151,7 @@ func (c *Client) GetObject(ctx context.Context, ref object.Ref) (*unstructured.U
 }
 
 // Get reads one object as a T. If it does not exist, the error wraps [ErrAbsent].
-func Get[T any](ctx context.Context, c *Client, ref object.Ref) (T, error) {
+func Get[T any](ctx context.Context, c Reader, ref object.Ref) (T, error) {
 	got, err := c.GetObject(ctx, ref)
 	if err != nil {
 		var zero T

@@ -23,11 +23,6 @@ func IfUnchanged(options *metav1.DeleteOptions, m object.Meta) {
 	options.Preconditions.ResourceVersion = &m.ResourceVersion
 }
 
-// DryRun makes the server run admission and delete nothing.
-func DryRun(options *metav1.DeleteOptions, _ object.Meta) {
-	options.DryRun = []string{metav1.DryRunAll}
-}
-
 // Propagation says what becomes of dependents. Without it they are collected in the background, a Job's Pods too.
 func Propagation(policy metav1.DeletionPropagation) DeleteOption {
 	return func(options *metav1.DeleteOptions, _ object.Meta) { options.PropagationPolicy = &policy }
@@ -49,6 +44,11 @@ func (c *Client) Delete(ctx context.Context, m object.Meta, with ...DeleteOption
 	return c.on(ctx, "deleting", m.Ref, func(ctx context.Context, kind Kind) error {
 		return c.Metadata.Resource(kind.GVR()).Namespace(kind.scope(m.Namespace)).Delete(ctx, m.Name, options)
 	})
+}
+
+// TryDelete runs a delete through the server's admission, and changes nothing.
+func (c *Client) TryDelete(ctx context.Context, m object.Meta) error {
+	return c.Delete(ctx, m, func(options *metav1.DeleteOptions, _ object.Meta) { options.DryRun = []string{metav1.DryRunAll} })
 }
 
 // Op is one JSON Patch operation.

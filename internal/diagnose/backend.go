@@ -19,7 +19,7 @@ func (s *snapshot) backend(ref object.Ref) Verdict {
 	says := func(fitness Fitness, predicate string) Verdict {
 		return Verdict{Fitness: fitness, Evidence: []string{ref.String() + " " + predicate}}
 	}
-	alive, err := ask(s, ref, func(ctx context.Context, c *cluster.Client) (bool, error) { return inventory.HasBackend(ctx, c, ref) })
+	alive, err := ask(s, ref, func(ctx context.Context, c cluster.Reader) (bool, error) { return inventory.HasBackend(ctx, c, ref) })
 	switch s.unseen(ref.String(), err); {
 	case err != nil:
 		return says(Unknown, "could not be read")

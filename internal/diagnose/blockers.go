@@ -32,7 +32,7 @@ type Holdup struct {
 
 // WaitingOn finds the terminating objects that have a finalizer: the target itself and, if that is a namespace or a
 // CRD, its contents or instances.
-func WaitingOn(ctx context.Context, c *cluster.Client, target object.Ref, finalizer string, options Options) (Holdup, error) {
+func WaitingOn(ctx context.Context, c cluster.Reader, target object.Ref, finalizer string, options Options) (Holdup, error) {
 	return observe(ctx, c, options, func(s *snapshot) Holdup {
 		d, err := s.detail(target)
 		if err != nil {
@@ -82,7 +82,7 @@ func (s *snapshot) waiting(objects []*object.Meta, finalizer string) []Waiting {
 
 // Backend judges what stands behind a webhook configuration or an APIService. A configuration is as alive as the
 // liveliest of its webhooks. The result has the object as the one thing that waits.
-func Backend(ctx context.Context, c *cluster.Client, extension object.Ref, options Options) (Holdup, error) {
+func Backend(ctx context.Context, c cluster.Reader, extension object.Ref, options Options) (Holdup, error) {
 	return observe(ctx, c, options, func(s *snapshot) Holdup {
 		var h Holdup
 		var v Verdict

@@ -42,7 +42,7 @@ func (s *snapshot) fieldConflicts(release history.Release, record history.Record
 			continue
 		}
 		// An object that cannot be read is already a blind spot of the release's.
-		found, _ := ask(s, compared{record.Ref, ref}, func(ctx context.Context, c *cluster.Client) (conflicts, error) {
+		found, _ := ask(s, compared{record.Ref, ref}, func(ctx context.Context, c cluster.Reader) (conflicts, error) {
 			live, err := c.GetObject(ctx, ref)
 			if err != nil {
 				return nil, err

@@ -23,7 +23,7 @@ const (
 )
 
 func (s *snapshot) definition(name string) (inventory.Definition, error) {
-	definition, err := ask(s, name, func(ctx context.Context, c *cluster.Client) (inventory.Definition, error) {
+	definition, err := ask(s, name, func(ctx context.Context, c cluster.Reader) (inventory.Definition, error) {
 		return inventory.ReadDefinition(ctx, c, name)
 	})
 	s.unseen(object.NewRef(object.CRD, "", name).String(), err)

@@ -57,7 +57,7 @@ type Report struct {
 }
 
 // Explain says why each of some objects or releases is stuck, if it is.
-func Explain(ctx context.Context, c *cluster.Client, targets []object.Ref, options Options) (Report, error) {
+func Explain(ctx context.Context, c cluster.Reader, targets []object.Ref, options Options) (Report, error) {
 	return observe(ctx, c, options, func(s *snapshot) Report {
 		findings, absent := s.explain(targets)
 		report := s.report(findings)
@@ -67,12 +67,12 @@ func Explain(ctx context.Context, c *cluster.Client, targets []object.Ref, optio
 }
 
 // ExplainRelease says why an owner's release is stuck, through a client that reaches that release.
-func ExplainRelease(ctx context.Context, c *cluster.Client, o manager.Owner, options Options) (Report, error) {
+func ExplainRelease(ctx context.Context, c cluster.Reader, o manager.Owner, options Options) (Report, error) {
 	return observe(ctx, c, options, func(s *snapshot) Report { return s.report(s.releaseHere(o)) })
 }
 
 // Scan finds what is stuck or leaked in a namespace, or in the whole cluster if that is empty.
-func Scan(ctx context.Context, c *cluster.Client, namespace string, options Options) (Report, error) {
+func Scan(ctx context.Context, c cluster.Reader, namespace string, options Options) (Report, error) {
 	return observe(ctx, c, options, func(s *snapshot) Report {
 		s.lenient = s.OlderThan > 0
 		return s.report(slices.DeleteFunc(s.scan(namespace, s.OlderThan), slow))

@@ -60,20 +60,20 @@ func (s *snapshot) finalizerEdit(d detail) []finding.Finding {
 }
 
 func (s *snapshot) removalOf(d detail, finalizer string) []finding.Finding {
-	return s.admission(d, opUpdate, "the removal of finalizer "+finalizer, func(ctx context.Context, c *cluster.Client) error {
+	return s.admission(d, opUpdate, "the removal of finalizer "+finalizer, func(ctx context.Context, c cluster.Reader) error {
 		return c.TryPatch(ctx, d.Meta, WithoutFinalizer(d.Meta, finalizer)...)
 	})
 }
 
 // deleteRequest finds what would stop a delete.
 func (s *snapshot) deleteRequest(d detail) []finding.Finding {
-	return s.admission(d, opDelete, "the delete", func(ctx context.Context, c *cluster.Client) error {
-		return c.Delete(ctx, d.Meta, cluster.DryRun)
+	return s.admission(d, opDelete, "the delete", func(ctx context.Context, c cluster.Reader) error {
+		return c.TryDelete(ctx, d.Meta)
 	})
 }
 
 // admission tries a request. The server stops at the first webhook that fails, so the rules add the others.
-func (s *snapshot) admission(d detail, operation admissionv1.OperationType, what string, request func(context.Context, *cluster.Client) error) []finding.Finding {
+func (s *snapshot) admission(d detail, operation admissionv1.OperationType, what string, request func(context.Context, cluster.Reader) error) []finding.Finding {
 	err := s.dryRun(d, what, request)
 	if err == nil || errors.Is(err, cluster.ErrAbsent) {
 		return nil
@@ -126,7 +126,7 @@ func onlyConversion(err error) error {
 }
 
 // dryRun returns the server's answer to a request that changes nothing.
-func (s *snapshot) dryRun(d detail, what string, request func(context.Context, *cluster.Client) error) error {
+func (s *snapshot) dryRun(d detail, what string, request func(context.Context, cluster.Reader) error) error {
 	// An aggregated API server may ignore dryRun and do the real thing, so a custom kind needs a CRD to be tried.
 	if crd, custom := s.crdOf(d.GroupKind()); custom {
 		if _, err := s.meta(crd); err != nil {
@@ -140,7 +140,7 @@ func (s *snapshot) dryRun(d detail, what string, request func(context.Context, *
 		uid           types.UID
 		version, what string
 	}
-	_, err := ask(s, attempt{d.UID, d.ResourceVersion, what}, func(ctx context.Context, c *cluster.Client) (struct{}, error) {
+	_, err := ask(s, attempt{d.UID, d.ResourceVersion, what}, func(ctx context.Context, c cluster.Reader) (struct{}, error) {
 		return struct{}{}, request(cluster.WithoutRetries(ctx), c)
 	})
 	return err

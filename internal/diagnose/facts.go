@@ -15,7 +15,7 @@ import (
 
 // get returns one object, in the form that convert gives it.
 func get[T any](s *snapshot, ref object.Ref, convert func(*unstructured.Unstructured) (T, error)) (T, error) {
-	value, err := ask(s, ref, func(ctx context.Context, c *cluster.Client) (value T, err error) {
+	value, err := ask(s, ref, func(ctx context.Context, c cluster.Reader) (value T, err error) {
 		u, err := c.GetObject(ctx, ref)
 		if err != nil {
 			return value, err
@@ -35,7 +35,7 @@ func list[T any](s *snapshot, query cluster.Query, convert func(*unstructured.Un
 
 // tryList is list for a read whose failure leaves no blind spot.
 func tryList[T any](s *snapshot, query cluster.Query, convert func(*unstructured.Unstructured) (T, error)) ([]T, error) {
-	return ask(s, query, func(ctx context.Context, c *cluster.Client) ([]T, error) {
+	return ask(s, query, func(ctx context.Context, c cluster.Reader) ([]T, error) {
 		values, err := cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (T, bool, error) {
 			value, err := convert(u)
 			return value, true, err
@@ -135,8 +135,8 @@ func (s *snapshot) namespaceGone(name string) bool {
 }
 
 // readAgain is a read of metadata to put under a question of its own, so that no earlier answer serves.
-func readAgain(ref object.Ref) func(context.Context, *cluster.Client) (object.Meta, error) {
-	return func(ctx context.Context, c *cluster.Client) (object.Meta, error) { return c.GetMeta(ctx, ref) }
+func readAgain(ref object.Ref) func(context.Context, cluster.Reader) (object.Meta, error) {
+	return func(ctx context.Context, c cluster.Reader) (object.Meta, error) { return c.GetMeta(ctx, ref) }
 }
 
 // refused reports whether a read failed for a reason that lies in the cluster, not in the user's rights.

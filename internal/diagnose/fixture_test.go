@@ -142,7 +142,7 @@ func storedRelease(t *testing.T, path, status string, manifest ...string) string
 	return fmt.Sprintf(`Secret %s/sh.helm.release.v1.%s.v1 labels: {owner: helm, name: %[2]s, status: %s} | data: {release: "%s"}`, namespace, name, status, &escaped)
 }
 
-func (f *fixture) client(t *testing.T) *cluster.Client {
+func (f *fixture) client(t *testing.T) cluster.Reader {
 	t.Helper()
 	c, err := cluster.New(&rest.Config{Host: "http://fixture.invalid", Transport: f})
 	if err != nil {

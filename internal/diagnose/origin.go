@@ -108,7 +108,7 @@ func (s *snapshot) originIn(release history.Release, kind cluster.Kind) origin {
 
 func (s *snapshot) blueprint(release history.Release) (blueprint, error) {
 	ref := release.Newest().Ref
-	b, err := ask(s, ref, func(ctx context.Context, c *cluster.Client) (blueprint, error) {
+	b, err := ask(s, ref, func(ctx context.Context, c cluster.Reader) (blueprint, error) {
 		record, err := history.Read(ctx, c, ref)
 		if err != nil || record.Payload == nil {
 			return blueprint{}, errors.Join(err, record.Unreadable)

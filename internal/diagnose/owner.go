@@ -31,7 +31,7 @@ const (
 )
 
 func (s *snapshot) readOwner(ref object.Ref) (manager.Owner, error) {
-	o, err := ask(s, ref, func(ctx context.Context, c *cluster.Client) (manager.Owner, error) { return owners.Get(ctx, c, ref) })
+	o, err := ask(s, ref, func(ctx context.Context, c cluster.Reader) (manager.Owner, error) { return owners.Get(ctx, c, ref) })
 	s.unseen(ref.String(), err)
 	return o, err
 }

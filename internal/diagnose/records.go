@@ -44,7 +44,7 @@ func (s *snapshot) releases(namespace string, driver history.Driver) ([]history.
 }
 
 func (s *snapshot) indexReleases(namespace string, driver history.Driver) ([]history.Release, error) {
-	releases, err := ask(s, shelf{namespace, driver}, func(ctx context.Context, c *cluster.Client) ([]history.Release, error) {
+	releases, err := ask(s, shelf{namespace, driver}, func(ctx context.Context, c cluster.Reader) ([]history.Release, error) {
 		return history.Index(ctx, c, driver, namespace)
 	})
 	what := "Helm's records"
@@ -57,19 +57,19 @@ func (s *snapshot) indexReleases(namespace string, driver history.Driver) ([]his
 
 // load returns a release with its payloads. One with no record is no error.
 func (s *snapshot) load(ref object.Ref, driver history.Driver) (history.Release, error) {
-	return s.loadBy(ref, driver, func(ctx context.Context, c *cluster.Client) (history.Release, error) {
+	return s.loadBy(ref, driver, func(ctx context.Context, c cluster.Reader) (history.Release, error) {
 		return history.Load(ctx, c, driver, ref.Namespace, ref.Name)
 	})
 }
 
 // fill is load for a release that is known to have no records but those indexed.
 func (s *snapshot) fill(indexed history.Release, driver history.Driver) (history.Release, error) {
-	return s.loadBy(indexed.Ref(), driver, func(ctx context.Context, c *cluster.Client) (history.Release, error) {
+	return s.loadBy(indexed.Ref(), driver, func(ctx context.Context, c cluster.Reader) (history.Release, error) {
 		return history.Fill(ctx, c, driver, indexed)
 	})
 }
 
-func (s *snapshot) loadBy(ref object.Ref, driver history.Driver, read func(context.Context, *cluster.Client) (history.Release, error)) (history.Release, error) {
+func (s *snapshot) loadBy(ref object.Ref, driver history.Driver, read func(context.Context, cluster.Reader) (history.Release, error)) (history.Release, error) {
 	type stored struct {
 		object.Ref
 		history.Driver
@@ -105,7 +105,7 @@ func (s *snapshot) releaseOf(marks object.Marks) (history.Release, error) {
 // owners returns the owners of the whole cluster or, where that is forbidden, of the given namespace.
 func (s *snapshot) owners(fallback string) (owners.Listing, error) {
 	list := func(namespace string) (owners.Listing, error) {
-		return ask(s, namespace, func(ctx context.Context, c *cluster.Client) (owners.Listing, error) {
+		return ask(s, namespace, func(ctx context.Context, c cluster.Reader) (owners.Listing, error) {
 			listing := owners.List(ctx, c, namespace)
 			return listing, listing.Err()
 		})

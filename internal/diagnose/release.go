@@ -110,7 +110,7 @@ func (s *snapshot) lock(f *finding.Finding, release history.Release, target obje
 	f.Evidence = append(slices.Clip(f.Evidence), fmt.Sprintf("the record was last written %s ago", s.age(record.Written)))
 	f.Caution = "Deleting the record instead would lose the list of what that revision made."
 	f.Causes = s.stuckHooks(release, record)
-	seen, err := ask(s, record.UID, func(ctx context.Context, c *cluster.Client) (writer.Snapshot, error) {
+	seen, err := ask(s, record.UID, func(ctx context.Context, c cluster.Reader) (writer.Snapshot, error) {
 		return writer.Observe(ctx, c, release, limits)
 	})
 	s.unseen("the objects of "+release.Ref().String(), err)

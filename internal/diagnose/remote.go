@@ -30,8 +30,8 @@ func (s *snapshot) inRemote(o manager.Owner, rules func(*snapshot) []finding.Fin
 	}
 	options, lenient := s.Options, s.lenient
 	options.Remote = false // A chain of clusters could lead back here.
-	report, err := ask(s, o.UID, func(ctx context.Context, c *cluster.Client) (Report, error) {
-		remote, err := owners.Client(ctx, c, o)
+	report, err := ask(s, o.UID, func(ctx context.Context, c cluster.Reader) (Report, error) {
+		remote, err := owners.Remote(ctx, c, o)
 		if err != nil {
 			return Report{}, err
 		}

@@ -47,7 +47,7 @@ type snapshot struct {
 // pass is what one run of the rules leaves.
 type pass struct {
 	wantedLists []inventory.Scope
-	wanted      map[question]func(context.Context, *cluster.Client) answer
+	wanted      map[question]func(context.Context, cluster.Reader) answer
 	derived     map[question]any
 	blind       map[string][]string
 	// within has the owners whose releases are being explained.
@@ -68,7 +68,7 @@ type answer struct {
 }
 
 // observe runs rules, and reads what they ask for, until they have all that they need.
-func observe[T any](ctx context.Context, c *cluster.Client, options Options, rules func(*snapshot) T) (result T, err error) {
+func observe[T any](ctx context.Context, c cluster.Reader, options Options, rules func(*snapshot) T) (result T, err error) {
 	apis, err := c.APIs(ctx)
 	if err != nil {
 		return result, err
@@ -79,7 +79,7 @@ func observe[T any](ctx context.Context, c *cluster.Client, options Options, rul
 	}
 	for round := 0; ; round++ {
 		s.pass = pass{
-			wanted:  map[question]func(context.Context, *cluster.Client) answer{},
+			wanted:  map[question]func(context.Context, cluster.Reader) answer{},
 			derived: map[question]any{}, blind: map[string][]string{}, within: map[types.UID]bool{},
 		}
 		result = rules(s)
@@ -94,7 +94,7 @@ func observe[T any](ctx context.Context, c *cluster.Client, options Options, rul
 }
 
 // fetch reads all that the last pass asked for. It leaves half of the caller's time for the rounds to come.
-func (s *snapshot) fetch(ctx context.Context, c *cluster.Client) {
+func (s *snapshot) fetch(ctx context.Context, c cluster.Reader) {
 	ctx = cluster.WithPatience(ctx, requestLimit)
 	if deadline, ok := ctx.Deadline(); ok {
 		var cancel context.CancelFunc
@@ -120,12 +120,12 @@ func (s *snapshot) fetch(ctx context.Context, c *cluster.Client) {
 }
 
 // ask returns a fact. If it has not been read, it returns errPending and notes how to read it.
-func ask[T any, K comparable](s *snapshot, about K, read func(context.Context, *cluster.Client) (T, error)) (T, error) {
+func ask[T any, K comparable](s *snapshot, about K, read func(context.Context, cluster.Reader) (T, error)) (T, error) {
 	q := question{reflect.TypeFor[T](), about}
 	a, ok := s.answers[q]
 	if !ok {
 		a.err = errPending
-		s.wanted[q] = func(ctx context.Context, c *cluster.Client) answer {
+		s.wanted[q] = func(ctx context.Context, c cluster.Reader) answer {
 			value, err := read(ctx, c)
 			return answer{value, err}
 		}

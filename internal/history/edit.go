@@ -31,7 +31,7 @@ type Change struct {
 
 // Edit changes a readable record's payload and labels in one write, and returns the record as it then is. Fields
 // that unmoor does not know are kept. The error wraps [cluster.ErrChanged] if someone else wrote the record first.
-func Edit(ctx context.Context, c *cluster.Client, record Record, change Change) (Record, error) {
+func Edit(ctx context.Context, c cluster.ReadWriter, record Record, change Change) (Record, error) {
 	if record.Payload == nil {
 		return Record{}, fmt.Errorf("editing %s: it is not readable", record.Ref)
 	}

@@ -12,7 +12,7 @@ import (
 
 // HooksOfOthers returns the hooks that the other releases stored beside this one name, each with one such release.
 // Hooks carry no marks, so nothing else tells whose they are. The release must have a record.
-func HooksOfOthers(ctx context.Context, c *cluster.Client, release Release) (map[object.Ref]string, error) {
+func HooksOfOthers(ctx context.Context, c cluster.Reader, release Release) (map[object.Ref]string, error) {
 	apis, err := c.APIs(ctx)
 	if err != nil {
 		return nil, err

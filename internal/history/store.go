@@ -61,7 +61,7 @@ func ValidName(name string) bool {
 
 // Load reads all records of one release, with their payloads. A release with no record is not an error. One that
 // is past the context's [Limits] is: see [ErrTooLarge].
-func Load(ctx context.Context, c *cluster.Client, driver Driver, namespace, name string) (Release, error) {
+func Load(ctx context.Context, c cluster.Reader, driver Driver, namespace, name string) (Release, error) {
 	release := Release{Name: name, StorageNamespace: namespace}
 	if namespace == "" || !ValidName(name) {
 		return release, fmt.Errorf("%q in namespace %q cannot be the name of a Helm release", name, namespace)
@@ -98,7 +98,7 @@ const maxFill = 32
 
 // Fill is [Load] for a release from [Index]. It reads the records by name, since a list makes the server go through
 // every Secret of the namespace, once for each release. If a record is not as it was indexed, it loads them afresh.
-func Fill(ctx context.Context, c *cluster.Client, driver Driver, indexed Release) (Release, error) {
+func Fill(ctx context.Context, c cluster.Reader, driver Driver, indexed Release) (Release, error) {
 	release, total := Release{Name: indexed.Name, StorageNamespace: indexed.StorageNamespace}, 0
 	if len(indexed.Records) > maxFill {
 		return Load(ctx, c, driver, release.StorageNamespace, release.Name)
@@ -114,7 +114,7 @@ func Fill(ctx context.Context, c *cluster.Client, driver Driver, indexed Release
 }
 
 // Read returns a record with its payload, as it is now.
-func Read(ctx context.Context, c *cluster.Client, record object.Ref) (Record, error) {
+func Read(ctx context.Context, c cluster.Reader, record object.Ref) (Record, error) {
 	u, err := c.GetObject(ctx, record)
 	if err != nil {
 		return Record{}, err
@@ -123,19 +123,19 @@ func Read(ctx context.Context, c *cluster.Client, record object.Ref) (Record, er
 }
 
 // Index lists the releases of a namespace, or of all if it is empty, from metadata alone: no record has its payload.
-func Index(ctx context.Context, c *cluster.Client, driver Driver, namespace string) ([]Release, error) {
+func Index(ctx context.Context, c cluster.Reader, driver Driver, namespace string) ([]Release, error) {
 	return index(ctx, c, driver, namespace, Selector, "looking for Helm releases")
 }
 
 // IndexOf is [Index] for one name. It returns a release for each driver that has records of it.
-func IndexOf(ctx context.Context, c *cluster.Client, driver Driver, namespace, name string) ([]Release, error) {
+func IndexOf(ctx context.Context, c cluster.Reader, driver Driver, namespace, name string) ([]Release, error) {
 	if !ValidName(name) {
 		return nil, nil
 	}
 	return index(ctx, c, driver, namespace, Selector+",name="+name, "reading the records of "+object.NewRef(object.Release, namespace, name).String())
 }
 
-func index(ctx context.Context, c *cluster.Client, driver Driver, namespace, selector, doing string) ([]Release, error) {
+func index(ctx context.Context, c cluster.Reader, driver Driver, namespace, selector, doing string) ([]Release, error) {
 	var all []object.Meta
 	for _, kind := range driver.Kinds() {
 		metas, err := c.ListMeta(ctx, cluster.Query{Kind: kind, Namespace: namespace, Labels: selector})

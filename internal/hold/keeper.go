@@ -33,7 +33,7 @@ var (
 type Keeper struct {
 	// Client reaches the owners' cluster.
 	Client *cluster.Client
-	Parse  func(context.Context, *cluster.Client, *unstructured.Unstructured) (manager.Owner, error)
+	Parse  func(context.Context, cluster.Reader, *unstructured.Unstructured) (manager.Owner, error)
 	Holder Holder
 	// Term is how long a claim lasts; zero means [DefaultTerm].
 	Term   time.Duration

@@ -11,7 +11,7 @@ import (
 
 // CheckWrite returns a [manager.ProvokesError] if any write to the owner could make its manager uninstall the release.
 // k3s answers every write to a HelmChart whose newest record is not deployed by running its Job again.
-func CheckWrite(ctx context.Context, c *cluster.Client, o manager.Owner) error {
+func CheckWrite(ctx context.Context, c cluster.Reader, o manager.Owner) error {
 	if o.Manager != manager.K3s || o.UninstallRisk == "" || o.Terminating() {
 		return nil
 	}

@@ -34,7 +34,7 @@ func (e *Error) Unwrap() error {
 
 // Runner runs the hooks of one event of one release.
 type Runner struct {
-	Client *cluster.Client
+	Client cluster.ReadWriter
 	// Record stores a Job's or Pod's phase in the release's record. It is what a later attempt resumes from.
 	Record func(ctx context.Context, hook Hook, phase string) error
 	// Begin is told of each hook in turn.

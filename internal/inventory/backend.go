@@ -82,7 +82,7 @@ func NewExtension(u *unstructured.Unstructured) (Extension, error) {
 }
 
 // Dead reports whether requests that need the extension are sure to fail. A backend that cannot be read is not dead.
-func (e Extension) Dead(ctx context.Context, c *cluster.Client) bool {
+func (e Extension) Dead(ctx context.Context, c cluster.Reader) bool {
 	return e.Unavailable || slices.ContainsFunc(e.Required, func(service object.Ref) bool {
 		alive, err := HasBackend(ctx, c, service)
 		return err == nil && !alive
@@ -90,7 +90,7 @@ func (e Extension) Dead(ctx context.Context, c *cluster.Client) bool {
 }
 
 // HasBackend reports whether a Service exists and has somewhere to send a request.
-func HasBackend(ctx context.Context, c *cluster.Client, ref object.Ref) (bool, error) {
+func HasBackend(ctx context.Context, c cluster.Reader, ref object.Ref) (bool, error) {
 	service, err := cluster.Get[corev1.Service](ctx, c, ref)
 	switch {
 	case errors.Is(err, cluster.ErrAbsent):

@@ -46,7 +46,7 @@ type condition struct {
 }
 
 // ReadDefinition reads a CRD.
-func ReadDefinition(ctx context.Context, c *cluster.Client, name string) (Definition, error) {
+func ReadDefinition(ctx context.Context, c cluster.Reader, name string) (Definition, error) {
 	read, err := cluster.Get[crd](ctx, c, object.NewRef(object.CRD, "", name))
 	return Definition{
 		Kind: schema.GroupKind{Group: read.Spec.Group, Kind: read.Spec.Names.Kind},

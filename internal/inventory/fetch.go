@@ -49,7 +49,7 @@ func (w *World) scopes(of func(cluster.Kind) (Scope, bool)) []Scope {
 
 // Fetch lists, in parallel, the scopes that have been neither seen nor tried, and reports whether there were any.
 // A list that fails is a blind spot, not an error: see [World.Blind].
-func (w *World) Fetch(ctx context.Context, c *cluster.Client, scopes ...Scope) bool {
+func (w *World) Fetch(ctx context.Context, c cluster.Reader, scopes ...Scope) bool {
 	var wanted []Scope
 	for _, scope := range scopes {
 		if _, tried := w.listed[scope]; !tried && w.Blind(scope) != nil {
@@ -68,7 +68,7 @@ func (w *World) Fetch(ctx context.Context, c *cluster.Client, scopes ...Scope) b
 	return len(wanted) > 0
 }
 
-func listScope(ctx context.Context, c *cluster.Client, scope Scope) ([]object.Meta, error) {
+func listScope(ctx context.Context, c cluster.Reader, scope Scope) ([]object.Meta, error) {
 	query, limit := cluster.Query{Kind: scope.Kind, Namespace: scope.Namespace}, customListLimit
 	if scope.Marked {
 		query.Labels, limit = object.MarkedSelector, markedListLimit
@@ -88,7 +88,7 @@ func listScope(ctx context.Context, c *cluster.Client, scope Scope) ([]object.Me
 
 // removed reports whether a kind that discovery still shows is confirmed to have neither a CRD nor an API server of
 // its own any more.
-func removed(ctx context.Context, c *cluster.Client, name schema.GroupKind) bool {
+func removed(ctx context.Context, c cluster.Reader, name schema.GroupKind) bool {
 	kind, err := c.Kind(ctx, name)
 	if err != nil {
 		return errors.Is(err, cluster.ErrNotServed)
@@ -102,7 +102,7 @@ func removed(ctx context.Context, c *cluster.Client, name schema.GroupKind) bool
 
 // FetchObjects makes sure that each object has been looked for, and reports whether any had not been. It lists a kind
 // of which many are wanted, and reads one at a time where there are few or the list is refused.
-func (w *World) FetchObjects(ctx context.Context, c *cluster.Client, refs []object.Ref) bool {
+func (w *World) FetchObjects(ctx context.Context, c cluster.Reader, refs []object.Ref) bool {
 	const listFrom = 4
 	unknown := func() []object.Ref {
 		return slices.DeleteFunc(slices.Clone(refs), func(ref object.Ref) bool {

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"bytes"
 	"slices"
 	"time"
 
@@ -25,7 +26,20 @@ type Meta struct {
 	Written time.Time
 	// Deleted is the deletionTimestamp, or zero.
 	Deleted time.Time
+	// Writers are from managedFields, without those of the status.
+	Writers []Writer
 }
+
+// Writer is one field manager of an object.
+type Writer struct {
+	Name string
+	// Time is its last write, by the server's clock.
+	Time time.Time
+	// Marks is whether it wrote Helm's marks.
+	Marks bool
+}
+
+var marksField = []byte(`"f:` + ReleaseNameAnnotation + `"`)
 
 // NewMeta copies what unmoor uses from an object's metadata.
 func NewMeta(kind schema.GroupKind, o metav1.Object) Meta {
@@ -52,8 +66,15 @@ func NewMeta(kind schema.GroupKind, o metav1.Object) Meta {
 		m.Deleted = deleted.Time
 	}
 	for _, entry := range o.GetManagedFields() {
-		if entry.Subresource != "status" && entry.Time != nil && entry.Time.After(m.Written) {
-			m.Written = entry.Time.Time
+		if entry.Subresource == "status" {
+			continue
+		}
+		writer := Writer{Name: entry.Manager, Marks: entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), marksField)}
+		if entry.Time != nil {
+			writer.Time = entry.Time.Time
+		}
+		if m.Writers = append(m.Writers, writer); writer.Time.After(m.Written) {
+			m.Written = writer.Time
 		}
 	}
 	return m

@@ -15,7 +15,16 @@ func Client(ctx context.Context, c *cluster.Client, o manager.Owner) (*cluster.C
 	if !o.Remote {
 		return c, nil
 	}
-	return ClientAs(ctx, c, o, "")
+	return Remote(ctx, c, o)
+}
+
+// Remote returns a client for the cluster of a remote owner, as [Client] does.
+func Remote(ctx context.Context, c cluster.Reader, o manager.Owner) (*cluster.Client, error) {
+	remote, err := flux.Remote(ctx, c, o)
+	if err != nil || o.ServiceAccount == "" {
+		return remote, err
+	}
+	return remote.Impersonate(o.User(o.ServiceAccount))
 }
 
 // ClientAs is [Client] with the rights of the owner's ServiceAccount, else of the default one, in either cluster.

@@ -62,12 +62,12 @@ func (l Listing) Err() error {
 
 // List returns the owners of a namespace, or of all if it is empty. A manager whose CRD is absent has none.
 // If listing the whole cluster is forbidden, that is noted as unseen and the fallback namespaces are listed instead.
-func List(ctx context.Context, c *cluster.Client, namespace string, fallback ...string) Listing {
+func List(ctx context.Context, c cluster.Reader, namespace string, fallback ...string) Listing {
 	return ListWhere(ctx, c, func(manager.Owner) bool { return true }, namespace, fallback...)
 }
 
 // ListWhere is [List] that keeps in memory only the owners that match.
-func ListWhere(ctx context.Context, c *cluster.Client, match func(manager.Owner) bool, namespace string, fallback ...string) Listing {
+func ListWhere(ctx context.Context, c cluster.Reader, match func(manager.Owner) bool, namespace string, fallback ...string) Listing {
 	var l Listing
 	for _, kind := range Kinds() {
 		if err := l.add(ctx, c, match, kind, namespace); namespace == "" && apierrors.IsForbidden(err) {
@@ -79,7 +79,7 @@ func ListWhere(ctx context.Context, c *cluster.Client, match func(manager.Owner)
 	return NewListing(l.Owners, l.Unseen...)
 }
 
-func (l *Listing) add(ctx context.Context, c *cluster.Client, match func(manager.Owner) bool, kind schema.GroupKind, namespace string) error {
+func (l *Listing) add(ctx context.Context, c cluster.Reader, match func(manager.Owner) bool, kind schema.GroupKind, namespace string) error {
 	query := cluster.Query{Kind: kind, Namespace: namespace}
 	found, err := cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (manager.Owner, bool, error) {
 		o, err := Parse(ctx, c, u)
@@ -124,7 +124,7 @@ func (l Listing) Installs(marks object.Marks) bool {
 }
 
 // Successor returns an owner that has taken the release of another. With an error there may be one unseen.
-func Successor(ctx context.Context, c *cluster.Client, o manager.Owner) (successor manager.Owner, found bool, err error) {
+func Successor(ctx context.Context, c cluster.Reader, o manager.Owner) (successor manager.Owner, found bool, err error) {
 	listing := ListWhere(ctx, c, func(other manager.Owner) bool { return other.Supplants(o) }, "")
 	if len(listing.Owners) == 0 {
 		return manager.Owner{}, false, listing.Err()

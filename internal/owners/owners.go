@@ -28,7 +28,7 @@ func Is(ref object.Ref) bool {
 }
 
 // Get reads one owner. If it does not exist, the error wraps [cluster.ErrAbsent].
-func Get(ctx context.Context, c *cluster.Client, ref object.Ref) (manager.Owner, error) {
+func Get(ctx context.Context, c cluster.Reader, ref object.Ref) (manager.Owner, error) {
 	u, err := c.GetObject(ctx, ref)
 	if err != nil {
 		return manager.Owner{}, err
@@ -37,7 +37,7 @@ func Get(ctx context.Context, c *cluster.Client, ref object.Ref) (manager.Owner,
 }
 
 // Parse turns an object into an owner. For a HelmChart it reads the HelmChartConfig.
-func Parse(ctx context.Context, c *cluster.Client, u *unstructured.Unstructured) (manager.Owner, error) {
+func Parse(ctx context.Context, c cluster.Reader, u *unstructured.Unstructured) (manager.Owner, error) {
 	switch ref := object.NewRef(u.GroupVersionKind().GroupKind(), u.GetNamespace(), u.GetName()); {
 	case ref.Is(object.HelmRelease):
 		return flux.Parse(u)

@@ -15,7 +15,7 @@ import (
 
 // LiveParents returns the parents that would make an owner again: those that exist, are not being deleted and are
 // not suspended. An error means that this is not known of one.
-func LiveParents(ctx context.Context, c *cluster.Client, o manager.Owner) ([]manager.Parent, error) {
+func LiveParents(ctx context.Context, c cluster.Reader, o manager.Owner) ([]manager.Parent, error) {
 	var parents []manager.Parent
 	for _, parent := range o.Parents {
 		live, err := atWork(ctx, c, parent)
@@ -29,7 +29,7 @@ func LiveParents(ctx context.Context, c *cluster.Client, o manager.Owner) ([]man
 	return parents, nil
 }
 
-func atWork(ctx context.Context, c *cluster.Client, parent manager.Parent) (bool, error) {
+func atWork(ctx context.Context, c cluster.Reader, parent manager.Parent) (bool, error) {
 	if parent.Is(object.Release) {
 		release, err := history.Load(ctx, c, history.AnyDriver, parent.Namespace, parent.Name)
 		if err != nil || len(release.Records) == 0 {
@@ -48,7 +48,7 @@ func atWork(ctx context.Context, c *cluster.Client, parent manager.Parent) (bool
 
 // Belongings returns those of an owner's belongings that exist and really are its own. They are in the owner's
 // cluster, also when its release is not.
-func Belongings(ctx context.Context, c *cluster.Client, o manager.Owner) ([]object.Meta, error) {
+func Belongings(ctx context.Context, c cluster.Reader, o manager.Owner) ([]object.Meta, error) {
 	var live []object.Meta
 	for _, ref := range o.Belongings {
 		m, err := c.GetMeta(ctx, ref)

@@ -17,7 +17,7 @@ import (
 
 // Observe reads the hooks and objects of a release that [history.Load] returned. It sends one request for each kind
 // and namespace, and none if the release is not locked. What cannot be read is in the snapshot, and is no error.
-func Observe(ctx context.Context, c *cluster.Client, release history.Release, limits Limits) (Snapshot, error) {
+func Observe(ctx context.Context, c cluster.Reader, release history.Release, limits Limits) (Snapshot, error) {
 	s := Snapshot{Now: c.Now(), Release: release.Ref(), Locks: Locks(release)}
 	if len(s.Locks) == 0 {
 		return s, nil
@@ -42,7 +42,7 @@ func Observe(ctx context.Context, c *cluster.Client, release history.Release, li
 	return s, ctx.Err()
 }
 
-func (s *Snapshot) observeHooks(ctx context.Context, c *cluster.Client, apis *cluster.APIs, payload *history.Payload, namespace string) {
+func (s *Snapshot) observeHooks(ctx context.Context, c cluster.Reader, apis *cluster.APIs, payload *history.Payload, namespace string) {
 	var refs []object.Ref
 	for _, stored := range payload.Hooks {
 		if !slices.ContainsFunc(stored.Events, func(event string) bool { return event != "test" }) {
@@ -63,7 +63,7 @@ func (s *Snapshot) observeHooks(ctx context.Context, c *cluster.Client, apis *cl
 	}
 }
 
-func (s *Snapshot) observeObjects(ctx context.Context, c *cluster.Client, apis *cluster.APIs, payload *history.Payload, namespace string, maxReads int) {
+func (s *Snapshot) observeObjects(ctx context.Context, c cluster.Reader, apis *cluster.APIs, payload *history.Payload, namespace string, maxReads int) {
 	refs := s.named(apis, payload.Manifest, namespace)
 	if maxReads > 0 && len(group(refs)) > maxReads {
 		refs = slices.DeleteFunc(refs, alwaysReady)
@@ -100,7 +100,7 @@ func (s *Snapshot) named(apis *cluster.APIs, manifest, namespace string) []objec
 }
 
 // Read returns the state of each object, with one request for each kind and namespace where the user may list.
-func Read(ctx context.Context, c *cluster.Client, refs []object.Ref) map[object.Ref]Object {
+func Read(ctx context.Context, c cluster.Reader, refs []object.Ref) map[object.Ref]Object {
 	groups := group(refs)
 	found := make([][]Object, len(groups))
 	errs := cluster.Each(ctx, groups, func(i int, group []object.Ref) (err error) {
@@ -135,7 +135,7 @@ func group(refs []object.Ref) [][]object.Ref {
 	return groups
 }
 
-func readGroup(ctx context.Context, c *cluster.Client, refs []object.Ref) ([]Object, error) {
+func readGroup(ctx context.Context, c cluster.Reader, refs []object.Ref) ([]Object, error) {
 	if len(refs) > 1 {
 		if found, err := list(ctx, c, refs[0]); !apierrors.IsForbidden(err) {
 			return found, err
@@ -160,7 +160,7 @@ func readGroup(ctx context.Context, c *cluster.Client, refs []object.Ref) ([]Obj
 	return found, nil
 }
 
-func get(ctx context.Context, c *cluster.Client, ref object.Ref) (Object, error) {
+func get(ctx context.Context, c cluster.Reader, ref object.Ref) (Object, error) {
 	if alwaysReady(ref) {
 		meta, err := c.GetMeta(ctx, ref)
 		return Object{Meta: meta}, err
@@ -172,7 +172,7 @@ func get(ctx context.Context, c *cluster.Client, ref object.Ref) (Object, error)
 	return assess(u), nil
 }
 
-func list(ctx context.Context, c *cluster.Client, like object.Ref) ([]Object, error) {
+func list(ctx context.Context, c cluster.Reader, like object.Ref) ([]Object, error) {
 	query := cluster.Query{Kind: like.GroupKind(), Namespace: like.Namespace}
 	if !alwaysReady(like) {
 		return cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (Object, bool, error) { return assess(u), true, nil })

@@ -20,7 +20,7 @@ var ErrRemote = errors.New("its remote cluster is unknown")
 
 // Remote returns a client for the cluster that a HelmRelease's kubeConfig names. It sends no request there.
 // The error wraps [ErrRemote] and nothing else: a missing Secret must not pass for a missing release.
-func Remote(ctx context.Context, c *cluster.Client, o manager.Owner) (*cluster.Client, error) {
+func Remote(ctx context.Context, c cluster.Reader, o manager.Owner) (*cluster.Client, error) {
 	remote, err := connect(ctx, c, o)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w: %s", o.Ref, ErrRemote, err.Error())
@@ -28,7 +28,7 @@ func Remote(ctx context.Context, c *cluster.Client, o manager.Owner) (*cluster.C
 	return remote, nil
 }
 
-func connect(ctx context.Context, c *cluster.Client, o manager.Owner) (*cluster.Client, error) {
+func connect(ctx context.Context, c cluster.Reader, o manager.Owner) (*cluster.Client, error) {
 	if o.KubeConfig.Name == "" {
 		return nil, errors.New("unmoor follows only spec.kubeConfig.secretRef")
 	}
@@ -49,9 +49,7 @@ func connect(ctx context.Context, c *cluster.Client, o manager.Owner) (*cluster.
 		if err != nil {
 			return nil, fmt.Errorf("the kubeconfig in %s %w", ref, err)
 		}
-		local := c.Config()
-		config.UserAgent, config.QPS, config.Burst = local.UserAgent, local.QPS, local.Burst
-		return cluster.New(config)
+		return c.Dial(config)
 	}
 	return nil, fmt.Errorf("%s has no key %q", ref, keys[0])
 }

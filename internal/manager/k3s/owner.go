@@ -58,7 +58,7 @@ type helmChart struct {
 }
 
 // ReadOverride reads a HelmChart's HelmChartConfig.
-func ReadOverride(ctx context.Context, c *cluster.Client, chart object.Ref) Override {
+func ReadOverride(ctx context.Context, c cluster.Reader, chart object.Ref) Override {
 	config, err := cluster.Get[helmChart](ctx, c, object.NewRef(ChartConfig, chart.Namespace, chart.Name))
 	if errors.Is(err, cluster.ErrAbsent) || errors.Is(err, cluster.ErrNotServed) {
 		return Override{}
