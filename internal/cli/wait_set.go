@@ -52,7 +52,7 @@ func (w *waitRun) gather(ctx context.Context) (*waitSet, error) {
 	set := &waitSet{index: map[object.Ref]bool{}, world: inventory.NewWorld(apis)}
 	for _, o := range w.fromFiles {
 		// A kind that is not served is the waiter's to judge: its CRD may be on its way, or gone.
-		ref, _ := history.Entry{Ref: object.Ref{Group: o.Group, Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}}.In(apis, w.namespace)
+		ref, _ := history.Entry{Ref: cluster.MetaOf(o.Unstructured).Ref}.In(apis, w.namespace)
 		set.add(waitedByName(ref))
 	}
 	refs, err := w.resolve(ctx, w.targets)

@@ -5,149 +5,61 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"sort"
-	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 )
 
-// Finding a syntax error's exact line parses the text many times over.
-const maxSearchBytes = 1 << 20
+// The decoder finds --- only after an LF, and would stop at the first document of a file that has none.
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-var (
-	startsLikeJSON = regexp.MustCompile(`^\s*(\[\s*)?(\{\s*["}]|\])`)
-	yamlProblem    = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-)
-
-// parser reads one input.
-type parser struct {
-	*reader
-	name string
-}
-
-func (p *parser) fault(line int, format string, args ...any) error {
-	return &Error{File: p.name, Line: line, Problem: fmt.Sprintf(format, args...)}
-}
-
-func (p *parser) parse(text string) error {
-	if at := strings.IndexByte(text, 0); at >= 0 {
-		return p.fault(lineAt(text, at), "a NUL byte: this is not a text file, or it is UTF-16 with no byte-order mark; save it as UTF-8")
-	}
-	if !startsLikeJSON.MatchString(text) {
-		return p.parseYAML(text)
-	}
-	documents, err := p.decodeJSON(text)
+// parse adds the objects of one input, decoded as kubectl decodes it.
+func (r *reader) parse(file string, data []byte) error {
+	data, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
 	if err != nil {
-		// JSON with comments, or with --- between documents, is YAML.
-		if _, yamlErr := eachYAML(text, nil); yamlErr != nil {
-			return err
-		}
-		return p.parseYAML(text)
+		return fmt.Errorf("reading %s: %w", file, err)
 	}
-	for _, document := range documents {
-		if err := p.collect(document, typeMeta{}, 0); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *parser) parseYAML(text string) error {
-	lastGood, err := eachYAML(text, func(document *yaml.Node) error { return p.collect(document, typeMeta{}, 0) })
-	if _, placed := errors.AsType[*Error](err); placed || err == nil {
+	text := lineEnds.Replace(string(data))
+	if err := r.screen(file, text); err != nil {
 		return err
 	}
-	line, problem := splitProblem(err)
-	line = exactLine(text, lastGood, line, problem)
-	if strings.HasPrefix(problem, "unknown anchor") {
-		// The name may be a password that begins with an asterisk.
-		problem = "a value starts with * and names no anchor; quote it"
-	}
-	return p.fault(line, "not valid YAML: %s%s", problem, likelyCause(text, line))
-}
-
-// likelyCause names what is hard to see in a line, or in the one before, where pasted text often goes wrong.
-func likelyCause(text string, line int) string {
-	number, cause := 0, ""
-	for content := range strings.Lines(text) {
-		if number++; number < line-1 {
-			continue
-		}
-		if number > line {
-			break
-		}
-		switch content = strings.TrimLeft(content, " "); {
-		case strings.HasPrefix(content, "\t"):
-			cause = "is indented with a tab; use spaces"
-		case strings.HasPrefix(content, "```"):
-			cause = "is a Markdown fence; remove it"
-		case strings.HasPrefix(content, "//"):
-			cause = "is a // comment, which neither YAML nor JSON has"
-		case strings.Contains(content, "\u00a0"):
-			cause = "has a no-break space; use a plain one"
-		default:
-			continue
-		}
-		cause = fmt.Sprintf(" (line %d %s)", number, cause)
-	}
-	return cause
-}
-
-// eachYAML visits each document, and returns the first line of the last one
-// that it could decode.
-func eachYAML(text string, visit func(*yaml.Node) error) (int, error) {
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	for line := 1; ; {
-		var document yaml.Node
+	decoder := utilyaml.NewYAMLOrJSONDecoder(strings.NewReader(text), sniffBytes)
+	for at := (Place{File: file, Document: 1}); ; at.Document++ {
+		var document document
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return line, nil
+			return nil
 		} else if err != nil {
-			return line, err
+			return &Error{at, syntaxProblem(err)}
 		}
-		line = document.Line
-		if visit != nil && len(document.Content) > 0 {
-			if err := visit(document.Content[0]); err != nil {
-				return line, err
-			}
+		if err := r.collect(at, document.value, typeMeta{}, 0); err != nil {
+			return &Error{at, err.Error()}
 		}
 	}
 }
 
-func splitProblem(err error) (line int, problem string) {
-	parts := yamlProblem.FindStringSubmatch(err.Error())
-	line, _ = strconv.Atoi(parts[1]) // No line is zero.
-	return line, parts[2]
-}
+// sniffBytes is how far the decoder looks for the brace that starts JSON. It is kubectl's figure.
+const sniffBytes = 4096
 
-// exactLine finds the first line by which the text has the problem. The YAML
-// library reports the start of the enclosing block, or no line at all.
-func exactLine(text string, from, reported int, problem string) int {
-	start, ends := 0, []int(nil)
-	offset, number := 0, 0
-	for line := range strings.Lines(text) {
-		if number++; number == from {
-			start = offset
-		}
-		offset += len(line)
-		if number >= from && offset-start <= maxSearchBytes {
-			ends = append(ends, offset)
-		}
-	}
-	found := sort.Search(len(ends), func(i int) bool {
-		_, err := eachYAML(text[start:ends[i]], nil)
-		if err == nil {
-			return false
-		}
-		_, same := splitProblem(err)
-		return same == problem
-	})
-	if found == len(ends) {
-		return max(reported, from)
-	}
-	return from + found
-}
+// document decodes whole numbers as int64, as unstructured objects have them.
+type document struct{ value any }
 
-func lineAt(text string, offset int) int {
-	return 1 + strings.Count(text[:min(offset, len(text))], "\n")
+func (d *document) UnmarshalJSON(data []byte) error { return utiljson.Unmarshal(data, &d.value) }
+
+// The YAML parser's errors with a line are fixed phrases. The libraries' others can quote the input.
+var problemAtLine = regexp.MustCompile(`^(?:error converting YAML to JSON: )?yaml: line (\d+): (.*)$`)
+
+func syntaxProblem(err error) string {
+	if parts := problemAtLine.FindStringSubmatch(err.Error()); parts != nil {
+		return fmt.Sprintf("not valid YAML near its line %s: %s", parts[1], parts[2])
+	}
+	if syntax, ok := errors.AsType[utilyaml.JSONSyntaxError](err); ok {
+		return fmt.Sprintf("not valid JSON near byte %d of the file, and not valid YAML", syntax.Offset)
+	}
+	if strings.HasSuffix(err.Error(), "yaml: document contains excessive aliasing") {
+		return "its aliases repeat too often"
+	}
+	return "not valid YAML or JSON; if the file is a template, render it first"
 }

@@ -1,6 +1,5 @@
-// Package manifestfile finds which objects the files given to -f name. It
-// reads YAML and JSON as editors and shells save them, keeps nothing but each
-// object's identity, and never quotes the rest, which may be secret.
+// Package manifestfile reads the objects of the files given to -f, as kubectl
+// does. Its errors never quote the input, which may be secret.
 package manifestfile
 
 import (
@@ -12,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // Limits on one call of Read, over all its inputs.
@@ -20,22 +21,27 @@ const (
 	MaxObjects = 100_000
 )
 
-// Object is the identity of one object, and where it was found.
-type Object struct {
-	Group, Kind, Namespace, Name string
-
-	File string
-	Line int
+// Place is one YAML document or JSON value of an input. They count from 1.
+type Place struct {
+	File     string
+	Document int
 }
 
-// Error is a fault at one line of an input.
+// Object is one whole object, and where it was found. It can hold Secret data: never print it.
+type Object struct {
+	*unstructured.Unstructured
+	Place
+}
+
+// Error is a fault in one document.
 type Error struct {
-	File    string
-	Line    int
+	Place
 	Problem string
 }
 
-func (e *Error) Error() string { return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Problem) }
+func (e *Error) Error() string {
+	return fmt.Sprintf("%s: document %d: %s", e.File, e.Document, e.Problem)
+}
 
 // Read returns the objects of each path in order. A path is a file, "-" for
 // stdin, or a folder, of which the .yaml, .yml and .json files are read. A
@@ -68,9 +74,10 @@ func Read(paths []string, recursive bool, stdin io.Reader) ([]Object, error) {
 
 // reader gathers objects, and counts against the limits.
 type reader struct {
-	recursive    bool
-	objects      []Object
-	bytes, steps int
+	recursive bool
+	objects   []Object
+	// bytes is what was read, and expanded what the documents with aliases stand for.
+	bytes, expanded int
 }
 
 func (r *reader) emptyHint(path string) string {
@@ -126,5 +133,5 @@ func (r *reader) stream(name string, in io.Reader) error {
 	if r.bytes += len(data); r.bytes > MaxBytes {
 		return fmt.Errorf("%s takes the input past the limit of %d MiB: wait for it in parts", name, MaxBytes>>20)
 	}
-	return (&parser{reader: r, name: name}).parse(plainText(data))
+	return r.parse(name, data)
 }

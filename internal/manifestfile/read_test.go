@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -36,7 +37,7 @@ func fromText(text string) ([]Object, error) {
 func summary(objects []Object) string {
 	var parts []string
 	for _, o := range objects {
-		parts = append(parts, o.Group+"/"+o.Kind+"/"+o.Namespace+"/"+o.Name)
+		parts = append(parts, o.GroupVersionKind().Group+"/"+o.GetKind()+"/"+o.GetNamespace()+"/"+o.GetName())
 	}
 	return strings.Join(parts, " ")
 }
@@ -52,16 +53,16 @@ var sameObjects = map[string]string{
 	"CR":               strings.ReplaceAll(twoObjects, "\n", "\r"),
 	"no last newline":  strings.TrimSpace(twoObjects),
 	"byte-order mark":  "\ufeff" + twoObjects,
-	"joined files":     "\ufeff" + strings.Replace(twoObjects, "---", "\ufeff---", 1),
 	"UTF-16LE":         utf16(unicode.LittleEndian, twoObjects),
 	"UTF-16BE":         utf16(unicode.BigEndian, twoObjects),
 	"Latin-1 comment":  "# caf\xe9\n" + twoObjects,
-	"Ctrl-Z":           twoObjects + "\x1a",
+	"---# comment":     strings.Replace(twoObjects, "---", "---# comment", 1),
+	"repeated key":     strings.Replace(twoObjects, "name: a", "name: z\n  name: a", 1),
 	"empty documents":  "---\n---\n# Source: x\n--- # note\n" + twoObjects + "...\n---\nnull\n---\n",
 	"JSON values":      jsonA + "\n" + jsonB,
-	"JSON array":       "\ufeff[\n\t" + jsonA + ",\r\n\t" + jsonB + "]",
+	"JSON array":       "\ufeff[\n\t" + strings.Replace(jsonA, `\/\ud83d\ude00`, "", 1) + ",\r\n\t" + jsonB + "]",
 	"JSON list":        `{"items": [` + jsonA + "," + jsonB + `], "kind": "List"}`,
-	"JSON, then YAML":  strings.Replace(jsonA, `\/\ud83d\ude00`, "", 1) + "\n---\n# b\n" + jsonB,
+	"JSON, then YAML":  jsonA + "\n---\n# b\n" + jsonB,
 	"YAML list":        "kind: List\napiVersion: v1\nitems:\n- " + yamlA + "\n- " + jsonB,
 	"typed list":       "{apiVersion: v1, kind: ConfigMapList, items: [{metadata: {name: a}}]}\n---\n" + jsonB,
 	"nested list":      "kind: List\nitems:\n- {kind: List, items: [" + yamlA + "]}\n- {kind: List, items: null}\n- " + jsonB,
@@ -79,51 +80,73 @@ func TestFormsThatPeopleSave(t *testing.T) {
 }
 
 func TestAKindThatEndsInListIsAnObject(t *testing.T) {
-	objects, err := fromText("{apiVersion: example.com/v1, kind: AllowList, metadata: {name: 123}, items: [x]}")
+	objects, err := fromText("{apiVersion: example.com/v1, kind: AllowList, metadata: {name: '123'}, items: [x]}")
 	if got := summary(objects); err != nil || got != "example.com/AllowList//123" {
 		t.Errorf("got %q and the error %v", got, err)
 	}
 }
 
-var malformed = map[string]struct {
-	text    string
-	line    int
-	problem string
-}{
-	"indentation":       {twoObjects + "spec:\n  a: 1\n  b:\n    c: 1\n   d: 2\n", 14, "not valid YAML"},
-	"tab":               {head + "metadata:\r\n\tname: a\r\n", 4, "line 4 is indented with a tab"},
-	"Markdown":          {"```yaml\n" + twoObjects, 1, "Markdown fence"},
-	"pasted space":      {"apiVersion:\u00a0v1\nkind: Pod\n", 2, "line 1 has a no-break space"},
-	"open quote":        {head + "metadata:\n  name: \"a\ndata: {}\n", 4, "not valid YAML"},
-	"control character": {twoObjects + "x: \x1b[31m\n", 10, "control characters"},
-	"unquoted asterisk": {head + "metadata: {name: a}\nstringData:\n  p: *hunter2\n", 5, "quote it"},
-	"missing ---":       {strings.Replace(twoObjects, "---\n", "", 1), 6, "is a --- missing"},
-	"no kind":           {twoObjects + "---\nreplicas: hunter2\n", 11, "no kind"},
-	"no apiVersion":     {"kind: Pod\nmetadata: {name: a}", 1, "no apiVersion"},
-	"bad apiVersion":    {"kind: Pod\napiVersion: a/b/c", 2, "not a valid apiVersion"},
-	"no name":           {head + "metadata: {name: }", 1, "no metadata.name"},
-	"generateName":      {head + "metadata: {generateName: a-}", 1, "generateName"},
-	"template":          {head + "metadata:\n  name: {{ .Release.Name }}", 4, "render it"},
-	"placeholder":       {head + "metadata:\n  name: ${APP}", 4, "not a valid name"},
-	"no-break space":    {head + "metadata:\n  name: a\u00a0", 4, "not a valid name"},
-	"bad namespace":     {head + "metadata:\n  name: a\n  namespace: Shop", 5, "not a valid namespace"},
-	"prose":             {"\nhunter2", 2, "must be a mapping"},
-	"list of nothing":   {"kind: List\nitems: 3", 1, "sequence"},
-	"JSON syntax":       {jsonA + "\n{\n\"kind\": \"Pod\"\n\"x\": 1}", 4, "not valid JSON"},
-	"JSON cut short":    {"{\"kind\": \"List\",\n\"items\": [\n" + jsonA, 3, "not valid JSON"},
-	"JSON item":         {"[\n" + jsonA + ",\n{\"kind\": \"Pod\"}]", 3, "no apiVersion"},
-	"binary":            {"a\n\x00", 2, "NUL"},
-	"alias loop":        {"&a [*a]", 1, "nest too deeply"},
-	"merge loop":        {"&a {<<: *a}", 1, "nest too deeply"},
+func TestObjectsAreWhole(t *testing.T) {
+	objects, err := fromText(yamlA + "\r\n---\r\nkind: PodList\r\napiVersion: v1\r\nitems:\r\n" +
+		"- metadata: {name: b}\r\n  spec:\r\n    priority: 9007199254740993\r\n    script: |\r\n      one\r\n      two\r\n")
+	if err != nil || len(objects) != 2 {
+		t.Fatalf("got %q and the error %v", summary(objects), err)
+	}
+	want := map[string]any{
+		"apiVersion": "v1", "kind": "Pod", "metadata": map[string]any{"name": "b"},
+		"spec": map[string]any{"priority": int64(9007199254740993), "script": "one\ntwo\n"},
+	}
+	if got := objects[1]; !reflect.DeepEqual(got.Object, want) || got.Place != (Place{"standard input", 2}) {
+		t.Errorf("got %#v at %v", got.Object, got.Place)
+	}
 }
 
-func TestMalformedInputNamesItsLine(t *testing.T) {
+var malformed = map[string]struct {
+	text     string
+	document int
+	problem  string
+}{
+	"indentation":          {twoObjects + "spec:\n  a: 1\n  b:\n    c: 1\n   d: hunter2\n", 2, "not valid YAML near its line 7"},
+	"tab":                  {head + "metadata:\r\n\tname: a\r\n", 1, "near its line 4"},
+	"Markdown":             {"```yaml\n" + twoObjects, 1, "not valid YAML"},
+	"pasted space":         {"apiVersion:\u00a0v1\nkind: Pod\n", 1, "not valid YAML"},
+	"open quote":           {head + "metadata:\n  name: \"hunter2\ndata: {}\n", 1, "not valid YAML"},
+	"control character":    {twoObjects + "x: \x1b[31m\n", 2, "not valid YAML"},
+	"mark in the middle":   {strings.Replace(twoObjects, "---", "\ufeff---", 1), 1, "not valid YAML"},
+	"unquoted asterisk":    {head + "metadata: {name: a}\nstringData:\n  p: *hunter2\n", 1, "not valid YAML"},
+	"wrong tag":            {head + "stringData: {p: !!int hunter2}", 1, "not valid YAML"},
+	"null key":             {head + "stringData: {~: hunter2}", 1, "not valid YAML"},
+	"text after ---":       {head + "--- yaml: line 1: hunter2\n", 1, "not valid YAML"},
+	"no kind":              {twoObjects + "---\nreplicas: hunter2\n", 3, "no kind"},
+	"bad kind":             {"kind: hunter2!", 1, "kind is not valid"},
+	"no apiVersion":        {"kind: Pod\nmetadata: {name: a}", 1, "no apiVersion"},
+	"bad apiVersion":       {"kind: Pod\napiVersion: a/b/hunter2", 1, "apiVersion is not valid"},
+	"no name":              {head + "metadata: {name: }", 1, "no metadata.name"},
+	"generateName":         {head + "metadata: {generateName: a-}", 1, "generateName"},
+	"template":             {head + "metadata:\n  name: {{ .Values.hunter2 }}", 1, "render it"},
+	"placeholder":          {head + "metadata:\n  name: ${hunter2}", 1, "name is not valid"},
+	"no-break space":       {head + "metadata:\n  name: a\u00a0", 1, "name is not valid"},
+	"bad namespace":        {head + "metadata:\n  name: a\n  namespace: Shop", 1, "namespace is not valid"},
+	"number":               {head + "metadata: {name: a, namespace: 2024}", 1, "metadata.namespace must be a string"},
+	"prose":                {"\nhunter2", 1, "must be a mapping"},
+	"list of nothing":      {"kind: List\nitems: 3", 1, "sequence"},
+	"JSON syntax":          {jsonA + "\n{\n\"kind\": \"Pod\"\n\"hunter2\": 1}", 2, "not valid JSON"},
+	"JSON cut short":       {"{\"kind\": \"List\",\n\"items\": [\n" + jsonA, 1, "not valid YAML or JSON"},
+	"last value cut short": {jsonA + jsonB + `{"kind": `, 3, "not valid YAML or JSON"},
+	"JSON item":            {"[\n" + jsonB + ",\n{\"kind\": \"Pod\"}]", 1, "item 2: it has no apiVersion"},
+	"two arrays":           {"[" + jsonB + "]\n[" + jsonB + "]", 1, "more follows the array"},
+	"binary":               {"a\n\x00", 1, "not valid YAML"},
+	"alias loop":           {"&a [*a]", 1, "not valid YAML"},
+	"merge loop":           {"&a {<<: *a}", 1, "not valid YAML"},
+}
+
+func TestMalformedInputNamesItsDocumentAndNoContent(t *testing.T) {
 	for name, c := range malformed {
 		objects, err := fromText(c.text)
 		fault, ok := errors.AsType[*Error](err)
-		if !ok || objects != nil || fault.File != "standard input" || fault.Line != c.line ||
+		if !ok || objects != nil || fault.Place != (Place{"standard input", c.document}) ||
 			!strings.Contains(fault.Problem, c.problem) || strings.Contains(fault.Problem, "hunter2") {
-			t.Errorf("%s: got %v, want line %d and %q", name, err, c.line, c.problem)
+			t.Errorf("%s: got %v, want document %d and %q", name, err, c.document, c.problem)
 		}
 	}
 }
@@ -144,18 +167,22 @@ func (e *endless) Read(p []byte) (int, error) {
 }
 
 func TestLimits(t *testing.T) {
-	aliases := func(leaf string) io.Reader {
-		text := "kind: List\nl0: &l0 " + leaf + "\n"
-		for i := range 10 {
-			text += fmt.Sprintf("l%d: &l%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*l%d,", i), 10))
-		}
-		return strings.NewReader(text + "items: *l10")
+	nested := "kind: List\nl0: &l0 " + yamlA + "\n"
+	for i := range 10 {
+		nested += fmt.Sprintf("l%d: &l%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*l%d,", i), 10))
 	}
+	longString := func(aliases int) string {
+		return head + "metadata: {name: a}\ns: &s " + strings.Repeat("x", 1<<20) + "\nall: [" + strings.Repeat("*s,", aliases) + "]\n---\n"
+	}
+	pods := `{"apiVersion": "v1", "kind": "PodList", "items": [` + strings.Repeat(`{"metadata": {"name": "a"}},`, MaxObjects) + `null]}`
 	stream := &endless{}
 	for want, in := range map[string]io.Reader{
-		"limit of 32 MiB":         stream,
-		"limit of 100000 objects": aliases(yamlA),
-		"repeat too often":        aliases("[]"),
+		"input past the limit of 32 MiB:":                           stream,
+		"document 2: the input is past the limit of 100000 objects": strings.NewReader(pods + jsonA),
+		"lists nest past the limit of 16":                           strings.NewReader(strings.Repeat("[", 17) + strings.Repeat("]", 17)),
+		"document 1: its aliases repeat too often":                  strings.NewReader(nested + "items: *l10"),
+		"document 1: its aliases take the input past":               strings.NewReader(longString(10_000)),
+		"document 2: its aliases take the input past":               strings.NewReader(longString(20) + longString(20)),
 	} {
 		if _, err := Read([]string{"-"}, false, in); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -190,7 +217,7 @@ func TestFolders(t *testing.T) {
 		{"link", true, "/ConfigMap//a apps/Deployment/shop/b"},
 		{"m/sub/3.json - -", false, "apps/Deployment/shop/b /ConfigMap//a"},
 		{"m m/2.yml", false, "m/2.yml holds no objects"},
-		{"m/README.md", false, "m/README.md:1: a document or list item must be a mapping of keys to values"},
+		{"m/README.md", false, "m/README.md: document 1: not a Kubernetes object: it must be a mapping of keys to values"},
 		{"outer", false, "outer holds no objects in .yaml, .yml or .json files; -R also reads its subfolders"},
 		{"gone", false, "stat gone: no such file or directory"},
 	} {

@@ -117,7 +117,7 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		"cm -l a=(":          "not a label selector",
 		"cm/a --all":         "take types and no names",
 		"cm/a -f bad.yaml":   "takes no target",
-		"-f bad.yaml":        "bad.yaml:8: not valid YAML",
+		"-f bad.yaml":        "bad.yaml: document 1: not valid YAML",
 		"-f -":               "standard input holds no objects",
 		"-f huge.yaml":       "limit of 32 MiB",
 	} {
