@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
+	"net/http"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,9 +16,14 @@ import (
 )
 
 const (
-	attempts   = 5
-	firstPause = 50 * time.Millisecond
+	// attempts is how often a request is sent when its failure may pass, but is as likely to last.
+	attempts = 5
+	// outageLimit is how long a request is sent again while the server is away or overloaded. With the last pause
+	// it stays under a command's ten seconds for first contact, so that the error says why there was none.
+	outageLimit = 8 * time.Second
 )
+
+var pauses = wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Jitter: 0.2, Cap: time.Second, Steps: math.MaxInt}
 
 // ErrNoAnswer means that one request outlasted the limit that [WithPatience] set.
 var ErrNoAnswer = errors.New("no answer")
@@ -49,7 +56,7 @@ func Send(ctx context.Context, request func(context.Context) error) error {
 	own, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	err := retry(own, request)
-	if err != nil && own.Err() != nil && ctx.Err() == nil {
+	if err != nil && code(err) == 0 && own.Err() != nil && ctx.Err() == nil {
 		return fmt.Errorf("%w in %s", ErrNoAnswer, limit)
 	}
 	return err
@@ -57,20 +64,28 @@ func Send(ctx context.Context, request func(context.Context) error) error {
 
 // retry repeats a request that failed for a passing reason.
 // Repeating a write is safe because each carries a precondition: one that had landed comes back as a conflict.
-func retry(ctx context.Context, request func(context.Context) error) error {
-	pause := firstPause
-	for attempt := 1; ; attempt++ {
-		err := request(ctx)
-		if err == nil || attempt == attempts || ctx.Err() != nil || !passing(err) || ctx.Value(noRetries{}) != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(wait.Jitter(pause, 0.2)):
-		}
-		pause *= 2
+func retry(ctx context.Context, request func(context.Context) error) (err error) {
+	if ctx.Value(noRetries{}) != nil {
+		return request(ctx)
 	}
+	began, sent := time.Now(), 0
+	// If the context ends in a pause, the request's last error says more than the context's.
+	_ = pauses.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (done bool, _ error) {
+		err = request(ctx)
+		sent++
+		again := sent < attempts && passing(err) || time.Since(began) < outageLimit && outage(err)
+		return !again, nil
+	})
+	return err
+}
+
+// outage reports whether the server is away or overloaded. A 500 is neither: a dead webhook causes one for good.
+func outage(err error) bool {
+	switch code(err) {
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return true
+	}
+	return utilnet.IsConnectionRefused(err) || utilnet.IsConnectionReset(err)
 }
 
 func passing(err error) bool {
