@@ -2,8 +2,10 @@ package wait
 
 import (
 	"context"
-	"math/rand/v2"
+	"math"
 	"time"
+
+	utilwait "k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
@@ -21,19 +23,16 @@ const (
 	refusalGrace = 2 * time.Second
 )
 
+// Jitter keeps scopes that failed together from retrying together. With it, no pause is longer than lastPause.
+var pauses = utilwait.Backoff{Duration: firstPause, Factor: 2, Jitter: 0.25, Cap: lastPause * 4 / 5, Steps: math.MaxInt}
+
 // backoff spaces out polls and retries. The zero value is ready to use.
-type backoff struct{ next time.Duration }
+type backoff struct{ delay utilwait.DelayFunc }
 
 // pause sleeps, longer each time, and reports whether ctx is still live.
 func (b *backoff) pause(ctx context.Context) bool {
-	b.next = min(max(2*b.next, firstPause), lastPause)
-	// Jitter keeps scopes that failed together from retrying together.
-	timer := time.NewTimer(b.next - rand.N(b.next/4))
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
+	if b.delay == nil {
+		b.delay = pauses.DelayFunc()
 	}
+	return b.delay.Until(ctx, false, true, func(context.Context) (bool, error) { return true, nil }) == nil
 }

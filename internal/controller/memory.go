@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
@@ -85,6 +86,9 @@ func (m *memory) forget(ref object.Ref) {
 
 // backoff doubles first for each try after the first, up to limit.
 func backoff(tries int, first, limit time.Duration) time.Duration {
-	const enough = 20
-	return min(first<<min(max(tries-1, 0), enough), limit)
+	delay := wait.Backoff{Duration: first, Factor: 2, Cap: limit, Steps: tries - 1}
+	for delay.Steps > 0 {
+		delay.Step()
+	}
+	return delay.Duration
 }

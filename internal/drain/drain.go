@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/hold"
@@ -81,7 +83,11 @@ func (d *Drainer) Lift(ctx context.Context, held []manager.Owner, lastCall time.
 	for i, o := range held {
 		all[i] = &item{uid: o.UID, Result: Result{Owner: o.Ref, Release: o.Release(), Outcome: NotReleased, Why: notTried}}
 	}
-	for open := slices.Clone(all); len(open) > 0 && ctx.Err() == nil; {
+	open := slices.Clone(all)
+	repeat(ctx, func() bool {
+		if len(open) == 0 || ctx.Err() != nil {
+			return true
+		}
 		end, _ := ctx.Deadline()
 		last := !lastCall.IsZero() && !time.Now().Before(lastCall)
 		if !lastCall.IsZero() && !last {
@@ -94,10 +100,9 @@ func (d *Drainer) Lift(ctx context.Context, held []manager.Owner, lastCall time.
 			d.attempt(ctx, it, last)
 			return nil
 		})
-		if open = slices.DeleteFunc(open, func(it *item) bool { return it.settled }); len(open) > 0 {
-			pause(ctx)
-		}
-	}
+		open = slices.DeleteFunc(open, func(it *item) bool { return it.settled })
+		return len(open) == 0
+	})
 	results := make([]Result, len(all))
 	for i, it := range all {
 		results[i] = it.Result
@@ -115,23 +120,17 @@ func share(left time.Duration, releases int) time.Duration {
 // was not merely the context's end.
 func Retry(ctx context.Context, attempt func() error) error {
 	var failure error
-	for {
+	repeat(ctx, func() bool {
 		err := attempt()
-		if err == nil {
-			return nil
-		}
-		if failure == nil || ctx.Err() == nil {
+		if err == nil || failure == nil || ctx.Err() == nil {
 			failure = err
 		}
-		if pause(ctx); ctx.Err() != nil {
-			return failure
-		}
-	}
+		return err == nil
+	})
+	return failure
 }
 
-func pause(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(Pause):
-	}
+// repeat calls pass at least once, and again after each [Pause], until it is done or the context ends.
+func repeat(ctx context.Context, pass func() (done bool)) {
+	_ = wait.Backoff{Duration: Pause}.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) { return pass(), nil })
 }
