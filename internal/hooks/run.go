@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -47,7 +46,7 @@ type Runner struct {
 // Run runs the hooks in order, and stops at the first that fails. When it resumes, it skips the Jobs and Pods that
 // succeeded, waits for one that is still running, and makes the other objects again where they are missing.
 func (r *Runner) Run(ctx context.Context, hooks []Hook) error {
-	resumed := slices.ContainsFunc(hooks, func(h Hook) bool { return h.Runs() && h.Phase != "" })
+	resumed := begun(hooks)
 	live := make([]object.Meta, len(hooks))
 	for i, hook := range hooks {
 		r.Begin(hook)
@@ -64,27 +63,29 @@ func (r *Runner) Run(ctx context.Context, hooks []Hook) error {
 		}
 		if stopped.Failed {
 			// As in Helm, the hook's own failure is the error, whatever becomes of tidying up.
-			_ = r.tidy(ctx, hooks[i:i+1], live[i:i+1], onFailure)
-			_ = r.tidy(ctx, hooks[:i], live[:i], onSuccess)
+			for _, j := range toTidy(hooks[:i+1], true) {
+				_ = r.remove(ctx, live[j])
+			}
 		}
 		return err
 	}
-	return r.tidy(ctx, hooks, live, onSuccess)
+	for _, i := range toTidy(hooks, false) {
+		if err := r.remove(ctx, live[i]); err != nil {
+			return &Error{Hook: hooks[i], Err: err}
+		}
+	}
+	return nil
 }
 
 func (r *Runner) one(ctx context.Context, hook Hook, resumed bool) (object.Meta, error) {
 	live, err := r.existing(ctx, hook)
-	switch {
-	case hook.Done():
-		return live, nil
-	case err != nil:
+	if err != nil && !hook.Done() {
 		return live, err
-	case live.UID == "" || live.Terminating():
-	case Lasting(hook.Ref) || resumed && !hook.Runs():
-		// A running Job's token would die with its ServiceAccount.
+	}
+	switch stepFor(hook, live, resumed) {
+	case leave:
 		return live, nil
-	case hook.Runs() && hook.Phase == history.HookRunning:
-		// The old object is removed before a record says Running, so this one is from the interrupted attempt.
+	case await:
 		return live, r.finish(ctx, hook, live)
 	}
 	if err := r.remove(ctx, live); err != nil {
@@ -151,18 +152,6 @@ func (r *Runner) finish(ctx context.Context, hook Hook, live object.Meta) error 
 		_ = r.Record(ctx, hook, history.HookFailed)
 	}
 	return stopped
-}
-
-func (r *Runner) tidy(ctx context.Context, hooks []Hook, live []object.Meta, policy string) error {
-	for i, hook := range slices.Backward(hooks) {
-		if !slices.Contains(hook.policies, policy) || Lasting(hook.Ref) {
-			continue
-		}
-		if err := r.remove(ctx, live[i]); err != nil {
-			return &Error{Hook: hook, Err: err}
-		}
-	}
-	return nil
 }
 
 func (r *Runner) remove(ctx context.Context, live object.Meta) error {
