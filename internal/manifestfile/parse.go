@@ -61,5 +61,5 @@ func syntaxProblem(err error) string {
 	if strings.HasSuffix(err.Error(), "yaml: document contains excessive aliasing") {
 		return "its aliases repeat too often"
 	}
-	return "not valid YAML or JSON; if the file is a template, render it first"
+	return "not valid YAML or JSON; look for an unrendered template, a Markdown fence, a cut-off end or an unquoted *"
 }

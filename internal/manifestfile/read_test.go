@@ -108,7 +108,7 @@ var malformed = map[string]struct {
 }{
 	"indentation":          {twoObjects + "spec:\n  a: 1\n  b:\n    c: 1\n   d: hunter2\n", 2, "not valid YAML near its line 7"},
 	"tab":                  {head + "metadata:\r\n\tname: a\r\n", 1, "near its line 4"},
-	"Markdown":             {"```yaml\n" + twoObjects, 1, "not valid YAML"},
+	"Markdown":             {"```yaml\n" + twoObjects, 1, "Markdown fence"},
 	"pasted space":         {"apiVersion:\u00a0v1\nkind: Pod\n", 1, "not valid YAML"},
 	"open quote":           {head + "metadata:\n  name: \"hunter2\ndata: {}\n", 1, "not valid YAML"},
 	"control character":    {twoObjects + "x: \x1b[31m\n", 2, "not valid YAML"},
@@ -123,7 +123,7 @@ var malformed = map[string]struct {
 	"bad apiVersion":       {"kind: Pod\napiVersion: a/b/hunter2", 1, "apiVersion is not valid"},
 	"no name":              {head + "metadata: {name: }", 1, "no metadata.name"},
 	"generateName":         {head + "metadata: {generateName: a-}", 1, "generateName"},
-	"template":             {head + "metadata:\n  name: {{ .Values.hunter2 }}", 1, "render it"},
+	"template":             {head + "metadata:\n  name: {{ .Values.hunter2 }}", 1, "unrendered template"},
 	"placeholder":          {head + "metadata:\n  name: ${hunter2}", 1, "name is not valid"},
 	"no-break space":       {head + "metadata:\n  name: a\u00a0", 1, "name is not valid"},
 	"bad namespace":        {head + "metadata:\n  name: a\n  namespace: Shop", 1, "namespace is not valid"},
