@@ -3,14 +3,18 @@
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= $(shell command -v golangci-lint || echo bin/lint/bin/golangci-lint)
 PACKAGES ?= ./...
+UNIT_PACKAGES = $(shell go list ./... | grep -v /unmoor/test/) ./test/cluster/process
 
-.PHONY: help build test lint check bench test-tools generate
+.PHONY: help build unit test lint check bench test-tools generate
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-zA-Z0-9_-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build bin/unmoor
 	go build -o bin/unmoor ./cmd/unmoor
+
+unit: ## Run the tests that need no cluster (TESTFLAGS)
+	go test $(TESTFLAGS) $(UNIT_PACKAGES)
 
 # Scenarios run a binary that Go's test cache knows nothing about, hence -count=1.
 test: test-tools ## Run the tests, on a real control plane (PACKAGES, TESTFLAGS)
