@@ -6,18 +6,22 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/report"
 	"github.com/unmoor-dev/unmoor/internal/teardown"
+	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
+	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
 )
+
+const ignoreManagerUsage = "Go on although a manager that unmoor cannot stop, such as Fleet or AKS, manages the release"
 
 type deleteFlags struct {
 	writing
-	options                                 teardown.Options
+	options                                 cascade.Options
 	deleteData, keepData, runHooks, noHooks bool
 }
 
@@ -44,7 +48,7 @@ TARGET is TYPE/NAME or TYPE NAME. release/NAME is a Helm release.`,
 	flags.BoolVar(&f.deleteData, "delete-data", false, "Delete volume claims, a StatefulSet's too")
 	flags.BoolVar(&f.keepData, "keep-data", false, "Keep volume claims; where their namespace goes, set their volumes to Retain")
 	flags.StringSliceVar(&f.options.Foreign, "delete-foreign", nil, "Also delete what goes without being part of the target; =KIND,... limits it to those kinds")
-	flags.Lookup("delete-foreign").NoOptDefVal = teardown.AnyKind
+	flags.Lookup("delete-foreign").NoOptDefVal = cascade.AnyKind
 	flags.BoolVar(&f.options.DeleteCRDs, "delete-crds", false, "Also delete the CRDs of the chart's crds/ folder")
 	flags.BoolVar(&f.options.InstancesOnly, "instances-only", false, "Delete a CRD's instances, and leave the CRD")
 	flags.BoolVar(&f.runHooks, "run-hooks", false, "Run delete hooks, even those that reach outside the release's namespace")
@@ -52,26 +56,27 @@ TARGET is TYPE/NAME or TYPE NAME. release/NAME is a Helm release.`,
 	flags.BoolVar(&f.options.KeepHistory, "keep-history", false, "Keep the release's records, marked as uninstalled")
 	flags.StringSliceVar(&f.options.IgnoreAPIs, "ignore-api", nil, "Go on although this API `GROUP` cannot be read")
 	flags.BoolVar(&f.options.AssumeDead, "assume-dead", false, "Delete a pending release although the Helm behind it may still run")
+	flags.BoolVar(&f.options.IgnoreManager, "ignore-manager", false, ignoreManagerUsage)
 	return cmd
 }
 
-func (f *deleteFlags) teardownOptions() (teardown.Options, error) {
+func (f *deleteFlags) teardownOptions() (cascade.Options, error) {
 	options := f.options
 	switch {
 	case f.deleteData && f.keepData:
 		return options, errors.New("--delete-data and --keep-data contradict each other")
 	case f.deleteData:
-		options.Data = teardown.DeleteData
+		options.Data = cascade.DeleteData
 	case f.keepData:
-		options.Data = teardown.KeepData
+		options.Data = cascade.KeepData
 	}
 	switch {
 	case f.runHooks && f.noHooks:
 		return options, errors.New("--run-hooks and --no-hooks contradict each other")
 	case f.runHooks:
-		options.Hooks = teardown.RunHooks
+		options.Hooks = cascade.RunHooks
 	case f.noHooks:
-		options.Hooks = teardown.NoHooks
+		options.Hooks = cascade.NoHooks
 	}
 	return options, nil
 }
@@ -81,7 +86,7 @@ func (a *app) runDelete(ctx context.Context, f *deleteFlags, args []string) erro
 	if err != nil {
 		return err
 	}
-	request := teardown.Request{}
+	request := cascade.Request{}
 	if request.Options, err = f.teardownOptions(); err != nil {
 		return err
 	}
@@ -93,63 +98,82 @@ func (a *app) runDelete(ctx context.Context, f *deleteFlags, args []string) erro
 	if err != nil {
 		return err
 	}
-	started := time.Now()
 	request.Options.Driver = s.driver
-	plan, err := a.planDelete(ctx, s, f, &request, targets)
-	if err != nil {
+	resolving, cancel := a.bounded(ctx)
+	defer cancel()
+	if request.Targets, err = s.resolve(resolving, targets); err != nil {
 		return err
 	}
-	spent := time.Since(started)
-
-	document := newDeleteDocument(request.Targets, plan, f.dryRun)
-	printPlan(a.planPrinter(&f.writing), s, request.Targets, plan)
-	if plan.Empty() && len(plan.Refusals) == 0 {
-		document.Outcome = deleteNothing
-		return finish(a, document, statusOK)
+	asker := &deleteAsker{app: a, flags: f, session: s}
+	a.progress.Status("reading the cluster")
+	outcome, err := teardown.Delete(ctx, s.Client, request, teardown.Terms{
+		Timeout: a.timeout, IgnoreNotFound: f.ignoreNotFound, Answered: f.yes, Asker: asker, Backup: store, Progress: a.progress,
+	})
+	if missing, ok := errors.AsType[*teardown.NotFoundError](err); ok {
+		explaining, cancel := a.bounded(ctx)
+		defer cancel()
+		return s.notFound(explaining, missing.Target)
+	} else if err != nil {
+		return err
 	}
-	if document.Refusals = a.approve(ctx, &f.writing, "Delete all of this?", plan.Refusals); len(document.Refusals) > 0 {
+	document := newDeleteDocument(request.Targets, outcome.Plan, f.dryRun)
+	switch document.Refusals = asker.refusals; {
+	case len(document.Refusals) > 0:
 		document.Outcome = deleteRefused
-		if slices.ContainsFunc(document.Refusals, func(f finding.Finding) bool { return f.ID == teardown.RemoteUnverified }) {
+		if slices.ContainsFunc(document.Refusals, func(f finding.Finding) bool { return f.ID == plan.RemoteUnverified }) {
 			return finish(a, document, statusStuck)
 		}
 		return finish(a, document, statusRefused)
-	}
-	if f.dryRun {
+	case outcome.Plan.Empty():
+		document.Outcome = deleteNothing
+		return finish(a, document, statusOK)
+	case outcome.Result == nil:
 		a.out.Linef(report.Heading, "Dry run. Nothing was changed.")
 		return finish(a, document, statusOK)
 	}
-
-	bounded, cancel := context.WithTimeout(ctx, a.timeout-spent)
-	defer cancel()
-	result, err := teardown.Run(bounded, plan, teardown.Tools{Backup: store, Progress: a.progress})
-	if err != nil {
-		return err
-	}
 	document.Backups = f.backups
-	if result.Stall != nil {
-		document.Diagnosis = a.explainShortfall(ctx, s, result.Stall.Stuck, true)
+	if stall := outcome.Result.Stall; stall != nil {
+		document.Diagnosis = a.explainShortfall(ctx, s, stall.Stuck, true)
 	}
-	return a.reportDelete(document, result)
+	return a.reportDelete(document, *outcome.Result)
 }
 
-func (a *app) planDelete(ctx context.Context, s *session, f *deleteFlags, request *teardown.Request, targets []target) (*teardown.Plan, error) {
-	ctx, cancel := a.bounded(ctx)
-	defer cancel()
-	var err error
-	if request.Targets, err = s.resolve(ctx, targets); err != nil {
-		return nil, err
+// deleteAsker shows plans, and asks about them.
+type deleteAsker struct {
+	*app
+	flags   *deleteFlags
+	session *session
+	// refusals are those of the last plan that was shown before the run.
+	refusals []finding.Finding
+}
+
+func (d *deleteAsker) show(p *plan.Plan, heading string, beyond []object.Ref) {
+	d.localize(p.Refusals, p.Notes)
+	d.localizeStaying(p.Stays)
+	printer := d.planPrinter(&d.flags.writing)
+	if heading != "" {
+		printer.Linef(report.Warn, "%s", heading)
+		printer.Objects("  ", beyond)
+		printer.Blank()
 	}
-	a.progress.Status("reading the cluster")
-	plan, err := teardown.Prepare(ctx, s.Client, *request)
-	if err != nil {
-		return nil, err
+	printPlan(printer, d.session, p.Targets, p)
+}
+
+func (d *deleteAsker) Approve(ctx context.Context, p *plan.Plan, changed bool, beyond []object.Ref) bool {
+	heading := ""
+	if changed {
+		heading = "The cluster has changed since that plan was made. Nothing has been deleted, and there is a new plan."
 	}
-	// A run that was killed may have finished some of its targets, and the same command has to finish the others.
-	if missing := plan.Missing(); len(missing) > 0 && !f.ignoreNotFound && (len(missing) == len(request.Targets) || !plan.Resumes()) {
-		return nil, s.notFound(ctx, missing[0])
+	if d.show(p, heading, beyond); p.Empty() && len(p.Refusals) == 0 {
+		return false
 	}
-	a.localize(plan.Refusals, plan.Notes, plan.Staying)
-	return plan, nil
+	d.refusals = d.approve(ctx, &d.flags.writing, "Delete all of this?", p.Refusals)
+	return len(d.refusals) == 0 && !d.flags.dryRun
+}
+
+func (d *deleteAsker) ApproveMore(ctx context.Context, p *plan.Plan, beyond []object.Ref) bool {
+	d.show(p, "The cluster has changed. To finish, these have to be deleted too:", beyond)
+	return d.ask(ctx, "Delete all of this?")
 }
 
 func joinRefs[T fmt.Stringer](refs []T) string {

@@ -10,26 +10,27 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/hooks"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/report"
-	"github.com/unmoor-dev/unmoor/internal/teardown"
+	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
+	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
 )
 
-func printPlan(p *report.Printer, s *session, targets []object.Ref, plan *teardown.Plan) {
-	for _, ref := range plan.Missing() {
+func printPlan(p *report.Printer, s *session, targets []object.Ref, planned *plan.Plan) {
+	for _, ref := range planned.Missing {
 		p.Linef(report.Plain, "%s was not found.", ref)
 	}
-	if plan.Empty() {
-		if len(plan.Refusals) == 0 {
+	if planned.Empty() {
+		if len(planned.Refusals) == 0 {
 			p.Linef(report.Heading, "Nothing to delete.")
 		}
 	} else {
 		p.Linef(report.Heading, "Plan: delete %s, in %s", joinRefs(targets), s.where)
-		printUnits(p, plan.Units())
+		printUnits(p, planned.Units)
 		p.Blank()
-		printSteps(p, "", plan)
+		printSteps(p, "", planned)
 	}
-	printSection(p, "Stays:", report.Plain, plan.Staying)
-	printSection(p, "Notes:", report.Warn, plan.Notes)
-	if !plan.Empty() {
+	printSection(p, "Stays:", report.Plain, findingsOf(planned.Stays))
+	printSection(p, "Notes:", report.Warn, slices.Concat(planned.Notes, planned.Unverifiable))
+	if !planned.Empty() {
 		p.Blank()
 	}
 }
@@ -42,17 +43,14 @@ func printSection(p *report.Printer, heading string, tone report.Tone, findings 
 	}
 }
 
-func printUnits(p *report.Printer, units []*teardown.Unit) {
+func printUnits(p *report.Printer, units []*cascade.Unit) {
 	const most = 20
 	for i, u := range units {
 		if i == most && !p.Verbose {
 			p.Linef(report.Plain, "  and %d more releases", len(units)-most)
 			return
 		}
-		var facts []string
-		if record, ok := u.Release.NewestReadable(); ok {
-			facts = append(facts, record.Payload.Chart, fmt.Sprintf("revision %d", record.Revision), string(record.Status()))
-		}
+		facts := slices.Clone(u.Facts)
 		if u.Owner != nil {
 			facts = append(facts, "owned by "+u.Owner.Ref.String())
 		}
@@ -65,14 +63,14 @@ func printUnits(p *report.Printer, units []*teardown.Unit) {
 		if len(facts) == 0 {
 			facts = []string{"no records"}
 		}
-		p.Hang(report.Plain, "  ", "    ", fmt.Sprintf("%s (%s)", u.Release.Ref(), strings.Join(facts, ", ")))
+		p.Hang(report.Plain, "  ", "    ", fmt.Sprintf("%s (%s)", u.ID, strings.Join(facts, ", ")))
 	}
 }
 
-func printSteps(p *report.Printer, indent string, plan *teardown.Plan) {
+func printSteps(p *report.Printer, indent string, planned *plan.Plan) {
 	number, body := 0, indent+"    "
-	var previous teardown.Stage
-	for _, step := range plan.Steps {
+	var previous plan.Stage
+	for _, step := range planned.Steps {
 		if step.Idle() {
 			continue
 		}
@@ -96,14 +94,16 @@ func printSteps(p *report.Printer, indent string, plan *teardown.Plan) {
 	}
 }
 
-func printItems(p *report.Printer, indent string, step teardown.Step) {
-	var own, along, foreign []object.Ref
+func printItems(p *report.Printer, indent string, step plan.Step) {
+	var own, along, foreign, beyond []object.Ref
 	derived := map[string]int{}
-	for i, items := range [][]*teardown.Item{step.Items, step.Along} {
+	for i, items := range [][]*cascade.Item{step.Items, step.Along} {
 		for _, item := range items {
 			switch {
 			case item.Foreign:
 				foreign = append(foreign, item.Ref)
+			case item.BeyondManager != "":
+				beyond = append(beyond, item.Ref)
 			case i == 0:
 				own = append(own, item.Ref)
 			case p.Verbose || !item.Derived():
@@ -114,6 +114,10 @@ func printItems(p *report.Printer, indent string, step teardown.Step) {
 		}
 	}
 	p.Objects(indent, own)
+	if len(beyond) > 0 {
+		p.Hang(report.Faint, indent, indent, "which helm uninstall would leave:")
+		p.Objects(indent+"  ", beyond)
+	}
 	if len(foreign) > 0 {
 		p.Hang(report.Warn, indent, indent, "foreign:")
 		p.Objects(indent+"  ", foreign)
@@ -137,4 +141,20 @@ func describeHook(hook hooks.Hook) string {
 		text += " (has succeeded, and is skipped)"
 	}
 	return text
+}
+
+func findingsOf(stays []plan.Staying) []finding.Finding {
+	findings := make([]finding.Finding, len(stays))
+	for i, s := range stays {
+		findings[i] = s.Finding
+	}
+	return findings
+}
+
+func (a *app) localizeStaying(stays []plan.Staying) {
+	findings := findingsOf(stays)
+	a.localize(findings)
+	for i := range stays {
+		stays[i].Finding = findings[i]
+	}
 }

@@ -8,7 +8,9 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/hooks"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/report"
-	"github.com/unmoor-dev/unmoor/internal/teardown"
+	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
+	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
+	"github.com/unmoor-dev/unmoor/internal/teardown/run"
 )
 
 // The outcomes of a delete.
@@ -29,7 +31,7 @@ type deleteDocument struct {
 	Missing  []object.Ref      `json:"missing,omitempty"`
 	Releases []plannedRelease  `json:"releases,omitempty"`
 	Steps    []plannedStep     `json:"steps"`
-	Staying  []finding.Finding `json:"staying,omitempty"`
+	Staying  []plan.Staying    `json:"staying,omitempty"`
 	Notes    []finding.Finding `json:"notes,omitempty"`
 	Refusals []finding.Finding `json:"refusals,omitempty"`
 	Backups  []string          `json:"backups,omitempty"`
@@ -37,7 +39,7 @@ type deleteDocument struct {
 	Gone       []object.Ref      `json:"gone,omitempty"`
 	Left       []object.Ref      `json:"left,omitempty"`
 	Unverified []object.Ref      `json:"unverified,omitempty"`
-	StalledAt  teardown.Stage    `json:"stalledAt,omitempty"`
+	StalledAt  plan.Stage        `json:"stalledAt,omitempty"`
 	Findings   []finding.Finding `json:"findings,omitempty"`
 	Diagnosis  *diagnose.Report  `json:"diagnosis,omitempty"`
 	Resume     finding.Command   `json:"resume,omitempty"`
@@ -51,7 +53,9 @@ type plannedRelease struct {
 }
 
 type plannedStep struct {
-	Stage   teardown.Stage  `json:"stage"`
+	ID      int             `json:"id"`
+	After   []plan.Edge     `json:"after,omitempty"`
+	Stage   plan.Stage      `json:"stage"`
 	Objects []plannedObject `json:"objects,omitempty"`
 	Along   []plannedObject `json:"along,omitempty"`
 	Hooks   []hooks.Hook    `json:"hooks,omitempty"`
@@ -61,18 +65,20 @@ type plannedStep struct {
 
 type plannedObject struct {
 	object.Ref
-	Reason  teardown.Reason `json:"reason"`
-	Via     object.Ref      `json:"via,omitzero"`
-	Foreign bool            `json:"foreign,omitempty"`
+	Reason     cascade.Reason `json:"reason"`
+	Via        object.Ref     `json:"via,omitzero"`
+	Foreign    bool           `json:"foreign,omitempty"`
+	HelmLeaves bool           `json:"helmLeaves,omitempty"`
+	Evidence   []string       `json:"evidence,omitempty"`
 }
 
-func newDeleteDocument(targets []object.Ref, plan *teardown.Plan, dryRun bool) deleteDocument {
+func newDeleteDocument(targets []object.Ref, p *plan.Plan, dryRun bool) deleteDocument {
 	document := deleteDocument{
-		Header: report.NewHeader("Delete"), Outcome: deletePlanned, DryRun: dryRun, Targets: targets, Missing: plan.Missing(),
-		Steps: plannedSteps(plan), Staying: plan.Staying, Notes: plan.Notes,
+		Header: report.NewHeader("Delete"), Outcome: deletePlanned, DryRun: dryRun, Targets: targets, Missing: p.Missing,
+		Steps: plannedSteps(p), Staying: p.Stays, Notes: slices.Concat(p.Notes, p.Unverifiable),
 	}
-	for _, u := range plan.Units() {
-		release := plannedRelease{Ref: u.Release.Ref(), Via: u.Via, Foreign: u.Foreign}
+	for _, u := range p.Units {
+		release := plannedRelease{Ref: u.ID, Via: u.Via, Foreign: u.Foreign}
 		if u.Owner != nil {
 			release.Owner = u.Owner.Ref
 		}
@@ -81,20 +87,26 @@ func newDeleteDocument(targets []object.Ref, plan *teardown.Plan, dryRun bool) d
 	return document
 }
 
-func plannedSteps(plan *teardown.Plan) []plannedStep {
-	objects := func(items []*teardown.Item) []plannedObject {
+func plannedSteps(p *plan.Plan) []plannedStep {
+	objects := func(items []*cascade.Item) []plannedObject {
 		all := make([]plannedObject, len(items))
 		for i, item := range items {
-			all[i] = plannedObject{item.Ref, item.Reason, item.Via, item.Foreign}
+			all[i] = plannedObject{Ref: item.Ref, Reason: item.Reason, Via: item.Via, Foreign: item.Foreign}
+			if item.BeyondManager != "" {
+				all[i].HelmLeaves, all[i].Evidence = true, []string{item.BeyondManager}
+			}
 		}
 		return all
 	}
 	steps := []plannedStep{}
-	for _, step := range plan.Steps {
+	for i, step := range p.Steps {
 		if step.Idle() {
 			continue
 		}
-		planned := plannedStep{Stage: step.Stage, Objects: objects(step.Items), Along: objects(step.Along), Hooks: step.Hooks, Changes: step.Changes}
+		planned := plannedStep{
+			ID: i, After: shownEdges(p, step), Stage: step.Stage,
+			Objects: objects(step.Items), Along: objects(step.Along), Hooks: step.Hooks, Changes: step.Changes,
+		}
 		if step.Remote != nil {
 			planned.Remote = plannedSteps(step.Remote)
 		}
@@ -103,10 +115,25 @@ func plannedSteps(plan *teardown.Plan) []plannedStep {
 	return steps
 }
 
+// shownEdges leads a step's edges past the steps that have nothing to show.
+func shownEdges(p *plan.Plan, step plan.Step) []plan.Edge {
+	var edges []plan.Edge
+	for _, edge := range step.After {
+		if !p.Steps[edge.Step].Idle() {
+			edges = append(edges, edge)
+			continue
+		}
+		for _, earlier := range shownEdges(p, p.Steps[edge.Step]) {
+			edges = append(edges, plan.Edge{Step: earlier.Step, Reason: edge.Reason})
+		}
+	}
+	return edges
+}
+
 // reportDelete closes a run with what is gone, kept, left and unverified.
-func (a *app) reportDelete(document deleteDocument, result teardown.Result) error {
+func (a *app) reportDelete(document deleteDocument, result run.Result) error {
 	a.progress.Done()
-	a.localize(result.Staying)
+	a.localizeStaying(result.Staying)
 	document.Outcome, document.Staying = deleteGone, result.Staying
 	document.Gone, document.Left, document.Unverified = slices.Concat(result.Releases, result.Gone), result.Left, result.Unverified
 
@@ -144,7 +171,7 @@ func (a *app) reportDelete(document deleteDocument, result teardown.Result) erro
 	return finish(a, document, statusStuck)
 }
 
-func (a *app) printClosing(result teardown.Result) {
+func (a *app) printClosing(result run.Result) {
 	if a.out.Verbose {
 		a.out.Objects("  ", result.Gone)
 	}

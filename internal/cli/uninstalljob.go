@@ -78,7 +78,7 @@ func (a *app) runUninstallJob(ctx context.Context, s *session, ref object.Ref, u
 		return err
 	}
 	targets := []object.Ref{o.Release()}
-	printPlan(a.out, s, targets, plan)
+	printPlan(a.out, s, targets, plan.Plan)
 	if len(plan.Refusals) > 0 {
 		a.printRefusals(plan.Refusals)
 		a.printCause("Refused", plan.Refusals)
@@ -87,14 +87,14 @@ func (a *app) runUninstallJob(ctx context.Context, s *session, ref object.Ref, u
 	if plan.Empty() {
 		return nil
 	}
-	result, err := teardown.Run(ctx, plan, teardown.Tools{Progress: a.progress})
+	result, err := teardown.RunUnattended(ctx, plan, a.progress)
 	if err != nil {
 		return err
 	}
 	if cause := context.Cause(ctx); result.Stall != nil && errors.Is(cause, uninstalljob.ErrNoMandate) {
 		return cause
 	}
-	if err = a.reportDelete(newDeleteDocument(targets, plan, false), result); result.Stall != nil {
+	if err = a.reportDelete(newDeleteDocument(targets, plan.Plan, false), result); result.Stall != nil {
 		a.printCause("Stalled", result.Stall.Findings)
 	}
 	return err

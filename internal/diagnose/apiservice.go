@@ -8,7 +8,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
-	"github.com/unmoor-dev/unmoor/internal/inventory"
+	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
-	"github.com/unmoor-dev/unmoor/internal/inventory"
+	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
 )
 
 // BlindSpot is all that went unseen for one reason. Nothing is known of it, least of all that it is absent.

@@ -10,7 +10,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/owners"
-	"github.com/unmoor-dev/unmoor/internal/teardown"
+	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
 )
 
 // remoteContact bounds the wait for a remote cluster's first answer.
@@ -47,7 +47,7 @@ func (s *snapshot) inRemote(o manager.Owner, rules func(*snapshot) []finding.Fin
 	})
 	if err != nil {
 		return []finding.Finding{{
-			ID: teardown.RemoteUnverified, Object: o.Ref,
+			ID: plan.RemoteUnverified, Object: o.Ref,
 			Summary:  fmt.Sprintf("The cluster of %s cannot be reached, so its release is unverified, not gone", o.Ref),
 			Evidence: []string{brief(err.Error())},
 			Fix:      "Bring that cluster back, or mend the kubeconfig. If the cluster was destroyed, suspend the HelmRelease and delete it.",

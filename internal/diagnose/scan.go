@@ -7,7 +7,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
-	"github.com/unmoor-dev/unmoor/internal/inventory"
+	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"

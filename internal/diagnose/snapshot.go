@@ -13,7 +13,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
-	"github.com/unmoor-dev/unmoor/internal/inventory"
+	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
 )
 
 const (

@@ -23,9 +23,10 @@ type stored struct {
 	} `json:"info"`
 	Chart struct {
 		Metadata struct {
-			Name         string     `json:"name"`
-			Version      string     `json:"version"`
-			Dependencies []struct{} `json:"dependencies"`
+			Name         string            `json:"name"`
+			Version      string            `json:"version"`
+			Annotations  map[string]string `json:"annotations"`
+			Dependencies []struct{}        `json:"dependencies"`
 		} `json:"metadata"`
 		Files []struct {
 			Name string `json:"name"`
@@ -52,8 +53,8 @@ func decode(encoded string, limit int) (*Payload, error) {
 	}
 	payload := &Payload{
 		Name: s.Name, Namespace: s.Namespace, Revision: s.Version, Status: s.Info.Status, Description: s.Info.Description,
-		Chart:       strings.Trim(s.Chart.Metadata.Name+"-"+s.Chart.Metadata.Version, "-"),
-		ApplyMethod: s.ApplyMethod, Manifest: s.Manifest, Hooks: s.Hooks,
+		Chart:            strings.Trim(s.Chart.Metadata.Name+"-"+s.Chart.Metadata.Version, "-"),
+		ChartAnnotations: s.Chart.Metadata.Annotations, ApplyMethod: s.ApplyMethod, Manifest: s.Manifest, Hooks: s.Hooks,
 		// A subchart that Chart.yaml does not declare shows only in the paths of its templates.
 		Subcharts: len(s.Chart.Metadata.Dependencies) > 0 || strings.Contains(s.Manifest, "# Source: "+s.Chart.Metadata.Name+"/charts/"),
 	}

@@ -17,7 +17,7 @@ type Entry struct {
 	// Ref has the namespace that the manifest gives, which is often none. See [Entry.In].
 	object.Ref
 	Version string
-	// Keep is whether the manifest asks for Helm's keep policy.
+	// Keep is whether Helm's uninstall leaves it, which it does for any value of the resource policy, even an empty one.
 	Keep bool
 	// JSON is the whole object. It can hold Secret data: never print it.
 	JSON []byte
@@ -105,7 +105,7 @@ func parseObject(raw []byte, depth int) ([]Entry, bool) {
 			Name        string `json:"name"`
 			Namespace   string `json:"namespace"`
 			Annotations struct {
-				Policy string `json:"helm.sh/resource-policy"`
+				Policy json.RawMessage `json:"helm.sh/resource-policy"`
 			} `json:"annotations"`
 		} `json:"metadata"`
 		Items json.RawMessage `json:"items"`
@@ -113,6 +113,7 @@ func parseObject(raw []byte, depth int) ([]Entry, bool) {
 	if json.Unmarshal(raw, &head) != nil || depth > maxListDepth {
 		return nil, false
 	}
+	keep := head.Metadata.Annotations.Policy != nil
 	var items []json.RawMessage
 	if strings.HasSuffix(head.Kind, "List") && json.Unmarshal(head.Items, &items) == nil {
 		var all []Entry
@@ -121,7 +122,10 @@ func parseObject(raw []byte, depth int) ([]Entry, bool) {
 			if !ok {
 				return nil, false
 			}
-			all = append(all, entries...)
+			for _, entry := range entries {
+				entry.Keep = entry.Keep || keep
+				all = append(all, entry)
+			}
 		}
 		return all, true
 	}
@@ -132,7 +136,7 @@ func parseObject(raw []byte, depth int) ([]Entry, bool) {
 	return []Entry{{
 		Ref:     object.NewRef(gvk.GroupKind(), head.Metadata.Namespace, head.Metadata.Name),
 		Version: gvk.Version,
-		Keep:    object.Keep(map[string]string{object.ResourcePolicyAnnotation: head.Metadata.Annotations.Policy}),
+		Keep:    keep,
 		JSON:    raw,
 	}}, true
 }

@@ -12,6 +12,8 @@ type Payload struct {
 	Description string
 	// Chart is the chart's name and version, such as "nginx-1.2.3".
 	Chart string
+	// ChartAnnotations are those of Chart.yaml.
+	ChartAnnotations map[string]string
 	// ApplyMethod is "ssa" or "csa" from Helm 4, and empty from Helm 3.
 	ApplyMethod string
 	Manifest    string

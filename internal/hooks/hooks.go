@@ -2,6 +2,7 @@
 package hooks
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -121,4 +122,9 @@ func (h *Hook) describePods() {
 // Finished reports whether an earlier attempt ran every Job and Pod among the hooks to success.
 func Finished(hooks []Hook) bool {
 	return slices.ContainsFunc(hooks, Hook.Done) && !slices.ContainsFunc(hooks, func(h Hook) bool { return h.Runs() && !h.Done() })
+}
+
+// Same reports whether two hooks make the same object.
+func (h Hook) Same(other Hook) bool {
+	return h.Ref == other.Ref && bytes.Equal(h.content, other.content)
 }

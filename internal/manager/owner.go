@@ -31,6 +31,9 @@ const DefaultTimeout = 5 * time.Minute
 type Owner struct {
 	object.Meta
 	Manager Name
+	Rules   Manager
+	// Signs is whether the manager labels all that it applies with the owner's name. See [Manager.Origin].
+	Signs bool
 	// Annotated is whether metadata.annotations exists. Annotations does not tell, since it leaves one out.
 	Annotated bool
 

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -13,6 +14,13 @@ const (
 	ReleaseNamespaceAnnotation = "meta.helm.sh/release-namespace"
 	ResourcePolicyAnnotation   = "helm.sh/resource-policy"
 	HookAnnotation             = "helm.sh/hook"
+
+	// KeptAnnotation is on an object that a teardown left for the sake of data, and on the entry of a record to which
+	// it gave the keep policy.
+	KeptAnnotation = "unmoor.dev/kept"
+	// ClaimedAnnotation is on a claim that a teardown is to delete, and names its unit as NAMESPACE/NAME. It ties the
+	// two together once the claim's StatefulSet is gone.
+	ClaimedAnnotation = "unmoor.dev/claimed-by"
 
 	// InstanceLabel is where charts, by convention, put the release's name. Pods have it, and have no marks.
 	InstanceLabel = "app.kubernetes.io/instance"
@@ -64,4 +72,9 @@ func (m Meta) IsHook() bool {
 // Keep reports whether annotations carry Helm's keep policy.
 func Keep(annotations map[string]string) bool {
 	return strings.EqualFold(strings.TrimSpace(annotations[ResourcePolicyAnnotation]), "keep")
+}
+
+// Instance returns the release that the object's labels name by convention, if any.
+func (m Meta) Instance() string {
+	return cmp.Or(m.Labels[InstanceLabel], m.Labels["release"])
 }

@@ -85,6 +85,11 @@ func (m Meta) Terminating() bool {
 	return !m.Deleted.IsZero()
 }
 
+// WrittenBy reports whether a field manager owns a field of the object.
+func (m Meta) WrittenBy(fieldManager string) bool {
+	return slices.ContainsFunc(m.Writers, func(w Writer) bool { return w.Name == fieldManager })
+}
+
 // OwnerRef names the object that an owner reference points to, if that owner is namespaced. For a cluster-scoped
 // owner, clear the namespace.
 func (m Meta) OwnerRef(owner metav1.OwnerReference) Ref {

@@ -52,3 +52,13 @@ func Parse(ctx context.Context, c cluster.Reader, u *unstructured.Unstructured) 
 func Keeper(c *cluster.Client, holder hold.Holder) *hold.Keeper {
 	return &hold.Keeper{Client: c, Parse: Parse, Holder: holder, Events: &hold.Events{Client: c}}
 }
+
+// Origin returns the owner for which, by an object's labels, a manager applied it. The name is empty if there is none.
+func Origin(labels map[string]string) object.Ref {
+	for _, m := range []manager.Manager{flux.Manager{}, k3s.Manager{}} {
+		if origin := m.Origin(labels); origin.Name != "" {
+			return origin
+		}
+	}
+	return object.Ref{}
+}

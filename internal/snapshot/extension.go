@@ -107,3 +107,14 @@ func HasBackend(ctx context.Context, c cluster.Reader, ref object.Ref) (bool, er
 		})
 	}), err
 }
+
+// Extension returns one webhook configuration or APIService.
+func (s *Snapshot) Extension(ref object.Ref) (Extension, error) {
+	return Ask(s, ref, func(ctx context.Context, c cluster.Reader) (Extension, error) {
+		u, err := c.GetObject(ctx, ref)
+		if err != nil {
+			return Extension{}, err
+		}
+		return NewExtension(u)
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -52,7 +53,11 @@ func (s *Snapshot) Lookup(ref object.Ref) (*object.Meta, error) {
 // Find is [Snapshot.Lookup] that asks for the object if it is unknown and has not been read by itself.
 func (s *Snapshot) Find(ref object.Ref) (*object.Meta, error) {
 	m, err := s.Lookup(ref)
-	if _, tried := s.read[ref]; err == nil || tried || cluster.Absent(err) || errors.Is(err, cluster.ErrDiscovery) {
+	_, tried := s.read[ref]
+	switch {
+	case tried && apierrors.IsForbidden(err) && errors.Is(s.ListOne(ScopeOf(ref)), ErrPending):
+		return nil, ErrPending // A role can allow list without get.
+	case err == nil, tried, cluster.Absent(err), errors.Is(err, cluster.ErrDiscovery):
 		return m, err
 	}
 	s.wantedObjects[ref] = true

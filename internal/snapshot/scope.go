@@ -2,6 +2,8 @@ package snapshot
 
 import (
 	"errors"
+	"maps"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -92,4 +94,27 @@ func (s *Snapshot) Blind(scope Scope) error {
 func (s *Snapshot) Record(scope Scope, metas []object.Meta, err error) {
 	s.listed[scope] = err
 	s.put(metas...)
+}
+
+// Scopes is a set of scopes.
+type Scopes map[Scope]bool
+
+// Add adds the narrowest scope that an object is sure to be in.
+func (set Scopes) Add(ref object.Ref) {
+	set[ScopeOf(ref)] = true
+}
+
+// Fewest returns the lists that cover a set. A kind in many namespaces takes one, if this snapshot could list it so.
+func (s *Snapshot) Fewest(set Scopes) []Scope {
+	counts, fewest := map[schema.GroupKind]int{}, Scopes{}
+	for scope := range set {
+		counts[scope.Kind]++
+	}
+	for scope := range set {
+		if whole := (Scope{Kind: scope.Kind}); counts[scope.Kind] >= widenFrom && s.Blind(whole) == nil {
+			scope = whole
+		}
+		fewest[scope] = true
+	}
+	return slices.Collect(maps.Keys(fewest))
 }

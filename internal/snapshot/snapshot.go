@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -34,7 +35,8 @@ type Snapshot struct {
 	read    map[object.Ref]error
 	index   *index
 	answers map[question]answer
-	settled map[question]any
+	// settled is shared with the snapshots that are made from this one.
+	settled *sync.Map
 	pass
 }
 
@@ -61,7 +63,7 @@ type answer struct {
 func New(apis *cluster.APIs, now time.Time) *Snapshot {
 	return &Snapshot{
 		APIs: apis, Now: now, objects: map[object.Ref]*object.Meta{}, listed: map[Scope]error{}, read: map[object.Ref]error{},
-		answers: map[question]answer{}, settled: map[question]any{}, pass: newPass(),
+		answers: map[question]answer{}, settled: &sync.Map{}, pass: newPass(),
 	}
 }
 
@@ -132,20 +134,22 @@ func Get[T any](s *Snapshot, ref object.Ref) (T, error) {
 
 // Derive works something out once in a call of the decision, however many objects it bears on.
 func Derive[T any, K comparable](s *Snapshot, about K, work func() T) T {
-	return remember(s.derived, about, work)
+	q := question{reflect.TypeFor[T](), about}
+	if _, ok := s.derived[q]; !ok {
+		s.derived[q] = work()
+	}
+	value, _ := s.derived[q].(T)
+	return value
 }
 
 // Settle works something out once and for all. The result must follow from what it is about, and the work must ask
 // for nothing.
 func Settle[T any, K comparable](s *Snapshot, about K, work func() T) T {
-	return remember(s.settled, about, work)
-}
-
-func remember[T any, K comparable](in map[question]any, about K, work func() T) T {
 	q := question{reflect.TypeFor[T](), about}
-	if _, ok := in[q]; !ok {
-		in[q] = work()
+	stored, ok := s.settled.Load(q)
+	if !ok {
+		stored, _ = s.settled.LoadOrStore(q, work())
 	}
-	value, _ := in[q].(T)
+	value, _ := stored.(T)
 	return value
 }

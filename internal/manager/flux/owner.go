@@ -63,7 +63,7 @@ type helmRelease struct {
 		LastAttemptedReleaseAction string      `json:"lastAttemptedReleaseAction"`
 		LastAttemptedGeneration    int64       `json:"lastAttemptedGeneration"`
 		LastHandledReconcileAt     string      `json:"lastHandledReconcileAt"`
-		History                    []snapshot  `json:"history"`
+		History                    []historyEntry  `json:"history"`
 		Conditions                 []condition `json:"conditions"`
 	} `json:"status"`
 }
@@ -75,7 +75,7 @@ type reference struct {
 	Key       string `json:"key"`
 }
 
-type snapshot struct {
+type historyEntry struct {
 	Name      string `json:"name"`
 	Namespace string `json:"namespace"`
 	Version   int64  `json:"version"`
@@ -98,6 +98,7 @@ func Parse(u *unstructured.Unstructured) (manager.Owner, error) {
 	}
 	spec := hr.Spec
 	o := manager.NewOwner(manager.Flux, u)
+	o.Rules, o.Signs = Manager{}, true
 	moved := hr.identify(&o)
 	o.Driver, o.ServiceAccount = history.Secrets, spec.ServiceAccountName
 	if o.Remote = spec.KubeConfig != nil; o.Remote && spec.KubeConfig.ConfigMapRef == nil {
@@ -137,7 +138,7 @@ func (hr helmRelease) identify(o *manager.Owner) (moved string) {
 	if len(hr.Status.History) == 0 {
 		return ""
 	}
-	latest := slices.MaxFunc(hr.Status.History, func(a, b snapshot) int { return cmp.Compare(a.Version, b.Version) })
+	latest := slices.MaxFunc(hr.Status.History, func(a, b historyEntry) int { return cmp.Compare(a.Version, b.Version) })
 	wanted := o.Marks()
 	o.ReleaseName, o.TargetNamespace = cmp.Or(latest.Name, o.ReleaseName), cmp.Or(latest.Namespace, o.TargetNamespace)
 	switch {
@@ -151,7 +152,7 @@ func (hr helmRelease) identify(o *manager.Owner) (moved string) {
 
 // chartRenamed reports whether Flux has yet to act on a change of chart. Only a repository's charts are called what
 // the spec calls them: any other name is inside an artifact, which unmoor does not fetch.
-func (hr helmRelease) chartRenamed(latest snapshot) bool {
+func (hr helmRelease) chartRenamed(latest historyEntry) bool {
 	chart := hr.Spec.Chart
 	return chart != nil && chart.Spec.SourceRef.Kind == "HelmRepository" && path.Base(chart.Spec.Chart) != latest.ChartName &&
 		hr.Status.LastAttemptedGeneration != hr.Metadata.Generation && hr.Spec.Upgrade.ChartNameChangeStrategy != "InPlaceUpdate"

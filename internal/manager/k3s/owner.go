@@ -73,6 +73,7 @@ func Parse(u *unstructured.Unstructured, override Override) (manager.Owner, erro
 		return manager.Owner{}, err
 	}
 	o := manager.NewOwner(manager.K3s, u)
+	o.Rules = Manager{}
 	o.ReleaseName, o.TargetNamespace = o.Name, cmp.Or(chart.Spec.TargetNamespace, o.Namespace)
 	o.StorageNamespace, o.Driver = o.TargetNamespace, history.Secrets
 	if chart.Spec.Driver == string(history.ConfigMaps) {

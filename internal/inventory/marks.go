@@ -1,0 +1,104 @@
+package inventory
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
+)
+
+// Marked returns the objects of a snapshot that carry a unit's marks. It asks for nothing.
+func Marked(s *snapshot.Snapshot, u *manager.Unit) []*object.Meta {
+	return snapshot.Derive(s, u.Store.Selector(), func() map[object.Marks][]*object.Meta {
+		byMarks := map[object.Marks][]*object.Meta{}
+		for _, m := range s.All() {
+			if marks, ok := u.Store.MarksOf(m); ok {
+				byMarks[marks] = append(byMarks[marks], m)
+			}
+		}
+		return byMarks
+	})[u.Marks]
+}
+
+// judgeMarked gives a verdict on each object that carries the unit's marks and is in no record.
+func (j *judge) judgeMarked() {
+	for _, m := range Marked(j.s, j.u) {
+		if _, judged := j.verdictOn(m.UID); judged {
+			continue
+		}
+		o := Object{Meta: m}
+		if o.Ground, o.Evidence = j.groundOfMarked(m); o.Ground != 0 {
+			o.Unproven = o.Ground == ByMarks && !vouchedFor(j.u, m)
+			j.give(o)
+		}
+	}
+}
+
+// groundOfMarked returns no ground for an object that is deleted with its owner, or not at all.
+func (j *judge) groundOfMarked(m *object.Meta) (Ground, string) {
+	copier := j.u.Store.Copier(m)
+	// Controllers copy marks to what they make, as a Deployment's reach its ReplicaSets.
+	fromOwner := len(m.Owners) > 0 && (copier != "" || !slices.ContainsFunc(m.Writers, func(w object.Writer) bool { return w.Marks }))
+	switch {
+	case m.MadeByKubernetes() && (copier != "" || fromOwner):
+		return 0, ""
+	case j.u.LeavesDependents() && (j.u.Recorded || m.Is(object.ReplicaSet, object.ControllerRevision)):
+		return Orphaned, "The owner asks for the propagation policy Orphan"
+	case fromOwner && !OwnersAreGone(j.s, m):
+		return 0, ""
+	case m.Namespace != "" && !slices.Contains(j.namespaces, m.Namespace):
+		return CopiedMarks, "The release is not known to have used namespace " + m.Namespace
+	case copier != "" && !fromOwner:
+		return CopiedMarks, fmt.Sprintf("The marks on %s were written by %s, and not by Helm", m.Ref, copier)
+	case len(j.u.Twins) > 0:
+		return MarkedOtherwise, "A release of the same name, under the other storage driver, has the same marks"
+	}
+	if evidence := j.appliedByOther(nil, m); evidence != "" {
+		return ManagedByOther, evidence
+	}
+	if evidence := j.u.Store.Spares(j.op.Upgrade, nil, m); evidence != "" {
+		return KeptByPolicy, evidence
+	}
+	return ByMarks, "It has the release's marks, and no record names it"
+}
+
+// judgeRecords lists the records that are not the unit's history.
+func (j *judge) judgeRecords() {
+	for i := range j.u.Twins {
+		j.give(Object{Meta: &j.u.Twins[i], Ground: TwinRecord, Evidence: "They are stored by the other driver, which HELM_DRIVER selects"})
+	}
+	for _, m := range j.s.InNamespace(j.u.ID.Namespace) {
+		if j.u.Store.SetAside(m) {
+			j.give(Object{Meta: m, Ground: RecordCopy, Evidence: "They are labelled as set aside from this release"})
+		}
+	}
+}
+
+// vouchedFor reports whether a marked object shows that it is the unit's, where its marks alone do not.
+// A tenant can write a record or an owner that claims another namespace's release. It cannot make a manager sign that
+// release's objects with the tenant's owner.
+func vouchedFor(u *manager.Unit, m *object.Meta) bool {
+	signed := owners.Origin(m.Labels)
+	if u.Origin == nil || !u.Origin.Signs {
+		return u.Marks.Namespace == u.ID.Namespace || signed.Namespace == u.ID.Namespace
+	}
+	home := u.Origin.Namespace
+	adopted := u.Origin.Tracking || u.Origin.Terminating()
+	return signed.Name == "" && adopted && home == u.Marks.Namespace && home == u.ID.Namespace || signed == u.Origin.Ref
+}
+
+// RecordedForOrigin reports whether a record shows that the unit's origin made its manager apply the unit.
+func (i Inventory) RecordedForOrigin() bool {
+	return slices.ContainsFunc(i.Unit.Entries, func(entry manager.Entry) bool { return owners.Origin(entry.Meta().Labels) == i.Unit.Origin.Ref })
+}
+
+// SignedForOrigin returns the objects on which the manager has put the name of the unit's origin.
+func (i Inventory) SignedForOrigin() []Object {
+	return slices.DeleteFunc(slices.Clone(i.Objects), func(o Object) bool {
+		marks, _ := i.Unit.Store.MarksOf(o.Meta)
+		return marks != i.Unit.Marks || o.Verdict == Lookalike || owners.Origin(o.Labels) != i.Unit.Origin.Ref
+	})
+}

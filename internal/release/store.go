@@ -1,0 +1,84 @@
+package release
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// store is the [manager.Store] of one release.
+type store struct {
+	history.Release
+}
+
+func (store) Selector() string { return object.MarkedSelector }
+
+func (store) MarksOf(m *object.Meta) (object.Marks, bool) { return m.Marks() }
+
+func (store) RecordKinds() []schema.GroupKind { return history.AnyDriver.Kinds() }
+
+func (r store) SetAside(m *object.Meta) bool {
+	return m.Namespace == r.StorageNamespace && m.Labels[history.AsideLabel] == r.Name
+}
+
+func (r store) Copier(m *object.Meta) string {
+	return r.otherProgram(slices.DeleteFunc(slices.Clone(m.Writers), func(w object.Writer) bool { return !w.Marks }))
+}
+
+// otherProgram returns the first of some field managers, unless one of them is Helm. Helm's SDK writes under the name
+// of the program that it is part of, and writes the records under the same.
+func (r store) otherProgram(writers []object.Writer) string {
+	for _, w := range writers {
+		wroteRecord := func(record history.Record) bool { return record.WrittenBy(w.Name) }
+		runsHelm := strings.Contains(strings.ToLower(w.Name), "helm") || manager.RecognizeWriter(w.Name)
+		if runsHelm || w.Name == cluster.FieldManager || slices.ContainsFunc(r.Records, wroteRecord) {
+			return ""
+		}
+	}
+	if len(writers) == 0 {
+		return ""
+	}
+	return writers[0].Name
+}
+
+// Spares follows Helm. Its uninstall reads the record, and leaves an object with any value of the resource policy.
+// Its upgrade reads the live object, and leaves it only for exactly "keep".
+func (store) Spares(upgrade bool, entry *manager.Entry, live *object.Meta) string {
+	policy, set := live.Annotations[object.ResourcePolicyAnnotation]
+	switch {
+	case upgrade && policy != "keep":
+		return ""
+	case !upgrade && entry != nil && entry.Keep && entry.Meta().Annotations[object.KeptAnnotation] == "":
+		return "The manifest sets " + object.ResourcePolicyAnnotation + ", and helm uninstall leaves an object with any value of it"
+	case object.Keep(live.Annotations), set && entry == nil:
+		return fmt.Sprintf("The live object has %s: %q", object.ResourcePolicyAnnotation, policy)
+	}
+	return ""
+}
+
+func (r store) ReadRecords(ctx context.Context, c cluster.Reader) ([]object.Meta, error) {
+	var all []object.Meta
+	for _, kind := range r.RecordKinds() {
+		found, err := c.ListMeta(ctx, cluster.Query{Kind: kind, Namespace: r.StorageNamespace, Labels: selectorOf(r.Name)})
+		// A user who may not list a kind that the release does not use could not have stored it there.
+		if used := len(r.Records) > 0 && r.Newest().Is(kind); err != nil && (used || !apierrors.IsForbidden(err)) {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return all, nil
+}
+
+func (r store) Journal(c cluster.ReadWriter) manager.Journal {
+	record, _ := r.NewestReadable()
+	return &journal{client: c, release: r.Release, record: record}
+}

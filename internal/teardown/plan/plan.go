@@ -1,0 +1,129 @@
+// Package plan decides what a teardown does, and in which order. A plan is a function of a snapshot: nothing here has
+// a client or a clock, so a dry run and a real run share one plan.
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/graph"
+	"github.com/unmoor-dev/unmoor/internal/hooks"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
+	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
+	"github.com/unmoor-dev/unmoor/internal/teardown/observe"
+)
+
+// Plan is all that a teardown will do in one cluster, and all that stands in its way.
+type Plan struct {
+	*cascade.Cascade
+	// Steps are in an order in which they could run one by one.
+	Steps      []Step
+	Protection Protection
+	// Unheld are the owners, by UID, whose manager cannot be stopped first.
+	Unheld map[types.UID]bool
+	// Servers are the APIServices that are deleted, by the API group that each serves.
+	Servers map[string]types.UID
+	// Withdrawn are those of their groups that have no backend. Their objects cease to exist with the APIService.
+	Withdrawn map[string]bool
+
+	// Stays is what was considered and is not deleted.
+	Stays []Staying
+	Notes []finding.Finding
+	// Unverifiable says why the teardown cannot end as confirmed, although it can run.
+	Unverifiable []finding.Finding
+	// Refusals must be empty for the plan to run.
+	Refusals []finding.Finding
+}
+
+// Step is one action of a plan. Its objects are deleted in parallel, and it ends when they are confirmed gone.
+type Step struct {
+	Stage Stage
+	// After are the steps that must have ended before this one begins.
+	After []Edge
+	// Units are those that the step is for.
+	Units []*cascade.Unit
+	// Items are deleted. Along are deleted with them: their dependents, and the rest of a namespace.
+	Items, Along []*cascade.Item
+	// Emptied are CRDs that stay, and must be left with no instance.
+	Emptied []*cascade.Item
+	// Hooks are those of the step's one unit.
+	Hooks []hooks.Hook
+	// Remote is the plan for the cluster of the step's one unit. See [Plan.SetRemote].
+	Remote *Plan
+	// Changes says what the step does besides deleting.
+	Changes []string
+}
+
+// Edge leads to an earlier step, by its index in [Plan.Steps].
+type Edge struct {
+	Step   int    `json:"step"`
+	Reason string `json:"reason"`
+}
+
+// Decide returns the plan for a request. While the snapshot has reads pending, it may return none.
+func Decide(s *snapshot.Snapshot, request cascade.Request) (*Plan, error) {
+	c, err := cascade.Of(s, request)
+	if err != nil || s.Pending() {
+		return nil, err
+	}
+	extensions, extensionsErr := findExtensions(s, c)
+	protection, cannotStay := protect(s, c)
+	hooks := chooseHooks(s, c)
+	waves := orderUnits(c)
+	placed := place(c, waves, extensions.dead, hooks.neededLate(waves))
+	var mentions map[types.UID][]observe.Mention
+	if !s.Pending() {
+		mentions, err = mentionsAmong(s, placed)
+	}
+	p := &Plan{Cascade: c, Steps: schedule(placed, protection, hooks, mentions), Protection: protection, Stays: staying(s, c, extensions)}
+	p.Servers, p.Withdrawn = extensions.servers(c)
+
+	blind := judgeBlindSpots(s, p)
+	writers, writersErr := liveWriters(s, c)
+	var unheldNotes []finding.Finding
+	p.Unheld, unheldNotes = unheld(s, c)
+	p.Unverifiable = blind.unverifiable
+	p.Notes = slices.Concat(recordNotes(c), unheldNotes, waves.cycles, hooks.notes, warnings(s, c, extensions), blind.notes)
+	p.Refusals = slices.Concat(
+		otherManagers(c), writers, ownerRefusals(s, c), unprovenRecords(s, c), hooks.refusals, protectedNamespaces(c), blind.refusals,
+		dataRefusals(s, c), cannotStay, foreignUnits(s, c), foreignObjects(s, c), historyRefusals(c), notInstalledByOwner(c),
+	)
+	return p, cmp.Or(extensionsErr, err, writersErr)
+}
+
+// Idle reports whether the step has nothing to show. It may still verify, or remove what an earlier step makes.
+func (s Step) Idle() bool {
+	return len(s.Items)+len(s.Along)+len(s.Hooks)+len(s.Changes) == 0 && s.Remote == nil
+}
+
+// Empty reports whether there is nothing to do.
+func (p *Plan) Empty() bool {
+	return !slices.ContainsFunc(p.Steps, func(s Step) bool { return !s.Idle() })
+}
+
+// Graph returns the steps as nodes, by their indexes.
+func (p *Plan) Graph() graph.Graph {
+	g := make(graph.Graph, len(p.Steps))
+	for i, step := range p.Steps {
+		for _, edge := range step.After {
+			g.Add(edge.Step, i)
+		}
+	}
+	return g
+}
+
+// SeveralAnnotation is on a target, or on its newest record, from before the first delete of a command that has
+// several. To a later run it shows that a target which is missing has been deleted, and not misspelt.
+const SeveralAnnotation = "unmoor.dev/one-of-several"
+
+// Resumes reports whether the plan shows signs of an earlier attempt: a unit that is uninstalling, or a target that is
+// being deleted or is marked as one of several.
+func (p *Plan) Resumes() bool {
+	return slices.ContainsFunc(p.Units, func(u *cascade.Unit) bool { return u.Progress.Resumed }) ||
+		slices.ContainsFunc(p.Items, func(item *cascade.Item) bool {
+			return item.Terminating() && (item.Reason == cascade.AsTarget || item.Reason == cascade.AsOwner) || item.Annotations[SeveralAnnotation] != ""
+		})
+}

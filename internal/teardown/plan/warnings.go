@@ -1,0 +1,168 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
+	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
+)
+
+// Notes on what a teardown will break without deleting it.
+const (
+	// BackendGoes notes a webhook or an APIService that stays while its Service goes.
+	BackendGoes finding.ID = "backend-goes"
+	// ConverterGoes notes a CRD that stays while its conversion webhook goes.
+	ConverterGoes finding.ID = "converter-goes"
+	// OperatorGoes notes instances that stay while the release that brought their CRD, and likely serves them, goes.
+	OperatorGoes finding.ID = "operator-goes"
+	// ReleaseLosesObjects notes a release that stays while some of its objects go.
+	ReleaseLosesObjects finding.ID = "release-loses-objects"
+	// MayComeBack notes a target that a controller is likely to make again.
+	MayComeBack finding.ID = "may-come-back"
+	// Prunes notes a Flux Kustomization, whose deletion can remove objects that the plan does not show.
+	Prunes finding.ID = "kustomization-prunes"
+	// SnapshotsGo notes volume snapshots that go although --keep-data was given.
+	SnapshotsGo finding.ID = "snapshots-go"
+)
+
+func warnings(s *snapshot.Snapshot, c *cascade.Cascade, e extensions) []finding.Finding {
+	var notes []finding.Finding
+	for _, extension := range e.stranded(c) {
+		note := finding.Finding{
+			ID: BackendGoes, Object: extension.Ref, Fix: "Delete it too, by adding it as a target: " + extension.Args()[0],
+			Summary: fmt.Sprintf("%s is not part of the target and stays, but the Service that it calls goes", extension.Ref),
+		}
+		if len(extension.Required) > 0 {
+			note.Caution = "The requests that it covers will fail from then on, and that can stall this teardown."
+		}
+		notes = append(notes, note)
+	}
+	if pruning := c.OfKind(manager.Kustomization); len(pruning) > 0 {
+		notes = append(notes, finding.Finding{
+			ID: Prunes, Objects: cascade.Refs(pruning), Summary: "A Kustomization with spec.prune deletes all that it applied, whether or not this plan shows it",
+			Fix: "To stop that, suspend it first",
+		})
+	}
+	return slices.Concat(notes, lostOperators(s, c), lostConverters(s, c), damagedReleases(c), comingBack(s, c), lostSnapshots(c))
+}
+
+func lostOperators(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
+	var instances []object.Ref
+	var crds []string
+	held := 0
+	for _, kind := range s.APIs.Kinds() {
+		crd, err := s.Lookup(object.NewRef(object.CRD, "", kind.FullName()))
+		if err != nil || c.Staying[crd.UID].Verdict != inventory.Kept {
+			continue
+		}
+		before := len(instances)
+		for _, m := range s.OfKind(kind.GroupKind) {
+			if c.Item(m.UID) == nil {
+				instances, held = append(instances, m.Ref), held+min(len(m.OutsideFinalizers()), 1)
+			}
+		}
+		if len(instances) > before {
+			crds = append(crds, "crd/"+crd.Name)
+		}
+	}
+	if len(instances) == 0 || !slices.ContainsFunc(c.Items, func(item *cascade.Item) bool { return item.Reason == cascade.InManifest && item.IsWorkload() }) {
+		return nil
+	}
+	note := finding.Finding{
+		ID: OperatorGoes, Objects: instances, Summary: "Instances of the chart's CRDs stay, and will probably have no operator",
+		Fix: "If they are not wanted, delete them first", Command: slices.Concat(finding.Command{"unmoor", "delete", "--instances-only"}, crds),
+	}
+	if held > 0 {
+		note.Caution = fmt.Sprintf("With no operator, deleting them or their namespaces will hang: finalizers are on %d of them.", held)
+	}
+	return []finding.Finding{note}
+}
+
+func lostConverters(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
+	if len(c.OfKind(object.Service)) == 0 {
+		return nil
+	}
+	var crds []object.Ref
+	for _, o := range c.SortedStaying() {
+		if !o.Is(object.CRD) {
+			continue
+		}
+		if definition, _ := s.Definition(o.Name); c.At(definition.Converter) != nil {
+			crds = append(crds, o.Ref)
+		}
+	}
+	if len(crds) == 0 {
+		return nil
+	}
+	return []finding.Finding{{
+		ID: ConverterGoes, Objects: crds, Summary: "CRDs stay while their conversion webhook goes",
+		Caution: "Their instances may become unreadable, and a namespace that holds one may never finish deleting.",
+		Fix:     "Delete these CRDs too, or their instances first, or install the converter again",
+	}}
+}
+
+func damagedReleases(c *cascade.Cascade) []finding.Finding {
+	going := map[object.Marks]bool{}
+	for _, u := range c.Units {
+		going[u.Marks] = true
+	}
+	lost := map[string][]object.Ref{}
+	for _, item := range c.Items {
+		if marks, ok := item.Marks(); ok && !going[marks] && item.Parent == nil && !item.Foreign {
+			lost[marks.String()] = append(lost[marks.String()], item.Ref)
+		}
+	}
+	var notes []finding.Finding
+	for _, release := range slices.Sorted(maps.Keys(lost)) {
+		notes = append(notes, finding.Finding{
+			ID: ReleaseLosesObjects, Objects: lost[release],
+			Summary: fmt.Sprintf("Release %s stays and loses %s; its next upgrade makes them again", release, finding.Count(len(lost[release]), "object")),
+		})
+	}
+	return notes
+}
+
+func comingBack(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
+	var notes []finding.Finding
+	for _, item := range c.Where(func(item *cascade.Item) bool { return item.Reason == cascade.AsTarget }) {
+		var maker string
+		if origin := object.Origin(manager.Kustomization, item.Labels); origin.Name != "" {
+			maker = origin.String()
+		}
+		for _, owner := range item.Owners {
+			if owner.Controller == nil || !*owner.Controller || c.Item(owner.UID) != nil {
+				continue
+			}
+			if _, err := s.Owner(item.Meta, owner); !errors.Is(err, cluster.ErrAbsent) {
+				maker = owner.Kind + " " + owner.Name
+			}
+		}
+		if maker != "" {
+			notes = append(notes, finding.Finding{
+				ID: MayComeBack, Object: item.Ref, Summary: fmt.Sprintf("%s is managed by %s, which may make it again", item.Ref, maker),
+			})
+		}
+	}
+	return notes
+}
+
+func lostSnapshots(c *cascade.Cascade) []finding.Finding {
+	snapshots := c.Where(func(item *cascade.Item) bool {
+		return item.Group == "snapshot.storage.k8s.io" && item.Kind != "VolumeSnapshotClass"
+	})
+	if len(snapshots) == 0 || c.Options.Data == cascade.DeleteData {
+		return nil
+	}
+	return []finding.Finding{{
+		ID: SnapshotsGo, Objects: cascade.Refs(snapshots), Summary: "Volume snapshots go; --keep-data covers claims and volumes only",
+		Fix: "To keep what one holds, set the deletionPolicy of its VolumeSnapshotContent to Retain first",
+	}}
+}

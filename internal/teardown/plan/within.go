@@ -1,0 +1,71 @@
+package plan
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
+)
+
+// Beyond returns what a plan would delete or run that an approved one did not show. Known are the UIDs that have been
+// approved besides. Dependents that controllers have made meanwhile do not count, unless they need a decision.
+func (p *Plan) Beyond(approved *Plan, known map[types.UID]bool) []object.Ref {
+	var beyond []object.Ref
+	for _, step := range p.Steps {
+		for _, item := range slices.Concat(step.Items, step.Along) {
+			shown := approved.Item(item.UID)
+			if !known[item.UID] && !needsNoAnswer(item) && (shown == nil || item.Foreign && !shown.Foreign || item.Data && !shown.Data) {
+				beyond = append(beyond, item.Ref)
+			}
+		}
+		var earlier []Step
+		for _, other := range approved.Steps {
+			if other.Stage == step.Stage && len(step.Units) == 1 && len(other.Units) == 1 && other.Units[0].ID == step.Units[0].ID {
+				earlier = append(earlier, other)
+			}
+		}
+		for _, hook := range step.Hooks {
+			if !slices.ContainsFunc(earlier, func(other Step) bool { return slices.ContainsFunc(other.Hooks, hook.Same) }) {
+				beyond = append(beyond, hook.Ref)
+			}
+		}
+		if step.Remote != nil {
+			i := slices.IndexFunc(earlier, func(other Step) bool { return other.Units[0].Ref() == step.Units[0].Ref() && other.Remote != nil })
+			if i < 0 {
+				return append(beyond, step.Units[0].Ref())
+			}
+			beyond = append(beyond, step.Remote.Beyond(earlier[i].Remote, known)...)
+		}
+	}
+	return beyond
+}
+
+// needsNoAnswer reports whether an item is only what a controller has made for another.
+func needsNoAnswer(item *cascade.Item) bool {
+	if item.Foreign || item.Data || item.Is(object.Namespace, object.CRD) {
+		return false
+	}
+	return item.Reason == cascade.AsDependent || item.Reason == cascade.AsBelonging ||
+		item.Reason == cascade.InNamespace && (item.MadeByKubernetes() || item.Is(object.Lease))
+}
+
+// Watched returns the kinds on which it rests whether the plan still holds: those that it deletes, those of
+// the entries, and claims.
+func (p *Plan) Watched() map[schema.GroupKind]bool {
+	kinds := map[schema.GroupKind]bool{object.Claim: true}
+	for _, item := range p.Items {
+		kinds[item.GroupKind()] = true
+	}
+	for kind := range p.Kinds {
+		kinds[kind] = true
+	}
+	for _, u := range p.Units {
+		for _, entry := range u.Entries {
+			kinds[entry.GroupKind()] = true
+		}
+	}
+	return kinds
+}

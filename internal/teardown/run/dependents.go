@@ -1,0 +1,147 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
+	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
+)
+
+// children are the kinds that a workload may have made since the plan.
+var children = map[schema.GroupKind][]schema.GroupKind{
+	object.Deployment:            {object.ReplicaSet, object.Pod},
+	object.CronJob:               {object.Job, object.Pod},
+	object.ReplicaSet:            {object.Pod},
+	object.StatefulSet:           {object.Pod},
+	object.DaemonSet:             {object.Pod},
+	object.Job:                   {object.Pod},
+	object.ReplicationController: {object.Pod},
+}
+
+// reap sees off the dependents of objects that are gone, a generation at a time. It deletes them itself, since the
+// garbage collector is slow, and stands still while any API is down. It takes only what the collector would: objects
+// whose every owner is confirmed gone.
+func (r *run) reap(ctx context.Context, deleted, planned []*cascade.Item) error {
+	r.stillPending(planned...)
+	scopes := snapshot.Scopes{}
+	for _, item := range slices.Concat(deleted, planned) {
+		for _, kind := range children[item.GroupKind()] {
+			scopes.Add(object.NewRef(kind, item.Namespace, ""))
+		}
+	}
+	for {
+		pending := r.stillPending()
+		for _, item := range pending {
+			scopes.Add(item.Ref)
+		}
+		now, err := r.look(ctx, scopes)
+		if err != nil {
+			return err
+		}
+		for _, item := range pending {
+			if live, err := now.Lookup(item.Ref); cluster.Absent(err) || err == nil && live.UID != item.UID {
+				r.confirm(item.Meta)
+			}
+		}
+		orphans, err := snapshot.Decide(ctx, r.client, now, r.orphans)
+		if err != nil || len(orphans) == 0 {
+			return err
+		}
+		// One that cannot be deleted from here is the collector's, and one that changed shows in the next look.
+		errs := cluster.Each(ctx, orphans, func(_ int, item *cascade.Item) error { return r.remove(ctx, item) })
+		var awaited []*cascade.Item
+		for i, err := range errs {
+			if !differs(err) {
+				awaited = append(awaited, orphans[i])
+			}
+		}
+		if err := r.await(ctx, awaited); err != nil {
+			return err
+		}
+	}
+}
+
+// orphans returns the objects that have lost an owner to this teardown, and have no other.
+func (r *run) orphans(now *snapshot.Snapshot) []*cascade.Item {
+	gone, goneRefs := r.goneRefs(), map[object.Ref]bool{}
+	for _, ref := range gone {
+		goneRefs[ref] = true
+	}
+	var orphans []*cascade.Item
+	for _, m := range now.All() {
+		// A planned dependent may have lost its owner to an earlier attempt.
+		ours, others := r.planned[m.UID] != nil, *m
+		others.Owners = nil
+		for _, owner := range m.Owners {
+			if _, followed := snapshot.OwnerOf(now.APIs, m, owner); followed && gone[owner.UID].Name != "" {
+				ours = true
+				continue
+			}
+			others.Owners = append(others.Owners, owner)
+			ours = ours || slices.ContainsFunc(snapshot.Ancestry(now.APIs, m, owner)[1:], func(ref object.Ref) bool { return goneRefs[ref] })
+		}
+		unplannedContainer := m.Is(object.Namespace, object.CRD) && r.planned[m.UID] == nil
+		stays := r.plan.Staying[m.UID].Ground == inventory.NeededByData || inventory.IsVolumeOrClaim(m)
+		if !ours || len(m.Owners) == 0 || stays || unplannedContainer || gone[m.UID].Name != "" {
+			continue
+		}
+		if len(others.Owners) == 0 || inventory.OwnersAreGone(now, &others) {
+			orphans = append(orphans, &cascade.Item{Meta: m, Reason: cascade.AsDependent})
+		}
+	}
+	return orphans
+}
+
+// look lists some scopes afresh. A list that fails is an error, unless the plan was made without it too.
+func (r *run) look(ctx context.Context, set snapshot.Scopes) (*snapshot.Snapshot, error) {
+	before := r.plan.Seen
+	now, scopes := snapshot.New(before.APIs, before.Now), before.Fewest(set)
+	for _, scope := range scopes {
+		if r.kindGone(scope.Kind) {
+			now.Record(scope, nil, nil)
+		}
+	}
+	_, err := snapshot.Decide(ctx, r.client, now, func(s *snapshot.Snapshot) int { return len(s.List(scopes...)) })
+	for _, scope := range scopes {
+		if before.Blind(scope) == nil {
+			err = cmp.Or(err, now.Blind(scope))
+		}
+	}
+	return now, err
+}
+
+// kindGone reports whether a kind's CRD, or the APIService of its group, has been confirmed gone.
+func (r *run) kindGone(kind schema.GroupKind) bool {
+	crd, server := r.plan.Kinds[kind], r.plan.Servers[kind.Group]
+	return crd != nil && r.isGone(crd.UID) || server != "" && r.isGone(server)
+}
+
+// verifyPending fails if a dependent outlived its owner, of the given releases or, with nil, of any.
+func (r *run) verifyPending(units []*cascade.Unit) error {
+	for _, item := range r.stillPending() {
+		if !r.isGone(item.UID) && (units == nil || slices.Contains(units, item.Unit)) && !r.laterOwner(item, units != nil) {
+			return &manager.ChangedError{Object: item.Ref, How: "has outlived its owner"}
+		}
+	}
+	return nil
+}
+
+// laterOwner reports whether a dependent waits for an owner that a later step deletes.
+func (r *run) laterOwner(item *cascade.Item, stepsLeft bool) bool {
+	return stepsLeft && slices.ContainsFunc(item.Owners, func(owner metav1.OwnerReference) bool { return r.due(owner.UID) })
+}
+
+// due reports whether an object is in the plan and not gone yet.
+func (r *run) due(uid types.UID) bool {
+	return r.plan.Item(uid) != nil && !r.isGone(uid)
+}

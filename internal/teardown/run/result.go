@@ -1,0 +1,138 @@
+package run
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
+	"github.com/unmoor-dev/unmoor/wait"
+)
+
+// Findings about how a run ended.
+const (
+	// DataLost means that something else deleted a claim that was to be kept.
+	DataLost finding.ID = "kept-data-deleted"
+	// StillHeld means that an owner keeps its hold, because its teardown is not finished.
+	StillHeld finding.ID = "owner-still-held"
+	// Namesake lists objects that something else made under the name of one that is gone.
+	Namesake finding.ID = "made-again"
+	// Spared lists planned objects that turned out not to be the target's after all.
+	Spared finding.ID = "spared"
+)
+
+// Result is what became of a plan.
+type Result struct {
+	// Releases and Gone are confirmed gone, each by a live read after its delete.
+	Releases, Gone []object.Ref
+	// Staying is what stays by decision.
+	Staying []plan.Staying
+	// Left was to go and has not been confirmed gone. Unverified is the part of that which could not be read.
+	Left, Unverified []object.Ref
+	// Stall is nil if the plan was carried out in full.
+	Stall *Stall
+}
+
+// Stall says why a run stopped. All that a later step would have deleted is still there.
+type Stall struct {
+	Stage plan.Stage
+	// Interrupted is whether the caller stopped the run.
+	Interrupted bool
+	Findings    []finding.Finding
+	// Stuck are the objects of the run's own cluster that it was waiting for, for the caller to diagnose.
+	Stuck []object.Ref
+}
+
+// tidyLimit bounds what a run does after its context has ended.
+const tidyLimit = 15 * time.Second
+
+func (r *run) conclude(ctx context.Context, stage plan.Stage, err error) Result {
+	cause := context.Cause(ctx)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyLimit)
+	defer cancel()
+	result := r.result
+	if err != nil {
+		result.Stall = r.stall(ctx, stage, err, cause)
+		result.Unverified = append(result.Unverified, unverified(err)...)
+	}
+	if held := r.letGo(ctx); len(held) > 0 {
+		result.stalled(stage, finding.Finding{
+			ID: StillHeld, Objects: held, Summary: "The hold stays, so that the manager does not uninstall in its own order",
+			Fix: "Running the same command again finishes the job and lifts it; unmoor sweep lifts it without finishing",
+		})
+	}
+	for _, f := range r.plan.Unverifiable {
+		result.stalled(plan.StageHistory, f)
+		result.Releases, result.Unverified = slices.DeleteFunc(result.Releases, func(ref object.Ref) bool { return ref == f.Object }), append(result.Unverified, f.Object)
+	}
+	if lost := r.lostClaims(ctx); len(lost) > 0 {
+		result.stalled(plan.StageKeepData, finding.Finding{
+			ID: DataLost, Objects: lost, Summary: "A hook, an operator or a manager deleted claims that were to be kept",
+			Fix: "Look for their volumes, which stay if their reclaim policy is Retain", Command: finding.Command{"kubectl", "get", "persistentvolumes"},
+		})
+	}
+	result.Gone = append(result.Gone, slices.Collect(maps.Values(r.gone))...)
+	result.Staying = mergeStaying(result.Staying, r.plan.Stays)
+	var spared []object.Ref
+	for uid, m := range r.planned {
+		switch live := r.plan.Seen.ByUID(uid); {
+		case r.isGone(uid):
+		case r.plan.Item(uid) != nil:
+			result.Left = append(result.Left, m.Ref)
+		case live != nil:
+			spared = append(spared, m.Ref)
+		default:
+			r.settle(ctx, m, &result)
+		}
+	}
+	if len(spared) > 0 {
+		result.Staying = append(result.Staying, plan.Staying{Finding: finding.Finding{
+			ID: Spared, Objects: spared, Summary: "In the first plan, but no longer the target's when their turn came",
+		}})
+	}
+	for _, list := range [][]object.Ref{result.Gone, result.Left, result.Unverified, spared} {
+		slices.SortFunc(list, object.Compare)
+	}
+	return result
+}
+
+// settle places an object that an earlier round planned and the last did not see.
+func (r *run) settle(ctx context.Context, m *object.Meta, result *Result) {
+	if live, err := r.client.GetMeta(ctx, m.Ref); cluster.Absent(err) || err == nil && live.UID != m.UID {
+		result.Gone = append(result.Gone, m.Ref)
+		return
+	}
+	result.Left = append(result.Left, m.Ref)
+	result.stalled(plan.StageHistory, finding.Finding{ID: plan.NotConfirmed, Object: m.Ref, Summary: m.Ref.String() + " was planned, and has not been confirmed gone"})
+}
+
+func (r *Result) stalled(stage plan.Stage, f finding.Finding) {
+	if r.Stall == nil {
+		r.Stall = &Stall{Stage: stage}
+	}
+	r.Stall.Findings = append(r.Stall.Findings, f)
+}
+
+// mergeStaying joins what several rounds left, since a later one no longer knows the releases that had ended.
+func mergeStaying(lists ...[]plan.Staying) []plan.Staying {
+	var merged []plan.Staying
+	for _, f := range slices.Concat(lists...) {
+		i := slices.IndexFunc(merged, func(other plan.Staying) bool {
+			return other.Summary == f.Summary && slices.Equal(other.Evidence, f.Evidence) && slices.Equal(other.Command, f.Command)
+		})
+		if i < 0 {
+			merged = append(merged, f)
+			continue
+		}
+		merged[i].Objects = slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(merged[i].Objects, f.Objects)), object.Compare))
+	}
+	return merged
+}
+
+func refOf(o wait.Object) object.Ref {
+	return object.NewRef(o.GroupKind(), o.Namespace, o.Name)
+}

@@ -1,0 +1,155 @@
+// Package run carries out an approved plan, and confirms that what it deleted is gone.
+//
+// It picks no object that the plan lacks, except dependents of planned UIDs and what the plan's hooks make. When the
+// cluster turns out to differ from the plan, it asks its caller for a new one.
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/unmoor-dev/unmoor/internal/backup"
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
+	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
+	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
+)
+
+// Progress is told what a run is doing.
+type Progress interface {
+	// Step reports something that has begun, and Status how far it is.
+	Step(text string)
+	Status(text string)
+}
+
+// Prepared is a plan, with the cluster that it is for and the snapshot that it was decided from.
+type Prepared struct {
+	*plan.Plan
+	Client *cluster.Client
+	Seen   *snapshot.Snapshot
+	// Remotes are those of the plan's remote steps, by the step's plan.
+	Remotes map[*plan.Plan]*Prepared
+}
+
+// Tools are what a run uses besides the cluster.
+type Tools struct {
+	// Backup may be nil.
+	Backup   *backup.Store
+	Progress Progress
+	// Prepare makes a new plan.
+	Prepare func(context.Context, *cluster.Client, cascade.Request) (*Prepared, error)
+	// Approve asks whether a new plan may run, which deletes more than was approved. If it is nil, the user has said yes
+	// in advance.
+	Approve func(ctx context.Context, p *plan.Plan, beyond []object.Ref) bool
+
+	// saved is shared with the runs in remote clusters, whose objects are saved before the first write here.
+	saved *sync.Map
+}
+
+// rounds bounds how often one run plans again.
+const rounds = 6
+
+func differs(err error) bool {
+	_, changed := errors.AsType[*manager.ChangedError](err)
+	return changed
+}
+
+// run is one teardown in one cluster, over all its rounds.
+type run struct {
+	Tools
+	client *cluster.Client
+	plan   *Prepared
+	// lose ends the run when a hold is lost.
+	lose context.CancelCauseFunc
+	ledger
+}
+
+// Run carries out a plan that has no refusals. An error means that nothing was changed; every other end is in the
+// result.
+func Run(ctx context.Context, p *Prepared, tools Tools) (Result, error) {
+	if len(p.Refusals) > 0 {
+		return Result{}, errors.New("the plan was refused")
+	}
+	if tools.saved == nil {
+		tools.saved = &sync.Map{}
+	}
+	r := &run{Tools: tools, client: p.Client, plan: p, ledger: newLedger()}
+	if err := r.save(ctx, p); err != nil {
+		return Result{}, err
+	}
+	ctx, r.lose = context.WithCancelCause(ctx)
+	defer r.lose(nil)
+	r.markTargets(ctx)
+	stage, err := r.allRounds(ctx)
+	return r.conclude(ctx, stage, err), nil
+}
+
+func (r *run) allRounds(ctx context.Context) (plan.Stage, error) {
+	for round := 1; ; round++ {
+		stage, err := r.execute(ctx)
+		// A delete may have been rejected for the sake of an object that has gone since, or by a webhook that has died since.
+		_, rejected := errors.AsType[*rejectedError](err)
+		if again := differs(err) || rejected && r.progressed.Load(); !again || round == rounds || ctx.Err() != nil {
+			return stage, err
+		}
+		r.Progress.Step(fmt.Sprintf("Planning again: %v", err))
+		if err := r.planAgain(ctx); err != nil {
+			return stage, err
+		}
+	}
+}
+
+// execute runs each step of the plan when it is ready. It returns the stage of the first that failed.
+func (r *run) execute(ctx context.Context) (plan.Stage, error) {
+	r.beginRound(r.plan.Plan)
+	failed, err := r.plan.Graph().Run(func(i int) error {
+		step := r.plan.Steps[i]
+		if !step.Idle() {
+			r.Progress.Step(step.Stage.Title() + size(step))
+		}
+		return r.step(ctx, step)
+	})
+	if err != nil {
+		return r.plan.Steps[failed].Stage, err
+	}
+	return plan.StageHistory, r.verifyPending(nil)
+}
+
+func size(step plan.Step) string {
+	if n := len(step.Items) + len(step.Along) + len(step.Hooks); n > 0 {
+		return fmt.Sprintf(" (%d)", n)
+	}
+	return ""
+}
+
+func (r *run) step(ctx context.Context, step plan.Step) error {
+	switch step.Stage {
+	case plan.StageDeleteOwners:
+		return eachUnit(ctx, step, r.deleteOwner)
+	case plan.StageKeepData:
+		if err := eachUnit(ctx, step, r.protectEntries); err != nil {
+			return err
+		}
+		return r.protect(ctx)
+	case plan.StageBegin:
+		return eachUnit(ctx, step, r.begin)
+	case plan.StagePreDelete, plan.StagePostDelete:
+		return r.runHooks(ctx, step)
+	case plan.StageRemote:
+		return r.runRemote(ctx, step)
+	case plan.StageHistory:
+		return r.endHistory(ctx, step)
+	case plan.StageFinishOwners:
+		return r.finishOwners(ctx, step)
+	default:
+		return r.deleteObjects(ctx, step)
+	}
+}
+
+func eachUnit(ctx context.Context, step plan.Step, work func(context.Context, *cascade.Unit) error) error {
+	return cluster.FirstError(cluster.Each(ctx, step.Units, func(_ int, u *cascade.Unit) error { return work(ctx, u) }))
+}

@@ -1,0 +1,39 @@
+package run
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
+	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
+)
+
+// markTargets leaves owners alone, since a write can provoke their manager. It ignores failures: a target that
+// cannot be edited may still be deleted, and --ignore-not-found resumes without the mark.
+func (r *run) markTargets(ctx context.Context) {
+	c := r.plan
+	if len(c.Targets) < 2 {
+		return
+	}
+	var targets []*object.Meta
+	for _, item := range c.Items {
+		newest := item.Reason == cascade.AsRecord && item.Unit.Via == object.Ref{} && item.UID == item.Unit.Records[len(item.Unit.Records)-1].UID
+		if newest || item.Reason == cascade.AsTarget && !item.Terminating() && slices.Contains(c.Targets, item.Ref) {
+			targets = append(targets, item.Meta)
+		}
+	}
+	_ = r.editAll(ctx, targets, setAnnotation(plan.SeveralAnnotation, "true"))
+}
+
+func setAnnotation(name, value string) func(*unstructured.Unstructured) []cluster.Op {
+	return func(u *unstructured.Unstructured) []cluster.Op {
+		if u.GetAnnotations() == nil {
+			return []cluster.Op{cluster.Set(map[string]string{name: value}, "metadata", "annotations")}
+		}
+		return setString(value, "metadata", "annotations", name)(u)
+	}
+}
