@@ -109,12 +109,8 @@ func (a *app) runDelete(ctx context.Context, f *deleteFlags, args []string) erro
 	outcome, err := teardown.Delete(ctx, s.Client, request, teardown.Terms{
 		Timeout: a.timeout, IgnoreNotFound: f.ignoreNotFound, Answered: f.yes, Asker: asker, Backup: store, Progress: a.progress,
 	})
-	if missing, ok := errors.AsType[*teardown.NotFoundError](err); ok {
-		explaining, cancel := a.bounded(ctx)
-		defer cancel()
-		return s.notFound(explaining, missing.Target)
-	} else if err != nil {
-		return err
+	if err != nil {
+		return a.withSuggestion(ctx, s, err)
 	}
 	document := newDeleteDocument(request.Targets, outcome.Plan, f.dryRun)
 	switch document.Refusals = asker.refusals; {

@@ -151,3 +151,14 @@ func (s *session) siblings(ctx context.Context, ref object.Ref, namespace string
 	}
 	return refs
 }
+
+// withSuggestion says what the user may have meant, if an error is about a target that does not exist.
+func (a *app) withSuggestion(ctx context.Context, s *session, err error) error {
+	missing, ok := errors.AsType[*object.NotFoundError](err)
+	if !ok {
+		return err
+	}
+	ctx, cancel := a.bounded(ctx)
+	defer cancel()
+	return s.notFound(ctx, missing.Ref)
+}

@@ -10,8 +10,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/manifestfile"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/waiting"
 	"github.com/unmoor-dev/unmoor/wait"
 )
 
@@ -61,7 +63,7 @@ printed as they happen, and whatever falls short is named, with the reason.
 			if err != nil {
 				return err
 			}
-			document, err := newWaitRun(a, s, request).run(ctx)
+			document, err := a.wait(ctx, s, request)
 			if err != nil {
 				return err
 			}
@@ -138,4 +140,26 @@ func (a *app) readManifests(ctx context.Context, paths []string, recursive bool)
 	case <-ctx.Done():
 		return nil, fmt.Errorf("the input of -f had not ended: %w", context.Cause(ctx))
 	}
+}
+
+func (a *app) wait(ctx context.Context, s *session, asked waitRequest) (waitDocument, error) {
+	request := waiting.Request{
+		Condition: asked.condition, Selector: asked.selector, AllNamespaces: asked.allNamespaces,
+		Namespace: s.namespace, Driver: s.driver, Progress: a.progress, Verbose: a.verbosity > 0,
+	}
+	for _, name := range asked.types {
+		request.Types = append(request.Types, waiting.Type{Name: name, Release: target{typ: name}.isRelease()})
+	}
+	for _, o := range asked.fromFiles {
+		request.FromFiles = append(request.FromFiles, cluster.MetaOf(o.Unstructured).Ref)
+	}
+	var err error
+	if request.Targets, err = s.resolve(ctx, asked.targets); err != nil {
+		return waitDocument{}, err
+	}
+	result, err := waiting.For(ctx, s.Client, request)
+	if err != nil {
+		return waitDocument{}, a.withSuggestion(ctx, s, err)
+	}
+	return newWaitDocument(asked.condition, result, ctx.Err()), nil
 }

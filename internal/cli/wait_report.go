@@ -5,15 +5,16 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/report"
+	"github.com/unmoor-dev/unmoor/internal/waiting"
 	"github.com/unmoor-dev/unmoor/wait"
 )
 
-// waitWords complete the sentence "the object is".
-var waitWords = map[wait.Condition]string{wait.Ready: "ready", wait.Jobs: "ready", wait.Hooks: "done", wait.Deleted: "gone"}
+// waiting.Words complete the sentence "the object is".
 
 // waitOutcome is how a wait ended.
 type waitOutcome string
@@ -47,16 +48,16 @@ type waitedObject struct {
 }
 
 // newWaitDocument takes the error of the wait's context, if that has ended.
-func newWaitDocument(condition wait.Condition, set *waitSet, statuses []wait.Status, ended error) waitDocument {
+func newWaitDocument(condition wait.Condition, result waiting.Result, ended error) waitDocument {
 	d := waitDocument{
 		Header: report.NewHeader("Wait"), Condition: condition,
-		Objects: make([]waitedObject, len(statuses)), Skipped: set.skipped, BlindSpots: set.blind,
+		Objects: make([]waitedObject, len(result.Statuses)), Skipped: result.Skipped, BlindSpots: result.Blind,
 	}
-	for i, s := range statuses {
-		d.Objects[i] = waitedObject{refOfWaited(s.Object), s.Presence.String(), s.Met, s.Failed, s.Reason, s.Finalizers}
+	for i, s := range result.Statuses {
+		d.Objects[i] = waitedObject{cluster.RefOf(s.Object), s.Presence.String(), s.Met, s.Failed, s.Reason, s.Finalizers}
 	}
 	switch met := len(d.unmet()) == 0; {
-	case met && len(set.blind) > 0:
+	case met && len(result.Blind) > 0:
 		d.Outcome = waitUnverified
 	case met:
 		d.Outcome = waitMet
@@ -89,7 +90,7 @@ func (a *app) reportWait(d waitDocument) error {
 		a.printWaitMet(d)
 	case waitUnverified:
 		exit = statusBlind
-		a.out.Linef(report.Warn, "Unverified: all that was found is %s, but not everything could be looked at.", waitWords[d.Condition])
+		a.out.Linef(report.Warn, "Unverified: all that was found is %s, but not everything could be looked at.", waiting.Words[d.Condition])
 	case waitTimedOut:
 		a.printWaitUnmet("Timed out after "+a.timeout.String(), d)
 	case waitInterrupted:
@@ -108,7 +109,7 @@ func (a *app) reportWait(d waitDocument) error {
 }
 
 func (a *app) printWaitMet(d waitDocument) {
-	switch word := waitWords[d.Condition]; len(d.Objects) {
+	switch word := waiting.Words[d.Condition]; len(d.Objects) {
 	case 0:
 		a.out.Linef(report.Good, "Nothing to wait for.")
 	case 1:
@@ -137,7 +138,7 @@ func (a *app) printWaitMet(d waitDocument) {
 
 func (a *app) printWaitUnmet(how string, d waitDocument) {
 	unmet := d.unmet()
-	a.out.Linef(report.Bad, "%s: %d of %s not %s.", how, len(unmet), finding.Count(len(d.Objects), "object"), waitWords[d.Condition])
+	a.out.Linef(report.Bad, "%s: %d of %s not %s.", how, len(unmet), finding.Count(len(d.Objects), "object"), waiting.Words[d.Condition])
 	rows := make([][]string, len(unmet))
 	for i, o := range unmet {
 		rows[i] = []string{o.String(), o.Reason}

@@ -14,3 +14,8 @@ func (c *Client) Waiter() *wait.Waiter {
 func Awaited(m object.Meta) wait.Object {
 	return wait.Object{Group: m.Group, Kind: m.Kind, Namespace: m.Namespace, Name: m.Name, UID: m.UID, ResourceVersion: m.ResourceVersion}
 }
+
+// RefOf names an object that was waited for.
+func RefOf(o wait.Object) object.Ref {
+	return object.NewRef(o.GroupKind(), o.Namespace, o.Name)
+}

@@ -40,63 +40,63 @@ func (r *reconciler) seeThrough(ctx context.Context, o manager.Owner) (time.Dura
 			return 0, err
 		}
 	}
-	for _, other := range r.cache.rivals(d.o) {
-		// The newer owner's manager is at work on the release, so nothing may remove it.
-		if other.Supplants(d.o) && (d.o.Abandoned() || d.over() != "") {
-			if !other.Active() {
-				return 0, d.letGo(ctx, fmt.Sprintf("%s names it too, though Flux has done nothing for that one yet", other.Ref))
-			}
-			r.say(ctx, d.o.Meta, reasonSupplanted, fmt.Sprintf("%s stays, because %s has it too", d.o.Release(), other.Ref))
-			return 0, d.lift(ctx)
-		}
+	decision, err := d.decide(ctx)
+	if err != nil {
+		return 0, err
 	}
-	return d.decide(ctx)
+	return d.act(ctx, decision)
 }
 
-func (d deletion) decide(ctx context.Context) (time.Duration, error) {
-	over := d.over()
-	if over == "" && (!d.o.Abandoned() || d.job.Phase == uninstalljob.Running) {
-		return d.left, nil
-	}
-	if over == "" && d.note.queued {
+func (d deletion) decide(ctx context.Context) (uninstalljob.Decision, error) {
+	var failed error
+	decision := uninstalljob.DecideFence(uninstalljob.Situation{
+		Owner: d.o, Job: d.job.Phase, Over: d.over(),
+		Successor: func(o manager.Owner) (manager.Owner, bool) {
+			for _, other := range d.cache.rivals(o) {
+				if other.Supplants(o) {
+					return *other, true
+				}
+			}
+			return manager.Owner{}, false
+		},
+		Remains: func() uninstalljob.Remains {
+			if d.note.queued && d.over() == "" {
+				return uninstalljob.Remains{State: uninstalljob.Present} // It was, and its Job is waiting for a place.
+			}
+			reading, cancel := context.WithTimeout(ctx, reconcileTimeout/2) // A read that hangs must leave time to lift the fence.
+			defer cancel()
+			return uninstalljob.Inspect(reading, d.client, d.Rights.Reach, d.o)
+		},
+		Obstacle: func() (obstacle string) {
+			obstacle, failed = d.obstacle(ctx)
+			return obstacle
+		},
+	})
+	return decision, cmp.Or(ctx.Err(), failed)
+}
+
+func (d deletion) act(ctx context.Context, decision uninstalljob.Decision) (time.Duration, error) {
+	switch d.o = decision.Owner; decision.Action {
+	case uninstalljob.LookAgain:
+		if d.job.Phase == uninstalljob.Failed {
+			d.warnFailed(ctx)
+		} else if decision.Left == uninstalljob.Unreadable {
+			d.warn(ctx, d.note, d.o.Meta, reasonUnreadable, fmt.Sprintf("The fence stays for up to %s, because %s cannot be read: %s", d.FenceTimeout, d.o.Release(), decision.Why))
+			return d.wait(), nil
+		}
+		d.warnStuck(ctx)
+		return d.wait(), nil
+	case uninstalljob.StartJob:
 		return d.start(ctx)
-	}
-	reading, cancel := context.WithTimeout(ctx, reconcileTimeout/2) // A read that hangs must leave time to lift the fence.
-	defer cancel()
-	remains := uninstalljob.Inspect(reading, d.client, d.Rights.Reach, d.o)
-	if ctx.Err() != nil {
-		return 0, ctx.Err()
-	}
-	if remains.Former != nil {
-		d.o = *remains.Former
-		return 0, d.letGo(ctx, remains.Why)
-	}
-	succeeded := d.job.Phase == uninstalljob.Succeeded
-	switch {
-	// unmoor's own Job succeeds only once it has seen, with its wider rights, that the release is gone.
-	case remains.State == uninstalljob.Gone, remains.State == uninstalljob.Unverified && succeeded:
+	case uninstalljob.Confirm:
 		return 0, d.confirm(ctx)
-	case over != "":
-		return 0, d.letGo(ctx, over+", and "+remains.Why)
-	case d.job.Phase == uninstalljob.Failed:
-		d.warnFailed(ctx)
-		d.warnStuck(ctx)
-		return d.wait(), nil
-	case remains.State == uninstalljob.Unreadable:
-		d.warn(ctx, d.note, d.o.Meta, reasonUnreadable, fmt.Sprintf("The fence stays for up to %s, because %s cannot be read: %s", d.FenceTimeout, d.o.Release(), remains.Why))
-		return d.wait(), nil
-	}
-	obstacle, err := d.obstacle(ctx)
-	switch {
-	case err != nil:
-		return 0, err
-	case obstacle == "":
-		return d.start(ctx)
-	case remains.State == uninstalljob.Leaving:
-		d.warnStuck(ctx)
-		return d.wait(), nil
+	case uninstalljob.Yield:
+		d.say(ctx, d.o.Meta, reasonSupplanted, decision.Why)
+		return 0, d.lift(ctx)
+	case uninstalljob.LetGo:
+		return 0, d.letGo(ctx, decision.Why)
 	default:
-		return 0, d.letGo(ctx, fmt.Sprintf("%s has finished, %s, and %s", d.o.Manager, remains.Why, obstacle))
+		return d.left, nil
 	}
 }
 

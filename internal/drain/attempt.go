@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -96,53 +97,59 @@ func half(ctx context.Context) (context.Context, context.CancelFunc) {
 func (d *Drainer) judge(ctx context.Context, o *manager.Owner, last bool) (Outcome, string, error) {
 	ctx, cancel := half(ctx)
 	defer cancel()
-	busy := d.busy(ctx, *o)
-	if busy != "" && !last {
-		return "", "", errors.New("it is being deleted, and " + busy)
+	s := uninstalljob.Situation{
+		Owner: *o, NextLeader: !d.sweeping(),
+		Remains: func() uninstalljob.Remains { return uninstalljob.Inspect(ctx, d.Keeper.Client, d.Reach, *o) },
+		Successor: func(o manager.Owner) (manager.Owner, bool) {
+			successor, taken, _ := owners.Successor(ctx, d.Keeper.Client, o) // An owner that cannot be seen is not yielded to.
+			return successor, taken
+		},
+		Obstacle: func() string { return obstacle(*o) },
 	}
-	remains := uninstalljob.Inspect(ctx, d.Keeper.Client, d.Reach, *o)
-	if remains.State == uninstalljob.Gone {
-		return Released, "", nil
+	running := ""
+	if d.sweeping() {
+		if job, err := d.Jobs.Of(ctx, *o); err != nil {
+			s.Job, running = uninstalljob.Running, fmt.Sprintf("an uninstall Job may be running (%v)", err)
+		} else if job.Phase == uninstalljob.Running {
+			s.Job, running = job.Phase, job.Ref.String()+" is still running"
+		}
 	}
-	if remains.Former != nil {
-		*o = *remains.Former
+	if last {
+		s.Over = whyOver(*o, running)
 	}
-	// The command that finishes the uninstall would take a live release from its new owner.
-	if successor, taken, _ := owners.Successor(ctx, d.Keeper.Client, *o); taken && successor.Active() {
-		return Released, fmt.Sprintf("%s stays, because %s has it too", o.Release(), successor.Ref), nil
-	}
-	why := remains.Why
-	if o.Suspended {
-		why = "it was deleted while " + hold.Suspenders(*o) + " had it suspended, and " + why
-	} else if busy != "" {
-		why = busy + ", and " + why
-	}
-	switch {
-	case remains.State == uninstalljob.Present && !d.sweeping():
-		return "", "", fmt.Errorf("%w for the next leader: it is being deleted, and %s", errStays, why)
-	case remains.State == uninstalljob.Present, remains.State == uninstalljob.Leaving && last:
-		return NotUninstalled, why, nil
-	case last:
-		return Unreadable, why, nil
-	default:
-		return "", "", errors.New("it is being deleted, and " + why)
-	}
+	decision := uninstalljob.DecideFence(s)
+	*o = decision.Owner
+	return outcomeOf(decision)
 }
 
-// busy says who may still finish an owner's uninstall, if anyone.
-func (d *Drainer) busy(ctx context.Context, o manager.Owner) string {
+// obstacle says why a drain starts no Job.
+func obstacle(o manager.Owner) string {
+	if o.Suspended {
+		return "it was deleted while " + hold.Suspenders(o) + " had it suspended"
+	}
+	return "unmoor is stopping"
+}
+
+// whyOver says what the fence was still waiting for when the time was up.
+func whyOver(o manager.Owner, running string) string {
 	if !o.Suspended && !o.Abandoned() {
 		return fmt.Sprintf("%s has not finished with it", o.Manager)
 	}
-	if !d.sweeping() {
-		return ""
-	}
-	switch job, err := d.Jobs.Of(ctx, o); {
-	case err != nil:
-		return fmt.Sprintf("an uninstall Job may be running (%v)", err)
-	case job.Phase == uninstalljob.Running:
-		return job.Ref.String() + " is still running"
+	return cmp.Or(running, obstacle(o))
+}
+
+func outcomeOf(decision uninstalljob.Decision) (Outcome, string, error) {
+	switch decision.Action {
+	case uninstalljob.Confirm, uninstalljob.Yield:
+		return Released, decision.Why, nil
+	case uninstalljob.HandOver:
+		return "", "", fmt.Errorf("%w for the next leader: it is being deleted, and %s", errStays, decision.Why)
+	case uninstalljob.LetGo:
+		if decision.Left == uninstalljob.Present || decision.Left == uninstalljob.Leaving {
+			return NotUninstalled, decision.Why, nil
+		}
+		return Unreadable, decision.Why, nil
 	default:
-		return ""
+		return "", "", errors.New("it is being deleted, and " + decision.Why)
 	}
 }

@@ -214,10 +214,10 @@ func (i Inventory) State() State {
 	switch {
 	case recorded, slices.ContainsFunc(members, func(o Object) bool { return o.Ground != Dependent && !o.Terminating() }):
 		return Present
-	case len(i.Unread)+len(i.Blind) > 0:
-		return StateUnknown
 	case len(members)+len(i.With(Unknown)) > 0:
 		return Leaving
+	case len(i.Unread)+len(i.Blind) > 0:
+		return StateUnknown
 	}
 	return Gone
 }
@@ -233,9 +233,9 @@ type judge struct {
 	index map[types.UID]int
 }
 
-// give records a verdict, unless the object has one.
+// give records a verdict, unless the object has one. A chart can hold its own owner, which is not for its unit to delete.
 func (j *judge) give(o Object) {
-	if _, judged := j.index[o.UID]; judged {
+	if _, judged := j.index[o.UID]; judged || j.u.Origin != nil && o.UID == j.u.Origin.UID {
 		return
 	}
 	if o.Verdict != Unknown {

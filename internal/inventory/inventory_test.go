@@ -189,12 +189,6 @@ func TestState(t *testing.T) {
 			s.x(paper.Gadget).In(s.web)
 			s.Fail(paper.Gadget, paper.ErrForbidden)
 		}, StateUnknown},
-		"a record, and the owner of a claim is forbidden": {func(s *scene) {
-			ended(s)
-			s.x(object.Service).In(s.web).Deleted = paper.Now
-			s.x(object.Claim).Under(s.x(object.StatefulSet))
-			s.Fail(object.StatefulSet, paper.ErrForbidden)
-		}, StateUnknown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene()
@@ -231,5 +225,18 @@ func TestOtherManager(t *testing.T) {
 				t.Errorf("got %+v, want %q", got, test.want)
 			}
 		})
+	}
+}
+
+func TestAnOwnerAboveAClaimHasToBeRead(t *testing.T) {
+	s := newScene()
+	s.x(object.Claim).Under(s.x(object.StatefulSet).Under(s.x(paper.Widget).In(s.web)))
+	s.Fail(object.StatefulSet, paper.ErrForbidden)
+	s.Fail(paper.Gadget, paper.ErrForbidden)
+
+	got := s.inventory(t, Operation{})
+
+	if len(got.Blind) != 1 || got.Blind[object.StatefulSet] == nil || got.Unseen[paper.Gadget] == nil {
+		t.Errorf("blind to %v, and unseen %v", got.Blind, got.Unseen)
 	}
 }

@@ -67,3 +67,12 @@ func Compare(a, b Ref) int {
 		cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name),
 	)
 }
+
+// NotFoundError means that an object which the user has named does not exist.
+type NotFoundError struct {
+	Ref Ref
+}
+
+func (e *NotFoundError) Error() string {
+	return e.Ref.String() + " was not found"
+}

@@ -77,6 +77,11 @@ func New(s *snapshot.Snapshot, release history.Release, origin *manager.Owner) *
 	return &u
 }
 
+// ByMarks returns the unit of a release that is known by its marks alone.
+func ByMarks(s *snapshot.Snapshot, marks object.Marks) *manager.Unit {
+	return New(s, history.Release{Name: marks.Name, StorageNamespace: marks.Namespace}, nil)
+}
+
 func fromRecords(apis *cluster.APIs, release history.Release) manager.Unit {
 	u := manager.Unit{ID: release.Ref(), Marks: release.Marks(), Store: store{release}}
 	u.Entries, u.Unreadable = entriesOf(apis, release)

@@ -45,15 +45,6 @@ type Outcome struct {
 	Result *run.Result
 }
 
-// NotFoundError means that a target does not exist.
-type NotFoundError struct {
-	Target object.Ref
-}
-
-func (e *NotFoundError) Error() string {
-	return e.Target.String() + " was not found"
-}
-
 // Delete plans, asks, checks that the plan still holds, and runs it. An error means that nothing was changed.
 func Delete(ctx context.Context, c *cluster.Client, request cascade.Request, terms Terms) (Outcome, error) {
 	left := terms.Timeout
@@ -69,7 +60,7 @@ func Delete(ctx context.Context, c *cluster.Client, request cascade.Request, ter
 	}
 	// A run that was killed may have finished some of its targets, and the same command has to finish the others.
 	if len(p.Missing) > 0 && !terms.IgnoreNotFound && (len(p.Missing) == len(request.Targets) || !p.Resumes()) {
-		return Outcome{}, &NotFoundError{p.Missing[0]}
+		return Outcome{}, &object.NotFoundError{Ref: p.Missing[0]}
 	}
 	var beyond []object.Ref
 	for changed := false; ; changed = true {

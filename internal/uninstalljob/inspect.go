@@ -5,16 +5,19 @@ package uninstalljob
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
-	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/release"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // State is how much is left of a release.
@@ -38,6 +41,8 @@ const (
 type Remains struct {
 	State State
 	Why   string
+	// MayPass is whether waiting may be all that it takes: for a read to work again, or for Pods to end.
+	MayPass bool
 	// Former is set if what is left is of a release that the owner's spec no longer names. It is the owner as it would
 	// have to be to name that release.
 	Former *manager.Owner
@@ -46,7 +51,7 @@ type Remains struct {
 // Reach returns the client with which to work on an owner's release, as [owners.Rights.Reach] does.
 type Reach func(context.Context, *cluster.Client, manager.Owner) (*cluster.Client, error)
 
-// Inspect reads Helm's storage and the objects with the release's marks. It takes no manager's word.
+// Inspect reads Helm's storage and the release's inventory. It takes no manager's word.
 func Inspect(ctx context.Context, c *cluster.Client, reach Reach, o manager.Owner) Remains {
 	reached, err := reach(ctx, c, o)
 	if err != nil {
@@ -84,46 +89,76 @@ func Inspect(ctx context.Context, c *cluster.Client, reach Reach, o manager.Owne
 	}
 }
 
-func inspectObjects(ctx context.Context, c *cluster.Client, o manager.Owner) Remains {
+func inspectObjects(ctx context.Context, c cluster.Reader, o manager.Owner) Remains {
 	apis, err := c.Rediscover(ctx)
-	if err != nil {
-		return Remains{State: Unverified, Why: err.Error()}
+	var remains Remains
+	if err == nil {
+		remains, err = snapshot.Decide(ctx, c, snapshot.New(apis, c.Now()), func(s *snapshot.Snapshot) Remains { return judge(s, o) })
 	}
-	world := inventory.NewWorld(apis)
-	scopes := world.Marked()
-	world.Fetch(ctx, c, scopes...)
-	left := slices.DeleteFunc(slices.Clone(world.MarkedBy(o.Marks())), func(m *object.Meta) bool { return !mustGo(m, o) })
-	former := formerRelease(world, o)
-	switch blind := len(world.BlindSpots(scopes)); {
-	case slices.ContainsFunc(left, func(m *object.Meta) bool { return !m.Terminating() }):
+	if err != nil {
+		return Remains{State: Unverified, Why: err.Error(), MayPass: cluster.MayPass(err)}
+	}
+	return remains
+}
+
+// judge puts the verdict on an owner's unit into words.
+func judge(s *snapshot.Snapshot, o manager.Owner) Remains {
+	u, err := o.Rules.Unit(s, &o)
+	if err != nil {
+		return Remains{State: Unreadable, Why: err.Error()}
+	}
+	if u.Marks != o.Marks() {
+		// A record that was kept can claim any namespace, and the owner's rights have been checked for one only.
+		u = release.New(s, history.Release{Name: o.ReleaseName, StorageNamespace: o.StorageNamespace}, &o)
+	}
+	left := inventory.Of(s, u, inventory.Operation{})
+	former := formerOwner(s, o)
+	switch state := left.State(); {
+	case state == inventory.Present && len(left.With(inventory.Member)) == 0:
+		return Remains{State: Present, Why: "its records are still there"}
+	case state == inventory.Present:
 		return Remains{State: Present, Why: "its records are gone, but objects with its marks are still there"}
-	case len(left) > 0:
+	case state == inventory.Leaving && slices.ContainsFunc(left.With(inventory.Member), func(o inventory.Object) bool { return o.Ground != inventory.Dependent }):
 		return Remains{State: Leaving, Why: "its records are gone, but objects with its marks are still being deleted"}
+	case state == inventory.Leaving:
+		return Remains{State: Leaving, Why: "its records are gone, but Pods or other dependents are still being deleted", MayPass: true}
 	case former != nil:
 		return Remains{State: Present, Former: former, Why: "its spec has since been changed to name another release"}
-	case blind > 0:
-		return Remains{State: Unverified, Why: fmt.Sprintf("its records are gone, but %s could not be listed", finding.Count(blind, "kind"))}
-	case len(apis.Down()) > 0:
-		return Remains{State: Unverified, Why: "its records are gone, but an API is not answering: " + strings.Join(apis.Down(), ", ")}
-	default:
+	case state == inventory.Gone:
 		return Remains{State: Gone}
 	}
+	remains := Remains{State: Unverified}
+	unread := maps.Clone(left.Blind)
+	for ref, err := range left.Unread {
+		unread[ref.GroupKind()] = err
+	}
+	for kind, err := range unread {
+		remains.MayPass = remains.MayPass || !inventory.Lasting(s, kind, err)
+	}
+	if remains.Why = fmt.Sprintf("its records are gone, but %s could not be listed", finding.Count(len(unread), "kind")); len(unread) == len(s.APIs.Down()) {
+		remains.Why = "its records are gone, but an API is not answering: " + strings.Join(s.APIs.Down(), ", ")
+	}
+	return remains
 }
 
-// mustGo reports whether a marked object is one that an uninstall removes. Controllers copy marks to what they make,
-// which is its own owner's business, and which an uninstall that orphans leaves on purpose.
-func mustGo(m *object.Meta, o manager.Owner) bool {
-	copied := m.Is(object.ReplicaSet, object.ControllerRevision) || len(m.Owners) > 0 && !m.Terminating()
-	return !copied && !object.Keep(m.Annotations) && m.UID != o.UID
-}
-
-// formerRelease finds what Flux installed for a HelmRelease under other marks. When Flux has finished a deletion it
-// clears its status, and the spec may name a release that was never installed. An object that is older than the
-// HelmRelease was an earlier one's.
-func formerRelease(world *inventory.World, o manager.Owner) *manager.Owner {
-	for _, m := range world.All() {
+// formerOwner finds what a manager applied for an owner under other marks, and returns the owner as it would have to be
+// to name that. When Flux has finished a deletion it clears its status, and the spec may name a release that was never
+// installed. An object that is older than the owner was an earlier one's.
+func formerOwner(s *snapshot.Snapshot, o manager.Owner) *manager.Owner {
+	if !o.Signs {
+		return nil
+	}
+	s.List(snapshot.Selecting(object.MarkedSelector, s.Everything())...)
+	tried := map[object.Marks]bool{o.Marks(): true}
+	for _, m := range s.All() {
 		marks, marked := m.Marks()
-		if marked && object.Origin(object.HelmRelease, m.Labels) == o.Ref && marks != o.Marks() && !m.Created.Before(o.Created) && mustGo(m, o) {
+		if !marked || tried[marks] || owners.Origin(m.Labels) != o.Ref {
+			continue
+		}
+		tried[marks] = true
+		if slices.ContainsFunc(inventory.Of(s, release.ByMarks(s, marks), inventory.Operation{}).With(inventory.Member), func(member inventory.Object) bool {
+			return member.UID != o.UID && owners.Origin(member.Labels) == o.Ref && !member.Created.Before(o.Created)
+		}) {
 			o.ReleaseName, o.TargetNamespace, o.StorageNamespace = marks.Name, marks.Namespace, marks.Namespace
 			return &o
 		}

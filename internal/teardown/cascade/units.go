@@ -140,7 +140,7 @@ func (f *finder) addByMarks(marks object.Marks, u Unit) {
 	switch stored, found, err := release.StoredElsewhere(f.s, marks); {
 	case f.failed(err), !read:
 	case !found:
-		u.Unit = release.New(f.s, history.Release{Name: id.Name, StorageNamespace: id.Namespace}, nil)
+		u.Unit = release.ByMarks(f.s, marks)
 		f.admit(u)
 	case target && stored.StorageNamespace == marks.Namespace:
 		f.failed(fmt.Errorf("%s has its records in a %s, where HELM_DRIVER says not to look", id, stored.Newest().Kind))

@@ -10,7 +10,6 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
-	"github.com/unmoor-dev/unmoor/wait"
 )
 
 // Findings about how a run ended.
@@ -131,8 +130,4 @@ func mergeStaying(lists ...[]plan.Staying) []plan.Staying {
 		merged[i].Objects = slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(merged[i].Objects, f.Objects)), object.Compare))
 	}
 	return merged
-}
-
-func refOf(o wait.Object) object.Ref {
-	return object.NewRef(o.GroupKind(), o.Namespace, o.Name)
 }

@@ -115,7 +115,7 @@ func (s *Stall) addUnmet(unmet *unmetError) {
 			s.add(f)
 		}
 		group := &s.Findings[index[f.Summary]]
-		group.Objects, s.Stuck = append(group.Objects, refOf(status.Object)), append(s.Stuck, refOf(status.Object))
+		group.Objects, s.Stuck = append(group.Objects, cluster.RefOf(status.Object)), append(s.Stuck, cluster.RefOf(status.Object))
 	}
 }
 
@@ -159,7 +159,7 @@ func unverified(err error) []object.Ref {
 	if errors.As(err, &unmet) {
 		for _, status := range unmet.statuses {
 			if status.Presence == wait.Unknown {
-				found = append(found, refOf(status.Object))
+				found = append(found, cluster.RefOf(status.Object))
 			}
 		}
 	}
