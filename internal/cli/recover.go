@@ -53,6 +53,7 @@ where a manager could answer the repair with an uninstall.`,
 	flags.BoolVar(&f.wait, "wait", false, "Wait, up to --timeout, until Helm has finished or counts as dead")
 	flags.BoolVar(&f.options.AssumeDead, "assume-dead", false, "Take Helm for dead now; a running hook still refuses")
 	flags.BoolVar(&f.options.StopHooks, "stop-hooks", false, "Delete the release's hook Jobs and Pods that are still running")
+	flags.BoolVar(&f.options.IgnoreManager, "ignore-manager", false, ignoreManagerUsage)
 	flags.StringVar(&f.strategy, "strategy", "unlock", "unlock, or rollback to also go back to the last good revision")
 	flags.BoolVar(&f.options.OutsideNamespace, "outside-namespace", false, "Let a rollback write outside the release's namespace")
 	f.addFlags(flags)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/hold"
+	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/recovery"
 	"github.com/unmoor-dev/unmoor/internal/report"
@@ -209,13 +210,13 @@ func (r *recoverRun) printResult(result recoverResult) {
 	case outcome != outcomeRecovered:
 	case result.Does(recovery.RollBack):
 		r.out.Linef(report.Good, "Recovered release %s, and rolled it back.", result.Release.Path())
-	case result.Does(recovery.Force):
+	case result.Does(manager.Force):
 		r.out.Linef(report.Good, "Asked Flux to try %s once more. To follow it:", result.Owner)
 		r.printFollow(result.Owner)
-	case result.Does(recovery.ReleaseHold):
+	case result.Does(manager.ReleaseHold):
 		r.out.Linef(report.Good, "Recovered release %s. To follow Flux:", result.Release.Path())
 		r.printFollow(result.Owner)
-	case result.Does(recovery.RerunJob):
+	case result.Does(manager.RerunJob):
 		r.out.Linef(report.Good, "Recovered release %s. k3s now runs Helm again.", result.Release.Path())
 	default:
 		r.out.Linef(report.Good, "Recovered release %s. It can be upgraded again.", result.Release.Path())

@@ -71,7 +71,7 @@ func (a *app) runUninstallJob(ctx context.Context, s *session, ref object.Ref, u
 		return err
 	}
 	if len(removed) > 0 {
-		a.progress.Step("Deleted what k3s left: " + joinRefs(removed))
+		a.progress.Step(fmt.Sprintf("Deleted what %s left: %s", o.Manager, joinRefs(removed)))
 	}
 	plan, err := teardown.PrepareUnattended(ctx, client, o)
 	if err != nil {

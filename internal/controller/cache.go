@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"slices"
@@ -14,26 +15,42 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/manager"
-	"github.com/unmoor-dev/unmoor/internal/manager/flux"
-	"github.com/unmoor-dev/unmoor/internal/manager/k3s"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
 )
 
 // caches say where to look. Every decision to write rests on a live read.
 type caches struct {
-	helmReleases, helmCharts mirror[manager.Owner]
-	secrets, configMaps      mirror[record]
-	namespaces               mirror[object.Meta]
-	// k3sJobs are k3s's, and jobs and grants unmoor's own.
-	k3sJobs, jobs, grants mirror[object.Meta]
+	// byManager are by the kind of owner.
+	byManager           map[schema.GroupKind]*managerCaches
+	secrets, configMaps mirror[record]
+	namespaces          mirror[object.Meta]
+	// jobs and grants are unmoor's own.
+	jobs, grants mirror[object.Meta]
 
 	// started is closed once every mirror whose kind is served has been filled.
 	started chan struct{}
 	// overdue is closed once they should have.
 	overdue chan struct{}
 	leading atomic.Bool
+}
+
+// managerCaches are one manager's owners, and its Jobs if it runs any.
+type managerCaches struct {
+	manager.Manager
+	owners mirror[manager.Owner]
+	jobs   mirror[object.Meta]
+}
+
+func newCaches() *caches {
+	c := &caches{byManager: map[schema.GroupKind]*managerCaches{}, started: make(chan struct{}), overdue: make(chan struct{})}
+	for _, m := range owners.Managers() {
+		c.byManager[m.Kind()] = &managerCaches{Manager: m}
+	}
+	return c
 }
 
 // record is what is kept of a record's metadata.
@@ -57,26 +74,21 @@ func (r *record) ref() object.Ref {
 	return object.NewRef(object.Release, r.namespace.Value(), r.release.Value())
 }
 
-func trimMeta(kind schema.GroupKind) func(metav1.Object) object.Meta {
+func trimMeta(kind schema.GroupKind, labels ...string) func(metav1.Object) object.Meta {
 	return func(o metav1.Object) object.Meta {
 		m := object.NewMeta(kind, o)
-		m.Labels, m.Annotations = ours(m.Labels), ours(m.Annotations)
+		m.Labels, m.Annotations = ours(m.Labels, labels...), ours(m.Annotations)
 		return m
 	}
 }
 
 func trimOwner(o metav1.Object) manager.Owner {
 	u := o.(*unstructured.Unstructured)
-	var owner manager.Owner
-	var err error
-	if u.GetKind() == object.HelmRelease.Kind {
-		owner, err = flux.Parse(u)
-	} else {
-		owner, err = k3s.Parse(u, k3s.Override{})
-	}
+	owner, err := owners.Parse(context.Background(), nil, u)
 	if err != nil {
 		// Its holds still show, and the live read that they lead to reports the error.
-		owner.Meta = object.NewMeta(u.GroupVersionKind().GroupKind(), u)
+		owner.Meta = cluster.MetaOf(u)
+		owner.Manager = owners.ManagerOf(owner.Ref)
 	}
 	owner.Labels, owner.Annotations = ours(owner.Labels), ours(owner.Annotations)
 	owner.Ready.Message, owner.Stalled.Message = "", ""
@@ -85,10 +97,10 @@ func trimOwner(o metav1.Object) manager.Owner {
 }
 
 // ours returns the labels or annotations that the controller goes by.
-func ours(all map[string]string) map[string]string {
+func ours(all map[string]string, also ...string) map[string]string {
 	var kept map[string]string
 	for key, value := range all {
-		if strings.HasPrefix(key, "unmoor.dev/") || key == manager.RequestedAt || key == k3s.ChartLabel {
+		if strings.HasPrefix(key, "unmoor.dev/") || slices.Contains(also, key) {
 			if kept == nil {
 				kept = map[string]string{}
 			}
@@ -99,14 +111,23 @@ func ours(all map[string]string) map[string]string {
 }
 
 func (c *caches) owner(ref object.Ref) (*manager.Owner, bool) {
-	if ref.Is(object.HelmChart) {
-		return c.helmCharts.get(ref)
+	return c.byManager[ref.GroupKind()].owners.get(ref)
+}
+
+func (c *caches) ownersSynced() bool {
+	return !slices.ContainsFunc(owners.Kinds(), func(kind schema.GroupKind) bool { return !c.byManager[kind].owners.synced() })
+}
+
+// fromOwners joins what each manager's mirror of owners returns.
+func (c *caches) fromOwners(get func(*mirror[manager.Owner]) []*manager.Owner) (all []*manager.Owner) {
+	for _, kind := range owners.Kinds() {
+		all = append(all, get(&c.byManager[kind].owners)...)
 	}
-	return c.helmReleases.get(ref)
+	return all
 }
 
 func (c *caches) owners() []*manager.Owner {
-	return slices.Concat(c.helmReleases.all(), c.helmCharts.all())
+	return c.fromOwners((*mirror[manager.Owner]).all)
 }
 
 // ownerKeys are the names of an owner's release: by where its records are, and by the marks of its objects.
@@ -116,7 +137,7 @@ func ownerKeys(o *manager.Owner) []object.Ref {
 
 // naming returns the owners that have a release among their keys, in this cluster or in another.
 func (c *caches) naming(release object.Ref) []*manager.Owner {
-	return slices.Concat(c.helmReleases.with(release), c.helmCharts.with(release))
+	return c.fromOwners(func(m *mirror[manager.Owner]) []*manager.Owner { return m.with(release) })
 }
 
 // rivals returns the owners that share a key with one. It is among them itself.

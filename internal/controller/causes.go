@@ -9,7 +9,6 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/diagnose"
 	"github.com/unmoor-dev/unmoor/internal/finding"
-	"github.com/unmoor-dev/unmoor/internal/manager"
 )
 
 const (
@@ -48,8 +47,8 @@ func (d deletion) causes(ctx context.Context) string {
 	}
 	roots = roots[:min(len(roots), causesTold)]
 	entitled := !d.Rights.Confined(d.o)
-	if d.o.Manager == manager.K3s {
-		// That look was made with unmoor's own rights, which only a HelmChart that k3s made admin has a claim to.
+	if d.o.Admin {
+		// That look was made with unmoor's own rights, which only an owner that its manager made admin has a claim to.
 		entitled = false
 		if d.Uninstaller != "" {
 			entitled, _ = d.jobs.Granted(ctx, d.o)

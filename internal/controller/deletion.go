@@ -125,13 +125,13 @@ func (d deletion) obstacle(ctx context.Context) (string, error) {
 		return "the uninstaller is off (uninstaller.enabled)", nil
 	case d.Rights.Confined(d.o):
 		return "there is no ServiceAccount to uninstall as (spec.serviceAccountName, --default-service-account or --unrestricted)", nil
-	case d.o.Manager != manager.K3s:
+	case !d.o.Admin:
 		return "", nil
 	}
 	if granted, err := d.jobs.Granted(ctx, d.o); granted || err != nil {
 		return "", err
 	}
-	return "k3s was never seen to give it cluster-admin, so unmoor lends it no such rights", nil
+	return d.o.Manager.String() + " was never seen to give it cluster-admin, so unmoor lends it no such rights", nil
 }
 
 func (d deletion) start(ctx context.Context) (time.Duration, error) {

@@ -53,7 +53,7 @@ func newReconciler(client *cluster.Client, options Options, log logr.Logger) *re
 	r := &reconciler{
 		Options: options, client: client, keeper: owners.Keeper(client, hold.Controller), log: log,
 		jobs:   &uninstalljob.Jobs{Client: client, Namespace: options.Namespace, Template: options.Uninstaller, Max: options.MaxJobs, Rights: options.Rights},
-		cache:  &caches{started: make(chan struct{}), overdue: make(chan struct{})},
+		cache:  newCaches(),
 		memory: &memory{notes: map[object.Ref]*note{}, wedged: map[object.Ref]bool{}},
 
 		conflicts: workqueue.NewTypedItemExponentialFailureRateLimiter[object.Ref](atOnce, time.Minute),

@@ -13,6 +13,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/hold"
+	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/recovery"
@@ -69,7 +70,7 @@ func (p *repair) try(ctx context.Context, reach func() (*cluster.Client, error))
 	} else if inFluxsHands(*p.target.Owner, snapshot.History) {
 		return time.Minute, nil // The caches were behind, or the release is remote.
 	}
-	wedged := slices.ContainsFunc(plan.Faults, func(f finding.Finding) bool { return f.ID != recovery.HoldLeft })
+	wedged := slices.ContainsFunc(plan.Faults, func(f finding.Finding) bool { return f.ID != manager.HoldLeft })
 	if verdict := writer.Judge(snapshot.Writer, p.options.Limits); !verdict.Dead() && !has(verdict.Refusals, writer.HookUnknown) {
 		p.memory.sound(p.key, false)
 		// A live Helm ends with a write to the record, which wakes the controller, so there is no need to poll fast.
@@ -121,7 +122,7 @@ func (p *repair) apply(ctx context.Context, client *cluster.Client, plan recover
 	p.metrics.recoveries.WithLabelValues(resultRecovered).Inc()
 	var done []string
 	for _, step := range plan.Steps {
-		if step.Action != recovery.Fence && step.Action != recovery.Hold {
+		if step.Action != manager.Fence && step.Action != manager.Hold {
 			done = append(done, step.Summary)
 		}
 	}
@@ -134,7 +135,7 @@ func (p *repair) apply(ctx context.Context, client *cluster.Client, plan recover
 
 // repairedRecord is empty for a plan that only lifts a hold, which leaves the record its one repair.
 func repairedRecord(plan recovery.Plan) types.UID {
-	if plan.Faults[0].ID == recovery.HoldLeft {
+	if plan.Faults[0].ID == manager.HoldLeft {
 		return ""
 	}
 	return plan.Newest.UID
@@ -168,7 +169,7 @@ func has(findings []finding.Finding, id finding.ID) bool {
 func describe(findings []finding.Finding) string {
 	texts := make([]string, len(findings))
 	for i, f := range findings {
-		if texts[i] = fmt.Sprintf("%s [%s]", f.Summary, f.ID); f.ID == recovery.CouldUninstall {
+		if texts[i] = fmt.Sprintf("%s [%s]", f.Summary, f.ID); f.ID == manager.CouldUninstall {
 			texts[i] += ": " + strings.Join(f.Evidence, ", ")
 		}
 	}

@@ -6,27 +6,32 @@ import (
 	"fmt"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
-	"github.com/unmoor-dev/unmoor/internal/manager/k3s"
+	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
-// removeStaleJob deletes a delete Job that an earlier HelmChart left, before k3s can take it for the next uninstall.
+// removeStaleJob deletes an uninstall Job that an earlier owner left, before its manager can take it for the next uninstall.
 func (r *reconciler) removeStaleJob(ctx context.Context, ref object.Ref) error {
-	job, found := r.cache.k3sJobs.get(ref)
-	if !found || job.Terminating() {
+	for _, m := range r.cache.byManager {
+		if job, found := m.jobs.get(ref); found && !job.Terminating() {
+			return r.removeIfStale(ctx, m.Manager, job)
+		}
+	}
+	return nil
+}
+
+func (r *reconciler) removeIfStale(ctx context.Context, m manager.Manager, job *object.Meta) error {
+	ownerRef, uninstalls := m.Jobs().OwnerOf(*job)
+	if !uninstalls {
 		return nil
 	}
-	chartRef, ok := k3s.ChartOfDeleteJob(*job)
-	if !ok {
-		return nil
-	}
-	// A cached chart could be older than the Job, and would make this uninstall's own Job look stale.
-	live, err := r.client.GetMeta(ctx, chartRef)
-	chart := &live
+	// A cached owner could be older than the Job, and would make this uninstall's own Job look stale.
+	live, err := r.client.GetMeta(ctx, ownerRef)
+	owner := &live
 	if errors.Is(err, cluster.ErrAbsent) || errors.Is(err, cluster.ErrNotServed) {
-		chart, err = nil, nil
+		owner, err = nil, nil
 	}
-	if err != nil || !k3s.Stale(*job, chart) || r.policyIn(ref.Namespace, live).ignore {
+	if err != nil || !m.Jobs().Stale(*job, owner) || r.policyIn(job.Namespace, live).ignore {
 		return err
 	}
 	switch err := r.client.Delete(ctx, *job); {
@@ -36,6 +41,6 @@ func (r *reconciler) removeStaleJob(ctx context.Context, ref object.Ref) error {
 		return err
 	}
 	r.metrics.staleJobs.Inc()
-	r.say(ctx, *either(job, chart), reasonStaleJob, fmt.Sprintf("Removed %s, which k3s would have taken for the next uninstall of %s", ref, chartRef))
+	r.say(ctx, *either(job, owner), reasonStaleJob, fmt.Sprintf("Removed %s, which %s would have taken for the next uninstall of %s", job.Ref, m, ownerRef))
 	return nil
 }

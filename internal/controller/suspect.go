@@ -46,9 +46,10 @@ func (r *reconciler) cachedHistory(o manager.Owner) history.Release {
 	return r.cache.history(o.Release(), o.Driver)
 }
 
-// suspect reports, from the caches alone, whether a HelmRelease is due a look for a wedge; else how soon it may be.
+// suspect reports, from the caches alone, whether an owner is due a look for a wedge; else how soon it may be.
 func (r *reconciler) suspect(o manager.Owner) (bool, time.Duration) {
-	if o.Manager != manager.Flux || r.policyFor(o).ignore || o.Terminating() && !hold.SuspensionOf(o).Foreign() {
+	// A manager that runs Helm in a Job runs it again by itself.
+	if o.Manager.Jobs() != nil || r.policyFor(o).ignore || o.Terminating() && !hold.SuspensionOf(o).Foreign() {
 		r.memory.sound(o.Ref, false)
 		return false, 0
 	}
@@ -90,6 +91,7 @@ func (r *reconciler) repairOwner(ctx context.Context, o manager.Owner) time.Dura
 	release := r.cachedHistory(o)
 	p := &repair{reconciler: r, target: recovery.OwnedBy(o), note: r.memory.of(o.Ref, o.UID), key: o.Ref, about: o.Meta}
 	p.options = r.repairOptions(release, o.Timeout)
+	p.options.IgnoreManager = true // Whatever made the owner, its own manager runs Helm, and its policy asks for repairs.
 	p.options.LeaveStalled = !r.policyFor(o).recover
 	if !o.Remote {
 		rivals := []manager.Owner{o}
@@ -116,7 +118,7 @@ func (r *reconciler) reconcilePlain(ctx context.Context, ref object.Ref) time.Du
 	case !recovery.MayBeWedged(release):
 		r.memory.sound(ref, release.Newest().LabelStatus() == history.Deployed)
 		return 0
-	case !r.cache.helmReleases.synced() || !r.cache.helmCharts.synced():
+	case !r.cache.ownersSynced():
 		return time.Second
 	}
 	p := &repair{reconciler: r, target: recovery.Target{Release: ref}, note: r.memory.of(ref, ""), key: ref}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
-	"github.com/unmoor-dev/unmoor/internal/manager/k3s"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -34,8 +33,10 @@ func (w waker) owner(before, after *manager.Owner) {
 	for _, other := range w.rivals(*o) {
 		w.wake(other.Ref)
 	}
-	if _, found := w.k3sJobs.get(k3s.DeleteJob(o.Ref)); found {
-		w.wake(k3s.DeleteJob(o.Ref))
+	if jobs := o.Manager.Jobs(); jobs != nil {
+		if job, found := w.byManager[o.GroupKind()].jobs.get(jobs.UninstallJob(o.Ref)); found {
+			w.wake(job.Ref)
+		}
 	}
 }
 
@@ -73,15 +74,16 @@ func (w waker) namespace(before, after *object.Meta) {
 	}
 }
 
-func (w waker) k3sJob(_, after *object.Meta) {
-	if after == nil {
-		return
-	}
-	if _, deletes := k3s.ChartOfDeleteJob(*after); deletes {
-		w.wake(after.Ref)
-	} else {
-		// k3s makes the chart's binding before its install Job.
-		w.wake(object.NewRef(object.HelmChart, after.Namespace, after.Labels[k3s.ChartLabel]))
+func (w waker) managersJob(jobs manager.Jobs) func(before, after *object.Meta) {
+	return func(_, after *object.Meta) {
+		if after == nil {
+			return
+		}
+		if owner, uninstalls := jobs.OwnerOf(*after); uninstalls {
+			w.wake(after.Ref)
+		} else {
+			w.wake(owner) // The owner's binding is made before its install Job.
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/manager/flux"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -13,7 +14,7 @@ func TestWhatWakesTheController(t *testing.T) {
 	claim := func(holder string) func(*manager.Owner) {
 		return func(o *manager.Owner) {
 			o.Finalizers, o.Suspended, o.SuspendedBy = []string{hold.Fence}, true, []string{"unmoor"}
-			o.Annotations = map[string]string{hold.ClaimAnnotation: `{"holder": "` + holder + `"}`, manager.RequestedAt: "now"}
+			o.Annotations = map[string]string{hold.ClaimAnnotation: `{"holder": "` + holder + `"}`, flux.RequestedAt: "now"}
 		}
 	}
 	for name, c := range map[string]struct {
@@ -29,10 +30,10 @@ func TestWhatWakesTheController(t *testing.T) {
 		"a deletion":            {func(o *manager.Owner) { o.Deleted = time.Unix(1, 0) }, true},
 		"a label":               {func(o *manager.Owner) { o.Labels = map[string]string{GuardLabel: "true"} }, true},
 	} {
-		before := manager.Owner{Meta: object.Meta{Ref: object.NewRef(object.HelmRelease, "shop", "web")}, Manager: manager.Flux}
+		before := manager.Owner{Meta: object.Meta{Ref: object.NewRef(object.HelmRelease, "shop", "web")}, Manager: flux.Manager{}}
 		after, woken := before, false
 		c.change(&after)
-		waker{&caches{}, func(object.Ref) { woken = true }}.owner(&before, &after)
+		waker{newCaches(), func(object.Ref) { woken = true }}.owner(&before, &after)
 		if woken != c.wakes {
 			t.Errorf("%s: woken is %t", name, woken)
 		}

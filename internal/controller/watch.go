@@ -14,8 +14,6 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
-	"github.com/unmoor-dev/unmoor/internal/manager"
-	"github.com/unmoor-dev/unmoor/internal/manager/k3s"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/uninstalljob"
 )
@@ -45,17 +43,20 @@ func (r *reconciler) watch(ctx context.Context, wake func(object.Ref)) {
 	c.leading.Store(true)
 	w := waker{c, wake}
 	var mirrors []waiting
-	for kind, m := range map[schema.GroupKind]*mirror[manager.Owner]{object.HelmRelease: &c.helmReleases, object.HelmChart: &c.helmCharts} {
-		m.whole, m.trim, m.keys, m.changed = true, trimOwner, ownerKeys, w.owner
-		mirrors = append(mirrors, waiting{m, kind, kind})
+	for kind, m := range c.byManager {
+		m.owners.whole, m.owners.trim, m.owners.keys, m.owners.changed = true, trimOwner, ownerKeys, w.owner
+		mirrors = append(mirrors, waiting{&m.owners, kind, kind})
+		if jobs := m.Jobs(); jobs != nil {
+			m.jobs.query.Labels, m.jobs.trim, m.jobs.changed = jobs.Label(), trimMeta(object.Job, jobs.Label()), w.managersJob(jobs)
+			mirrors = append(mirrors, waiting{&m.jobs, object.Job, kind})
+		}
 	}
 	for kind, m := range map[schema.GroupKind]*mirror[record]{object.Secret: &c.secrets, object.ConfigMap: &c.configMaps} {
 		m.query.Labels, m.trim, m.keys, m.changed = history.Selector, trimRecord, soleKey((*record).ref), w.record
 		mirrors = append(mirrors, waiting{m, kind, kind})
 	}
 	c.namespaces.trim, c.namespaces.changed = trimMeta(object.Namespace), w.namespace
-	c.k3sJobs.query.Labels, c.k3sJobs.trim, c.k3sJobs.changed = k3s.ChartLabel, trimMeta(object.Job), w.k3sJob
-	mirrors = append(mirrors, waiting{&c.namespaces, object.Namespace, object.Namespace}, waiting{&c.k3sJobs, object.Job, object.HelmChart})
+	mirrors = append(mirrors, waiting{&c.namespaces, object.Namespace, object.Namespace})
 	if r.Uninstaller != "" {
 		for kind, m := range map[schema.GroupKind]*mirror[object.Meta]{object.Job: &c.jobs, object.ConfigMap: &c.grants} {
 			m.query, m.trim, m.keys, m.changed = cluster.Query{Namespace: r.Namespace, Labels: uninstalljob.OwnerLabel}, trimMeta(kind), soleKey(madeFor), w.made

@@ -8,8 +8,8 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
-	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // APIServiceDown means that an aggregated API does not answer. No namespace can be deleted meanwhile.
@@ -24,7 +24,7 @@ type apiService struct {
 }
 
 func newAPIService(u *unstructured.Unstructured) (apiService, error) {
-	e, err := inventory.NewExtension(u)
+	e, err := snapshot.NewExtension(u)
 	api := apiService{Meta: e.Meta, group: e.Group, available: detail{conditions: conditionsOf(u)}.condition("Available")}
 	if len(e.Services) > 0 {
 		api.service = e.Services[0]
@@ -33,12 +33,12 @@ func newAPIService(u *unstructured.Unstructured) (apiService, error) {
 }
 
 // deadAPIs reports those of the chosen APIServices that are down.
-func (s *snapshot) deadAPIs(chosen func(apiService) bool) []finding.Finding {
+func (s *Facts) deadAPIs(chosen func(apiService) bool) []finding.Finding {
 	var findings []finding.Finding
 	all, err := list(s, cluster.Query{Kind: object.APIService}, newAPIService)
 	if err != nil {
 		// Discovery is open to everyone, and shows the group if not its backend.
-		for _, group := range where(s.apis.Down(), func(group string) bool { return chosen(apiService{group: group}) }) {
+		for _, group := range where(s.APIs.Down(), func(group string) bool { return chosen(apiService{group: group}) }) {
 			findings = append(findings, finding.Finding{
 				ID: APIServiceDown, Summary: fmt.Sprintf("The API %s is not answering", group),
 				Fix: "Ask an administrator to restore it, or to remove its APIService.",
@@ -46,7 +46,7 @@ func (s *snapshot) deadAPIs(chosen func(apiService) bool) []finding.Finding {
 		}
 	}
 	for _, api := range where(all, chosen) {
-		down := api.available.status == "False" || api.available.status != "True" && slices.Contains(s.apis.Down(), api.group)
+		down := api.available.status == "False" || api.available.status != "True" && slices.Contains(s.APIs.Down(), api.group)
 		if api.service.Name == "" || !down {
 			continue
 		}
@@ -62,7 +62,7 @@ func (s *snapshot) deadAPIs(chosen func(apiService) bool) []finding.Finding {
 }
 
 // apiBackend judges what serves an APIService.
-func (s *snapshot) apiBackend(api apiService) Verdict {
+func (s *Facts) apiBackend(api apiService) Verdict {
 	if api.service.Name == "" {
 		return Verdict{Fitness: Working, Evidence: []string{"the API server serves it itself"}}
 	}

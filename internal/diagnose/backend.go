@@ -10,16 +10,16 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
-	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // backend judges what stands behind a Service that the API server calls. It is unfit only with no endpoint.
-func (s *snapshot) backend(ref object.Ref) Verdict {
+func (s *Facts) backend(ref object.Ref) Verdict {
 	says := func(fitness Fitness, predicate string) Verdict {
 		return Verdict{Fitness: fitness, Evidence: []string{ref.String() + " " + predicate}}
 	}
-	alive, err := ask(s, ref, func(ctx context.Context, c cluster.Reader) (bool, error) { return inventory.HasBackend(ctx, c, ref) })
+	alive, err := snapshot.Ask(s.Snapshot, ref, func(ctx context.Context, c cluster.Reader) (bool, error) { return snapshot.HasBackend(ctx, c, ref) })
 	switch s.unseen(ref.String(), err); {
 	case err != nil:
 		return says(Unknown, "could not be read")
@@ -28,7 +28,7 @@ func (s *snapshot) backend(ref object.Ref) Verdict {
 	}
 	service, err := get(s, ref, cluster.As[corev1.Service])
 	switch {
-	case inventory.Absent(err):
+	case cluster.Absent(err):
 		return says(Gone, "does not exist")
 	case err != nil:
 		return says(Unknown, "could not be read")
@@ -85,8 +85,8 @@ func RemovalRisk(extension object.Ref) string {
 	return "Requests that it checked or changed then pass as they are."
 }
 
-// worst returns the verdict on several backends: the one that speaks most against removing them all.
-func worst(verdicts []Verdict) Verdict {
+// mostAlive returns the verdict on several backends: the one that speaks most against removing them all.
+func mostAlive(verdicts []Verdict) Verdict {
 	order := []Fitness{Working, Unfit, Unknown, Gone}
 	if len(verdicts) == 0 {
 		return Verdict{Fitness: Unknown, Evidence: []string{"it calls nothing"}}

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
-	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
 )
 
 // BlindSpot is all that went unseen for one reason. Nothing is known of it, least of all that it is absent.
@@ -21,8 +20,8 @@ type BlindSpot struct {
 }
 
 // unseen notes a read that failed. An object that is confirmed absent has been seen.
-func (s *snapshot) unseen(what string, err error) {
-	if err == nil || inventory.Absent(err) {
+func (s *Facts) unseen(what string, err error) {
+	if err == nil || cluster.Absent(err) {
 		return
 	}
 	var reason string
@@ -42,12 +41,12 @@ func (s *snapshot) unseen(what string, err error) {
 }
 
 // unseenKind notes a list that failed.
-func (s *snapshot) unseenKind(kind schema.GroupKind, namespace string, err error) {
+func (s *Facts) unseenKind(kind schema.GroupKind, namespace string, err error) {
 	if err == nil {
 		return
 	}
 	what := strings.ToLower(kind.String())
-	if served, err := s.apis.Kind(kind); err == nil {
+	if served, err := s.APIs.Kind(kind); err == nil {
 		what = served.FullName()
 	}
 	if namespace != "" {
@@ -56,7 +55,7 @@ func (s *snapshot) unseenKind(kind schema.GroupKind, namespace string, err error
 	s.unseen(what, err)
 }
 
-func (s *snapshot) blindSpots() []BlindSpot {
+func (s *Facts) blindSpots() []BlindSpot {
 	var spots []BlindSpot
 	for _, reason := range slices.Sorted(maps.Keys(s.blind)) {
 		spots = append(spots, BlindSpot{reason, sortedSet(s.blind[reason])})

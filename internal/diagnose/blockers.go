@@ -33,7 +33,7 @@ type Holdup struct {
 // WaitingOn finds the terminating objects that have a finalizer: the target itself and, if that is a namespace or a
 // CRD, its contents or instances.
 func WaitingOn(ctx context.Context, c cluster.Reader, target object.Ref, finalizer string, options Options) (Holdup, error) {
-	return observe(ctx, c, options, func(s *snapshot) Holdup {
+	return gather(ctx, c, options, func(s *Facts) Holdup {
 		d, err := s.detail(target)
 		if err != nil {
 			return Holdup{Err: err}
@@ -43,7 +43,7 @@ func WaitingOn(ctx context.Context, c cluster.Reader, target object.Ref, finaliz
 		switch {
 		case d.Is(object.Namespace):
 			in := s.contents(d.Name)
-			objects, h.Partial = append(objects, in.objects...), !in.whole() || len(s.apis.Down()) > 0
+			objects, h.Partial = append(objects, in.objects...), !in.whole() || len(s.APIs.Down()) > 0
 		case d.Is(object.CRD):
 			_, instances, err := s.instancesOf(d.Name)
 			objects, h.Partial = append(objects, instances...), err != nil
@@ -61,7 +61,7 @@ func WaitingOn(ctx context.Context, c cluster.Reader, target object.Ref, finaliz
 	})
 }
 
-func (s *snapshot) waiting(objects []*object.Meta, finalizer string) []Waiting {
+func (s *Facts) waiting(objects []*object.Meta, finalizer string) []Waiting {
 	var all []Waiting
 	held := where(s.detailed(objects), func(d detail) bool { return slices.Contains(d.Finalizers, finalizer) })
 	for _, group := range groupBy(held, func(d detail) string { return d.Kind + s.verdict(d, finalizer).key() + s.likeness(d).webhooks }) {
@@ -83,7 +83,7 @@ func (s *snapshot) waiting(objects []*object.Meta, finalizer string) []Waiting {
 // Backend judges what stands behind a webhook configuration or an APIService. A configuration is as alive as the
 // liveliest of its webhooks. The result has the object as the one thing that waits.
 func Backend(ctx context.Context, c cluster.Reader, extension object.Ref, options Options) (Holdup, error) {
-	return observe(ctx, c, options, func(s *snapshot) Holdup {
+	return gather(ctx, c, options, func(s *Facts) Holdup {
 		var h Holdup
 		var v Verdict
 		if extension.Is(object.APIService) {

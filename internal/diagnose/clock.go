@@ -6,16 +6,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 )
 
-func (s *snapshot) age(since time.Time) string {
-	return duration.HumanDuration(max(s.now.Sub(since), 0))
+func (s *Facts) age(since time.Time) string {
+	return duration.HumanDuration(max(s.Now.Sub(since), 0))
 }
 
 // overdue reports whether something has had its time. A Pod's deletion counts from the end of its grace period.
-func (s *snapshot) overdue(since time.Time) bool {
+func (s *Facts) overdue(since time.Time) bool {
 	return s.olderThan(since, s.OlderThan)
 }
 
-func (s *snapshot) olderThan(since time.Time, age time.Duration) bool {
+func (s *Facts) olderThan(since time.Time, age time.Duration) bool {
 	const lag = 2 * time.Second // The server's clock is read to the second, and a moment ago.
-	return s.now.Add(lag).Sub(since) >= age
+	return s.Now.Add(lag).Sub(since) >= age
 }

@@ -29,7 +29,7 @@ type clues struct {
 	driver string
 }
 
-func (s *snapshot) clues(d detail, finalizer string) clues {
+func (s *Facts) clues(d detail, finalizer string) clues {
 	c := clues{kind: d.GroupKind(), namespace: d.Namespace, finalizer: finalizer, read: d.read}
 	writesStatus := func(manager string) bool {
 		return slices.ContainsFunc(d.writes, func(w write) bool { return w.manager == manager && w.status })
@@ -42,7 +42,7 @@ func (s *snapshot) clues(d detail, finalizer string) clues {
 	c.own = d.IsCustom() && (sameDomain(finalizer, d.Group) || c.setter != "" && !c.byClient && writesStatus(c.setter))
 	c.active = d.Terminating() && slices.ContainsFunc(d.writes, func(w write) bool {
 		its := w.manager == c.controllerName() || c.own && w.status && !isClient(w.manager)
-		return its && w.at.After(d.Deleted) && s.now.Sub(w.at) < activeWithin
+		return its && w.at.After(d.Deleted) && s.Now.Sub(w.at) < activeWithin
 	})
 	if strings.HasPrefix(finalizer, "external-attacher/") || strings.HasPrefix(finalizer, "external-provisioner.") {
 		c.driver = d.driver

@@ -17,6 +17,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // FieldConflict means that another field manager owns a field to which a chart gives a different value, so that
@@ -28,7 +29,7 @@ type conflicts map[string][]string
 
 // fieldConflicts compares a failed revision with the live objects. Helm's own message would name the manager too,
 // but it can quote values.
-func (s *snapshot) fieldConflicts(release history.Release, record history.Record) []finding.Finding {
+func (s *Facts) fieldConflicts(release history.Release, record history.Record) []finding.Finding {
 	if record.Payload.ApplyMethod != "ssa" {
 		return nil
 	}
@@ -37,12 +38,12 @@ func (s *snapshot) fieldConflicts(release history.Release, record history.Record
 	}
 	var findings []finding.Finding
 	for _, entry := range s.entries(record.Payload.Manifest) {
-		ref, err := entry.In(s.apis, release.Marks().Namespace)
+		ref, err := entry.In(s.APIs, release.Marks().Namespace)
 		if err != nil || ref.Name == "" {
 			continue
 		}
 		// An object that cannot be read is already a blind spot of the release's.
-		found, _ := ask(s, compared{record.Ref, ref}, func(ctx context.Context, c cluster.Reader) (conflicts, error) {
+		found, _ := snapshot.Ask(s.Snapshot, compared{record.Ref, ref}, func(ctx context.Context, c cluster.Reader) (conflicts, error) {
 			live, err := c.GetObject(ctx, ref)
 			if err != nil {
 				return nil, err

@@ -31,7 +31,7 @@ func (c condition) objects() bool {
 }
 
 // controller explains a finalizer that is not Kubernetes' own, on like objects of which d has waited longest.
-func (s *snapshot) controller(finalizer string, d detail, group []detail, at place) finding.Finding {
+func (s *Facts) controller(finalizer string, d detail, group []detail, at place) finding.Finding {
 	v := s.verdict(d, finalizer)
 	f := v.Finding("finalizer " + finalizer)
 	says := d.reasons()
@@ -63,7 +63,7 @@ func (s *snapshot) controller(finalizer string, d detail, group []detail, at pla
 }
 
 // unblockTarget returns the narrowest target that covers like objects, or the first of them if none does.
-func unblockTarget(s *snapshot, group []detail, at place) object.Ref {
+func unblockTarget(s *Facts, group []detail, at place) object.Ref {
 	first := group[0]
 	crd, custom := s.crdOf(first.GroupKind())
 	switch namespace := sharedNamespace(refsOf(group)); {

@@ -1,17 +1,15 @@
 package diagnose
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
-	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 const (
@@ -22,22 +20,20 @@ const (
 	ConverterDead finding.ID = "converter-dead"
 )
 
-func (s *snapshot) definition(name string) (inventory.Definition, error) {
-	definition, err := ask(s, name, func(ctx context.Context, c cluster.Reader) (inventory.Definition, error) {
-		return inventory.ReadDefinition(ctx, c, name)
-	})
+func (s *Facts) definition(name string) (snapshot.Definition, error) {
+	definition, err := s.Definition(name)
 	s.unseen(object.NewRef(object.CRD, "", name).String(), err)
 	return definition, err
 }
 
 // crdOf names the CRD that a kind would have, if it is a served custom kind.
-func (s *snapshot) crdOf(kind schema.GroupKind) (object.Ref, bool) {
-	served, err := s.apis.Kind(kind)
+func (s *Facts) crdOf(kind schema.GroupKind) (object.Ref, bool) {
+	served, err := s.APIs.Kind(kind)
 	return object.NewRef(object.CRD, "", served.FullName()), err == nil && object.NewRef(kind, "", "").IsCustom()
 }
 
 // terminatingCRD fills a finding in from the CRD's instances, and reports whether they were seen.
-func (s *snapshot) terminatingCRD(f *finding.Finding, d detail, at place) (seen bool) {
+func (s *Facts) terminatingCRD(f *finding.Finding, d detail, at place) (seen bool) {
 	f.ID, f.Causes = CRDTerminating, s.instances(d, at)
 	if !allSlow(f.Causes) {
 		f.Caution = "Stripping the CRD's own finalizer would strand its instances in etcd, to return with the next CRD of that name."
@@ -47,7 +43,7 @@ func (s *snapshot) terminatingCRD(f *finding.Finding, d detail, at place) (seen 
 }
 
 // instances explains a CRD's instances: all if it is being deleted, else those that are.
-func (s *snapshot) instances(crd detail, at place) []finding.Finding {
+func (s *Facts) instances(crd detail, at place) []finding.Finding {
 	kind, objects, err := s.instancesOf(crd.Name)
 	if !crd.Terminating() {
 		objects = where(objects, (*object.Meta).Terminating)
@@ -55,18 +51,18 @@ func (s *snapshot) instances(crd detail, at place) []finding.Finding {
 	return slices.Concat(s.converter(kind, err), s.deletions(s.detailed(objects), at))
 }
 
-func (s *snapshot) instancesOf(crd string) (schema.GroupKind, []*object.Meta, error) {
+func (s *Facts) instancesOf(crd string) (schema.GroupKind, []*object.Meta, error) {
 	definition, err := s.definition(crd)
 	if err != nil || !definition.Established {
 		return schema.GroupKind{}, nil, err
 	}
-	if _, err := s.apis.Kind(definition.Kind); err != nil {
+	if _, err := s.APIs.Kind(definition.Kind); err != nil {
 		err = fmt.Errorf("no version of it is served: %s", err.Error())
 		s.unseen(crd, err)
 		return definition.Kind, nil, err
 	}
-	err = s.see(inventory.Scope{Kind: definition.Kind})[definition.Kind]
-	return definition.Kind, s.world.OfKind(definition.Kind), err
+	err = s.see(snapshot.Scope{Kind: definition.Kind})[definition.Kind]
+	return definition.Kind, s.OfKind(definition.Kind), err
 }
 
 func conversionFailed(err error) bool {
@@ -75,7 +71,7 @@ func conversionFailed(err error) bool {
 
 // converter checks a kind's conversion webhook, given how a request for that kind ended. The CRD's conditions never
 // show a dead one, and a list that needs no conversion passes, so the Service decides.
-func (s *snapshot) converter(kind schema.GroupKind, request error) []finding.Finding {
+func (s *Facts) converter(kind schema.GroupKind, request error) []finding.Finding {
 	crd, ok := s.crdOf(kind)
 	if !ok {
 		return nil

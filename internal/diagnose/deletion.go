@@ -48,7 +48,7 @@ func (p place) below(d detail) place {
 
 // deletions explains objects that have to go, whether or not their deletion has begun. Objects that wait for the
 // same thing share a finding.
-func (s *snapshot) deletions(objects []detail, at place) []finding.Finding {
+func (s *Facts) deletions(objects []detail, at place) []finding.Finding {
 	var findings []finding.Finding
 	objects = where(objects, func(d detail) bool { return !slices.Contains(at.path, d.UID) })
 	for _, group := range groupBy(objects, s.likeness) {
@@ -71,7 +71,7 @@ type likeness struct {
 	alone types.UID
 }
 
-func (s *snapshot) likeness(d detail) likeness {
+func (s *Facts) likeness(d detail) likeness {
 	l := likeness{kind: d.GroupKind(), terminating: d.Terminating(), finalizers: strings.Join(d.Finalizers, " "), node: d.node}
 	operation := opDelete
 	if d.Terminating() {
@@ -94,11 +94,11 @@ func (s *snapshot) likeness(d detail) likeness {
 }
 
 // held explains like objects whose deletion has begun.
-func (s *snapshot) held(group []detail, at place) finding.Finding {
+func (s *Facts) held(group []detail, at place) finding.Finding {
 	d := slices.MinFunc(group, func(a, b detail) int { return a.Deleted.Compare(b.Deleted) })
 	age := s.age(d.Deleted)
 	f := about(ObjectHeld, refsOf(group), "has been terminating for "+age, "have been terminating for up to "+age)
-	if d.Deleted.After(s.now) {
+	if d.Deleted.After(s.Now) {
 		f = about(ObjectHeld, refsOf(group), "is within its grace period", "are within their grace period")
 	}
 	seen := d.read
@@ -129,7 +129,7 @@ func (s *snapshot) held(group []detail, at place) finding.Finding {
 }
 
 // finalizer explains one finalizer of like objects, of which d has waited longest.
-func (s *snapshot) finalizer(name string, d detail, group []detail, at place) []finding.Finding {
+func (s *Facts) finalizer(name string, d detail, group []detail, at place) []finding.Finding {
 	switch {
 	case name == metav1.FinalizerDeleteDependents:
 		return s.dependents(d, at.below(d))
@@ -149,7 +149,7 @@ func (s *snapshot) finalizer(name string, d detail, group []detail, at place) []
 
 // undeleted explains like objects that have to go and are not being deleted. Under a namespace or CRD that is usual
 // for a while, so there it speaks only of what is in the way.
-func (s *snapshot) undeleted(group []detail, at place) []finding.Finding {
+func (s *Facts) undeleted(group []detail, at place) []finding.Finding {
 	d := group[0]
 	f := about(DeletionBlocked, refsOf(group), "cannot be deleted", "cannot be deleted")
 	f.Causes = s.deleteRequest(d)
@@ -174,7 +174,7 @@ func (s *snapshot) undeleted(group []detail, at place) []finding.Finding {
 }
 
 // unexplained is the cause of a deletion in whose way nothing was found.
-func (s *snapshot) unexplained(d detail, seen bool) finding.Finding {
+func (s *Facts) unexplained(d detail, seen bool) finding.Finding {
 	f := finding.Finding{ID: InProgress, Object: d.Ref, Summary: "Kubernetes is at work on " + d.String()}
 	if len(d.Finalizers) > 0 {
 		f.Evidence = []string{"finalizers: " + strings.Join(d.Finalizers, ", ")}

@@ -6,17 +6,16 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
-	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
-	"github.com/unmoor-dev/unmoor/internal/manager/flux"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // detail is what the rules use of a whole object of any kind. It has nothing of a spec's or a Secret's values.
@@ -78,8 +77,8 @@ func newDetail(u *unstructured.Unstructured) (detail, error) {
 	// A status that kstatus cannot read says nothing either way.
 	if result, err := status.Compute(u); err == nil && result.Status != status.CurrentStatus && !d.Terminating() {
 		d.unready = brief(result.Message)
-		if ready := d.condition("Ready"); d.Is(object.HelmRelease) && ready.typ != "" {
-			d.unready = flux.WithoutHelmsText(ready.String())
+		if ready, m := d.condition("Ready"), owners.ManagerOf(d.Ref); m != nil && ready.typ != "" {
+			d.unready = m.Discreet(ready.String())
 		}
 	}
 	return d, nil
@@ -134,7 +133,7 @@ func (d detail) condition(typ string) condition {
 	return condition{}
 }
 
-func (s *snapshot) detail(ref object.Ref) (detail, error) {
+func (s *Facts) detail(ref object.Ref) (detail, error) {
 	return get(s, ref, newDetail)
 }
 
@@ -142,7 +141,7 @@ func (s *snapshot) detail(ref object.Ref) (detail, error) {
 const listFrom = 8
 
 // details reads objects, and returns those that were read and those that are confirmed absent.
-func (s *snapshot) details(refs []object.Ref) (found map[object.Ref]detail, absent map[object.Ref]bool) {
+func (s *Facts) details(refs []object.Ref) (found map[object.Ref]detail, absent map[object.Ref]bool) {
 	found, absent = map[object.Ref]detail{}, map[object.Ref]bool{}
 	for _, group := range groupBy(refs, object.Ref.GroupKind) {
 		listed, err := s.listDetails(group[0].GroupKind(), group)
@@ -157,7 +156,7 @@ func (s *snapshot) details(refs []object.Ref) (found map[object.Ref]detail, abse
 				if d, err := s.detail(ref); err == nil {
 					found[ref] = d
 				} else {
-					absent[ref] = inventory.Absent(err)
+					absent[ref] = cluster.Absent(err)
 				}
 			}
 		}
@@ -166,7 +165,7 @@ func (s *snapshot) details(refs []object.Ref) (found map[object.Ref]detail, abse
 }
 
 // listDetails returns neither a map nor an error if the objects are better read one by one.
-func (s *snapshot) listDetails(kind schema.GroupKind, refs []object.Ref) (map[object.Ref]detail, error) {
+func (s *Facts) listDetails(kind schema.GroupKind, refs []object.Ref) (map[object.Ref]detail, error) {
 	if len(refs) < listFrom {
 		return nil, nil
 	}
@@ -178,7 +177,7 @@ func (s *snapshot) listDetails(kind schema.GroupKind, refs []object.Ref) (map[ob
 		s.unseenKind(kind, query.Namespace, err)
 		return nil, err
 	}
-	return derive(s, query, func() map[object.Ref]detail {
+	return snapshot.Derive(s.Snapshot, query, func() map[object.Ref]detail {
 		byRef := make(map[object.Ref]detail, len(all))
 		for _, d := range all {
 			byRef[d.Ref] = d
@@ -189,7 +188,7 @@ func (s *snapshot) listDetails(kind schema.GroupKind, refs []object.Ref) (map[ob
 
 // detailed adds details to listed objects, and drops those that have gone since. It reads only those whose deletion
 // has begun or needs a controller.
-func (s *snapshot) detailed(objects []*object.Meta) []detail {
+func (s *Facts) detailed(objects []*object.Meta) []detail {
 	var refs []object.Ref
 	for _, m := range objects {
 		if m.Terminating() || len(m.Finalizers) > 0 {

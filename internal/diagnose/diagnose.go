@@ -58,7 +58,7 @@ type Report struct {
 
 // Explain says why each of some objects or releases is stuck, if it is.
 func Explain(ctx context.Context, c cluster.Reader, targets []object.Ref, options Options) (Report, error) {
-	return observe(ctx, c, options, func(s *snapshot) Report {
+	return gather(ctx, c, options, func(s *Facts) Report {
 		findings, absent := s.explain(targets)
 		report := s.report(findings)
 		report.Absent = absent
@@ -68,18 +68,18 @@ func Explain(ctx context.Context, c cluster.Reader, targets []object.Ref, option
 
 // ExplainRelease says why an owner's release is stuck, through a client that reaches that release.
 func ExplainRelease(ctx context.Context, c cluster.Reader, o manager.Owner, options Options) (Report, error) {
-	return observe(ctx, c, options, func(s *snapshot) Report { return s.report(s.releaseHere(o)) })
+	return gather(ctx, c, options, func(s *Facts) Report { return s.report(s.releaseHere(o)) })
 }
 
 // Scan finds what is stuck or leaked in a namespace, or in the whole cluster if that is empty.
 func Scan(ctx context.Context, c cluster.Reader, namespace string, options Options) (Report, error) {
-	return observe(ctx, c, options, func(s *snapshot) Report {
+	return gather(ctx, c, options, func(s *Facts) Report {
 		s.lenient = s.OlderThan > 0
 		return s.report(slices.DeleteFunc(s.scan(namespace, s.OlderThan), slow))
 	})
 }
 
-func (s *snapshot) report(findings []finding.Finding) Report {
+func (s *Facts) report(findings []finding.Finding) Report {
 	r := Report{State: Stuck, Findings: findings, BlindSpots: s.blindSpots()}
 	switch {
 	case len(findings) == 0:

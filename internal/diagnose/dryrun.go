@@ -15,6 +15,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 const (
@@ -48,7 +49,7 @@ func WithoutFinalizer(m object.Meta, name string) []cluster.Op {
 }
 
 // finalizerEdit finds what would stop a controller from taking its finalizer off.
-func (s *snapshot) finalizerEdit(d detail) []finding.Finding {
+func (s *Facts) finalizerEdit(d detail) []finding.Finding {
 	names := d.OutsideFinalizers()
 	if len(names) == 0 && !d.Is(object.Namespace, object.CRD) {
 		names = d.Finalizers
@@ -59,21 +60,21 @@ func (s *snapshot) finalizerEdit(d detail) []finding.Finding {
 	return s.removalOf(d, names[0])
 }
 
-func (s *snapshot) removalOf(d detail, finalizer string) []finding.Finding {
+func (s *Facts) removalOf(d detail, finalizer string) []finding.Finding {
 	return s.admission(d, opUpdate, "the removal of finalizer "+finalizer, func(ctx context.Context, c cluster.Reader) error {
 		return c.TryPatch(ctx, d.Meta, WithoutFinalizer(d.Meta, finalizer)...)
 	})
 }
 
 // deleteRequest finds what would stop a delete.
-func (s *snapshot) deleteRequest(d detail) []finding.Finding {
+func (s *Facts) deleteRequest(d detail) []finding.Finding {
 	return s.admission(d, opDelete, "the delete", func(ctx context.Context, c cluster.Reader) error {
 		return c.TryDelete(ctx, d.Meta)
 	})
 }
 
 // admission tries a request. The server stops at the first webhook that fails, so the rules add the others.
-func (s *snapshot) admission(d detail, operation admissionv1.OperationType, what string, request func(context.Context, cluster.Reader) error) []finding.Finding {
+func (s *Facts) admission(d detail, operation admissionv1.OperationType, what string, request func(context.Context, cluster.Reader) error) []finding.Finding {
 	err := s.dryRun(d, what, request)
 	if err == nil || errors.Is(err, cluster.ErrAbsent) {
 		return nil
@@ -126,7 +127,7 @@ func onlyConversion(err error) error {
 }
 
 // dryRun returns the server's answer to a request that changes nothing.
-func (s *snapshot) dryRun(d detail, what string, request func(context.Context, cluster.Reader) error) error {
+func (s *Facts) dryRun(d detail, what string, request func(context.Context, cluster.Reader) error) error {
 	// An aggregated API server may ignore dryRun and do the real thing, so a custom kind needs a CRD to be tried.
 	if crd, custom := s.crdOf(d.GroupKind()); custom {
 		if _, err := s.meta(crd); err != nil {
@@ -140,14 +141,14 @@ func (s *snapshot) dryRun(d detail, what string, request func(context.Context, c
 		uid           types.UID
 		version, what string
 	}
-	_, err := ask(s, attempt{d.UID, d.ResourceVersion, what}, func(ctx context.Context, c cluster.Reader) (struct{}, error) {
+	_, err := snapshot.Ask(s.Snapshot, attempt{d.UID, d.ResourceVersion, what}, func(ctx context.Context, c cluster.Reader) (struct{}, error) {
 		return struct{}{}, request(cluster.WithoutRetries(ctx), c)
 	})
 	return err
 }
 
 // webhookNamed is zero if the configurations cannot be read.
-func (s *snapshot) webhookNamed(m object.Meta, operation admissionv1.OperationType, name string) webhook {
+func (s *Facts) webhookNamed(m object.Meta, operation admissionv1.OperationType, name string) webhook {
 	for _, hook := range s.matchingWebhooks(m, operation) {
 		if hook.Name == name {
 			return hook

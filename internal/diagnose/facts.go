@@ -9,13 +9,17 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
-	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
+	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/release"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // get returns one object, in the form that convert gives it.
-func get[T any](s *snapshot, ref object.Ref, convert func(*unstructured.Unstructured) (T, error)) (T, error) {
-	value, err := ask(s, ref, func(ctx context.Context, c cluster.Reader) (value T, err error) {
+func get[T any](s *Facts, ref object.Ref, convert func(*unstructured.Unstructured) (T, error)) (T, error) {
+	value, err := snapshot.Ask(s.Snapshot, ref, func(ctx context.Context, c cluster.Reader) (value T, err error) {
 		u, err := c.GetObject(ctx, ref)
 		if err != nil {
 			return value, err
@@ -27,15 +31,15 @@ func get[T any](s *snapshot, ref object.Ref, convert func(*unstructured.Unstruct
 }
 
 // list returns the objects that match, in the form that convert gives them. A kind that is not served has none.
-func list[T any](s *snapshot, query cluster.Query, convert func(*unstructured.Unstructured) (T, error)) ([]T, error) {
+func list[T any](s *Facts, query cluster.Query, convert func(*unstructured.Unstructured) (T, error)) ([]T, error) {
 	values, err := tryList(s, query, convert)
 	s.unseenKind(query.Kind, query.Namespace, err)
 	return values, err
 }
 
 // tryList is list for a read whose failure leaves no blind spot.
-func tryList[T any](s *snapshot, query cluster.Query, convert func(*unstructured.Unstructured) (T, error)) ([]T, error) {
-	return ask(s, query, func(ctx context.Context, c cluster.Reader) ([]T, error) {
+func tryList[T any](s *Facts, query cluster.Query, convert func(*unstructured.Unstructured) (T, error)) ([]T, error) {
+	return snapshot.Ask(s.Snapshot, query, func(ctx context.Context, c cluster.Reader) ([]T, error) {
 		values, err := cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (T, bool, error) {
 			value, err := convert(u)
 			return value, true, err
@@ -48,7 +52,7 @@ func tryList[T any](s *snapshot, query cluster.Query, convert func(*unstructured
 }
 
 // everywhere lists a kind in all namespaces. Where that is forbidden it returns what one namespace has, and the error.
-func everywhere[T any](s *snapshot, kind schema.GroupKind, fallback string, convert func(*unstructured.Unstructured) (T, error)) ([]T, error) {
+func everywhere[T any](s *Facts, kind schema.GroupKind, fallback string, convert func(*unstructured.Unstructured) (T, error)) ([]T, error) {
 	values, err := list(s, cluster.Query{Kind: kind}, convert)
 	if apierrors.IsForbidden(err) && fallback != "" {
 		values, _ = tryList(s, cluster.Query{Kind: kind, Namespace: fallback}, convert)
@@ -57,34 +61,29 @@ func everywhere[T any](s *snapshot, kind schema.GroupKind, fallback string, conv
 }
 
 // meta reads one object's metadata by itself, and so later than any list that led to it.
-func (s *snapshot) meta(ref object.Ref) (object.Meta, error) {
+func (s *Facts) meta(ref object.Ref) (object.Meta, error) {
 	m, err := s.tryMeta(ref)
 	s.unseen(ref.String(), err)
 	return m, err
 }
 
 // tryMeta is meta for a read whose failure leaves no blind spot.
-func (s *snapshot) tryMeta(ref object.Ref) (object.Meta, error) {
-	return ask(s, ref, readAgain(ref))
+func (s *Facts) tryMeta(ref object.Ref) (object.Meta, error) {
+	return snapshot.Ask(s.Snapshot, ref, readAgain(ref))
 }
 
 // absent reports whether an object is confirmed not to exist.
-func (s *snapshot) absent(ref object.Ref) bool {
+func (s *Facts) absent(ref object.Ref) bool {
 	_, err := s.meta(ref)
-	return inventory.Absent(err)
+	return cluster.Absent(err)
 }
 
-// see has the world list some scopes, and returns the kinds that could not be listed, with the reasons.
-func (s *snapshot) see(scopes ...inventory.Scope) map[schema.GroupKind]error {
-	failed := map[schema.GroupKind]error{}
+// see lists some scopes, and returns the kinds that could not be listed, with the reasons.
+func (s *Facts) see(scopes ...snapshot.Scope) map[schema.GroupKind]error {
+	failed := s.List(scopes...)
 	for _, scope := range scopes {
-		err := s.world.Blind(scope)
-		if !s.listed[scope] && (errors.Is(err, errPending) || apierrors.IsForbidden(err)) {
-			s.wantedLists, err = append(s.wantedLists, scope), errPending
-		}
-		if err != nil {
-			failed[scope.Kind] = err
-			s.unseenKind(scope.Kind, scope.Namespace, err)
+		if failed[scope.Kind] != nil {
+			s.unseenKind(scope.Kind, scope.Namespace, s.ListOne(scope))
 		}
 	}
 	return failed
@@ -97,26 +96,36 @@ type contents struct {
 }
 
 // contents lists every kind in a namespace, or in the whole cluster if that is empty.
-func (s *snapshot) contents(namespace string) contents {
-	return derive(s, namespace, func() contents {
-		for _, group := range s.apis.Down() {
+func (s *Facts) contents(namespace string) contents {
+	return snapshot.Derive(s.Snapshot, namespace, func() contents {
+		for _, group := range s.APIs.Down() {
 			s.unseen(group, cluster.ErrDiscovery)
 		}
 		if namespace == "" {
-			return contents{failed: s.see(s.world.Everything()...), objects: s.world.All()}
+			return contents{failed: s.see(s.Everything()...), objects: s.All()}
 		}
-		return contents{failed: s.see(s.world.Namespace(namespace)...), objects: s.world.InNamespace(namespace)}
+		return contents{failed: s.see(s.Namespace(namespace)...), objects: s.InNamespace(namespace)}
 	})
 }
 
-// marked returns the objects with a release's marks: those of the cluster or, failing that, of the release's namespace.
-func (s *snapshot) marked(marks object.Marks) []*object.Meta {
-	for _, err := range s.see(s.world.Marked()...) {
-		if !errors.Is(err, errPending) {
+// marked looks for a release's marks in the whole cluster or, failing that, in the release's namespace.
+func (s *Facts) marked(marks object.Marks) []*object.Meta {
+	for _, err := range s.see(snapshot.Selecting(object.MarkedSelector, s.Everything())...) {
+		if !errors.Is(err, snapshot.ErrPending) {
 			s.contents(marks.Namespace)
 		}
 	}
-	return s.world.MarkedBy(marks)
+	return s.withMarks(marks)
+}
+
+// withMarks returns the objects with a release's marks that have been seen.
+func (s *Facts) withMarks(marks object.Marks) []*object.Meta {
+	return inventory.Marked(s.Snapshot, release.ByMarks(s.Snapshot, marks))
+}
+
+// inventoryOf returns what a release's own uninstall would delete, and what it would leave.
+func (s *Facts) inventoryOf(records history.Release, owner *manager.Owner) inventory.Inventory {
+	return inventory.Of(s.Snapshot, release.New(s.Snapshot, records, owner), inventory.Operation{})
 }
 
 // whole reports whether every list succeeded.
@@ -126,8 +135,8 @@ func (c contents) whole() bool {
 
 // namespaceGone reports whether a namespace is confirmed absent. Tenants may often not ask, which is no blind spot:
 // rights within a namespace end with it.
-func (s *snapshot) namespaceGone(name string) bool {
-	if _, err := s.world.Lookup(namespaceRef(name)); err == nil {
+func (s *Facts) namespaceGone(name string) bool {
+	if _, err := s.Lookup(namespaceRef(name)); err == nil {
 		return false
 	}
 	_, err := s.tryMeta(namespaceRef(name))
@@ -141,5 +150,5 @@ func readAgain(ref object.Ref) func(context.Context, cluster.Reader) (object.Met
 
 // refused reports whether a read failed for a reason that lies in the cluster, not in the user's rights.
 func refused(err error) bool {
-	return err != nil && !errors.Is(err, errPending) && !apierrors.IsForbidden(err) && !inventory.Absent(err)
+	return err != nil && !errors.Is(err, snapshot.ErrPending) && !apierrors.IsForbidden(err) && !cluster.Absent(err)
 }

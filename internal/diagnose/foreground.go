@@ -14,11 +14,11 @@ import (
 const OwnerCycle finding.ID = "owner-cycle"
 
 // dependents explains a foreground deletion, which waits for every dependent that has blockOwnerDeletion.
-func (s *snapshot) dependents(owner detail, at place) []finding.Finding {
+func (s *Facts) dependents(owner detail, at place) []finding.Finding {
 	s.contents(owner.Namespace)
 	var findings []finding.Finding
 	var blocking []*object.Meta
-	for _, m := range s.world.Dependents(owner.UID) {
+	for _, m := range s.Dependents(owner.UID) {
 		i := slices.IndexFunc(m.Owners, func(r metav1.OwnerReference) bool {
 			return r.UID == owner.UID && r.BlockOwnerDeletion != nil && *r.BlockOwnerDeletion
 		})
@@ -49,7 +49,7 @@ func ownerCycle(owner detail, dependent *object.Meta, reference int) finding.Fin
 }
 
 // collectorBlockers finds what may keep the garbage collector from an object that has waited too long for it.
-func (s *snapshot) collectorBlockers(d detail) []finding.Finding {
+func (s *Facts) collectorBlockers(d detail) []finding.Finding {
 	if !s.overdue(d.Deleted) {
 		return nil
 	}

@@ -12,7 +12,7 @@ import (
 
 // removal returns the evidence that the controller ran in this cluster and was taken away. There is none for a third
 // party's finalizer, since nothing says where that party came from.
-func (s *snapshot) removal(q inquiry) []string {
+func (s *Facts) removal(q inquiry) []string {
 	if !q.own {
 		return nil
 	}
@@ -36,7 +36,7 @@ func (s *snapshot) removal(q inquiry) []string {
 }
 
 // doubts returns every reason to think that a controller which was not found may exist all the same.
-func (s *snapshot) doubts(q inquiry) []string {
+func (s *Facts) doubts(q inquiry) []string {
 	var doubts []string
 	if q.err != nil || !q.read {
 		doubts = append(doubts, "not all roles, workloads, Leases and releases could be read, so it may be among those")
@@ -67,7 +67,7 @@ func (s *snapshot) doubts(q inquiry) []string {
 }
 
 // holders names those who have a grant and could be the controller.
-func (s *snapshot) holders(q inquiry, g grant) []string {
+func (s *Facts) holders(q inquiry, g grant) []string {
 	var names []string
 	running := where(q.workloads, func(w workload) bool { return g.isFor(w.account) })
 	for _, w := range running {
@@ -92,6 +92,6 @@ func (s *snapshot) holders(q inquiry, g grant) []string {
 	return []string{account.String() + " (no Pod uses it, but its token works from outside)"}
 }
 
-func (s *snapshot) wasUsedByOperator(q inquiry, account object.Ref) bool {
+func (s *Facts) wasUsedByOperator(q inquiry, account object.Ref) bool {
 	return slices.ContainsFunc(q.origin.operators, func(w workload) bool { return w.account == account && s.absent(w.Ref) })
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // inquiry is all the evidence on one finalizer's controller.
@@ -40,27 +41,27 @@ type holdings struct {
 	leases []lease
 }
 
-func (s *snapshot) holdings(q inquiry, w workload) holdings {
+func (s *Facts) holdings(q inquiry, w workload) holdings {
 	type key struct {
 		view
 		workload object.Ref
 	}
-	return derive(s, key{q.view, w.Ref}, func() holdings {
+	return snapshot.Derive(s.Snapshot, key{q.view, w.Ref}, func() holdings {
 		return holdings{where(q.grants, func(g grant) bool { return g.isFor(w.account) }), where(q.leases, func(l lease) bool { return l.heldBy(w) })}
 	})
 }
 
-func (s *snapshot) inquire(c clues) inquiry {
+func (s *Facts) inquire(c clues) inquiry {
 	q := inquiry{clues: c}
 	var kindErr, workloadsErr, leasesErr error
-	q.kind, kindErr = s.apis.Kind(c.kind)
+	q.kind, kindErr = s.APIs.Kind(c.kind)
 	p := s.policy(c.namespace)
 	q.workloads, workloadsErr = s.workloads(c.namespace)
 	q.leases, leasesErr = everywhere(s, object.Lease, c.namespace, newLease)
 	if q.view.kind = c.kind; p.err != nil || leasesErr != nil {
 		q.view.namespace = c.namespace
 	}
-	q.grants, q.policyErr = derive(s, q.view, func() []grant { return p.grants(q.kind) }), p.err
+	q.grants, q.policyErr = snapshot.Derive(s.Snapshot, q.view, func() []grant { return p.grants(q.kind) }), p.err
 	if c.own {
 		q.origin = s.origin(q.kind)
 	}
@@ -107,7 +108,7 @@ const (
 )
 
 // prime returns the workloads that the evidence fits best, if it fits any.
-func (s *snapshot) prime(q inquiry) []suspect {
+func (s *Facts) prime(q inquiry) []suspect {
 	var best []suspect
 	for _, w := range q.workloads {
 		switch suspect := s.weigh(q, w); {
@@ -121,7 +122,7 @@ func (s *snapshot) prime(q inquiry) []suspect {
 	return best
 }
 
-func (s *snapshot) weigh(q inquiry, w workload) suspect {
+func (s *Facts) weigh(q inquiry, w workload) suspect {
 	held := s.holdings(q, w)
 	all := held.grants
 	it := suspect{workload: w, rights: where(all, func(g grant) bool { return g.reaches(q.namespace) }), leases: held.leases}
@@ -199,6 +200,6 @@ func (c clues) writesAsAnother(held []lease) bool {
 }
 
 // namesake reports whether the workload that goes by the controller's name is known, and confirmed removed.
-func (s *snapshot) namesake(q inquiry) bool {
+func (s *Facts) namesake(q inquiry) bool {
 	return q.telling() && slices.ContainsFunc(q.origin.operators, func(w workload) bool { return w.isCalled(q.setter) && s.absent(w.Ref) })
 }

@@ -3,28 +3,26 @@ package diagnose
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 const (
-	// ReleaseOrphaned means that a release is installed, and that the HelmRelease which made it is gone.
+	// ReleaseOrphaned means that a release is installed, and that the owner which made it is gone.
 	ReleaseOrphaned finding.ID = "release-orphaned"
 	// ObjectsLeaked means that objects carry the marks of a release that is no longer installed.
 	ObjectsLeaked finding.ID = "objects-leaked"
 )
-
-// installed reports whether Helm itself put an object there, and would have removed it. Controllers copy marks to
-// what they make.
-func installed(m *object.Meta) bool {
-	_, marked := m.Marks()
-	return marked && len(m.Owners) == 0 && !m.MadeByKubernetes() && !object.Keep(m.Annotations) && !m.IsHook()
-}
 
 func marksOf(m *object.Meta) object.Marks {
 	marks, _ := m.Marks()
@@ -32,14 +30,14 @@ func marksOf(m *object.Meta) object.Marks {
 }
 
 // allLeftovers finds objects whose release is gone.
-func (s *snapshot) allLeftovers(namespace string, in contents, aged func(time.Time) bool) []finding.Finding {
+func (s *Facts) allLeftovers(namespace string, in contents, aged func(time.Time) bool) []finding.Finding {
 	releases, _ := s.releases(namespace, s.Driver)
 	standing := map[object.Marks]bool{}
 	for _, r := range releases {
 		standing[r.Marks()] = r.Newest().Status() != history.Uninstalled
 	}
 	var findings []finding.Finding
-	for _, objects := range groupBy(where(in.objects, func(m *object.Meta) bool { return installed(m) && aged(m.Created) }), marksOf) {
+	for _, objects := range groupBy(where(in.objects, func(m *object.Meta) bool { return marksOf(m).Name != "" && aged(m.Created) }), marksOf) {
 		if marks := marksOf(objects[0]); !standing[marks] {
 			findings = append(findings, s.leftovers(marks, objects)...)
 		}
@@ -47,23 +45,25 @@ func (s *snapshot) allLeftovers(namespace string, in contents, aged func(time.Ti
 	return findings
 }
 
-// leftovers reports the objects of a release, if that is confirmed gone and no owner is about to install it again.
-func (s *snapshot) leftovers(marks object.Marks, objects []*object.Meta) []finding.Finding {
-	if objects = where(objects, installed); len(objects) == 0 {
+// leftovers reports those of some marked objects that are members of a release, if that
+// is confirmed gone and no owner is about to install it again.
+func (s *Facts) leftovers(marks object.Marks, objects []*object.Meta) []finding.Finding {
+	if len(objects) == 0 {
 		return nil
 	}
 	listing, err := s.owners(marks.Namespace)
-	if errors.Is(err, errPending) || listing.Installs(marks) {
+	if errors.Is(err, snapshot.ErrPending) || listing.Installs(marks) {
 		return nil
 	}
 	release, err := s.releaseOf(marks)
-	if apierrors.IsForbidden(err) && madeByFlux(objects[0]).Name == "" {
+	if apierrors.IsForbidden(err) && owners.Origin(objects[0].Labels).Name == "" {
 		// Plain Helm stores a release in its own namespace, so a tenant can tell without the wider list.
 		release, err = s.load(release.Ref(), history.AnyDriver)
 	}
 	if err != nil || len(release.Records) > 0 && release.Newest().Status() != history.Uninstalled {
 		return nil
 	}
+	objects = s.membersAmong(release, objects)
 	// The list may be from just before an ordinary uninstall ended, so the objects are read again.
 	var refs []object.Ref
 	for _, m := range objects {
@@ -89,22 +89,20 @@ func (s *snapshot) leftovers(marks object.Marks, objects []*object.Meta) []findi
 	return []finding.Finding{f}
 }
 
-func madeByFlux(m *object.Meta) object.Ref {
-	return object.Origin(object.HelmRelease, m.Labels)
-}
-
-// orphans finds releases whose HelmRelease is gone, by the labels that Flux puts on what it installs.
-func (s *snapshot) orphans(in contents, aged func(time.Time) bool) []finding.Finding {
+// orphans finds releases whose owner is gone, by the labels that its manager puts on what it installs.
+func (s *Facts) orphans(in contents, aged func(time.Time) bool) []finding.Finding {
 	var findings []finding.Finding
-	byFlux := where(in.objects, func(m *object.Meta) bool { return installed(m) && madeByFlux(m).Name != "" && aged(m.Created) })
-	for _, objects := range groupBy(byFlux, marksOf) {
+	signed := where(in.objects, func(m *object.Meta) bool {
+		return marksOf(m).Name != "" && owners.Origin(m.Labels).Name != "" && aged(m.Created)
+	})
+	for _, objects := range groupBy(signed, marksOf) {
 		findings = append(findings, s.orphan(objects[0])...)
 	}
 	return findings
 }
 
 // orphanOf is orphans for one release.
-func (s *snapshot) orphanOf(release history.Release) []finding.Finding {
+func (s *Facts) orphanOf(release history.Release) []finding.Finding {
 	record, ok := release.NewestReadable()
 	if !ok {
 		return nil
@@ -112,32 +110,48 @@ func (s *snapshot) orphanOf(release history.Release) []finding.Finding {
 	refs := s.named(record.Payload.Manifest, release)
 	found, _ := s.details(refs)
 	for _, ref := range refs {
-		if d, ok := found[ref]; ok && d.MarkedBy(release.Marks()) && madeByFlux(&d.Meta).Name != "" {
+		if d, ok := found[ref]; ok && d.MarkedBy(release.Marks()) && owners.Origin(d.Labels).Name != "" {
 			return s.orphan(&d.Meta)
 		}
 	}
 	return nil
 }
 
-func (s *snapshot) orphan(m *object.Meta) []finding.Finding {
-	owner, marks := madeByFlux(m), marksOf(m)
-	// With no such kind here, the HelmRelease is in another cluster, which manages this one.
-	if _, err := s.apis.Kind(object.HelmRelease); err != nil {
+func (s *Facts) orphan(m *object.Meta) []finding.Finding {
+	owner, marks := owners.Origin(m.Labels), marksOf(m)
+	// With no such kind here, the owner is in another cluster, which manages this one.
+	if _, err := s.APIs.Kind(owner.GroupKind()); err != nil {
 		return nil
 	}
 	listing, err := s.owners(marks.Namespace)
-	if listing.Installs(marks) || errors.Is(err, errPending) || !s.absent(owner) {
+	if listing.Installs(marks) || errors.Is(err, snapshot.ErrPending) || !s.absent(owner) {
 		return nil
 	}
 	release, err := s.releaseOf(marks)
 	if err != nil || len(release.Records) == 0 || release.Newest().Status() == history.Uninstalled {
 		return nil
 	}
+	members := s.membersAmong(release, s.withMarks(marks))
+	i := slices.IndexFunc(members, func(member *object.Meta) bool { return owners.Origin(member.Labels) == owner })
+	if i < 0 {
+		return nil
+	}
+	by := owners.ManagerOf(owner)
 	return []finding.Finding{{
 		ID: ReleaseOrphaned, Object: release.Ref(),
 		Summary:  fmt.Sprintf("%s is still installed, and its %s is gone", release.Ref(), owner),
-		Evidence: []string{fmt.Sprintf("Flux labelled %s with that name; it skips the uninstall of one that is suspended or wedged", m.Ref)},
-		Fix:      "Create the HelmRelease again to adopt the release, or remove it:", Command: finding.Unmoor("delete", release.Ref()),
-		Caution: "A Flux in another cluster leaves the same labels. Check that none manages this one.",
+		Evidence: []string{fmt.Sprintf("%s labelled %s with that name; it skips the uninstall of one that is suspended or wedged", by, members[i].Ref)},
+		Fix:      "Create the " + owner.Kind + " again to adopt the release, or remove it:", Command: finding.Unmoor("delete", release.Ref()),
+		Caution: "A " + by.String() + " in another cluster leaves the same labels. Check that none manages this one.",
 	}}
+}
+
+// membersAmong returns those of some objects that a release's uninstall would delete itself. What a manager that unmoor
+// only recognizes has installed is never called leaked.
+func (s *Facts) membersAmong(records history.Release, objects []*object.Meta) []*object.Meta {
+	found, members := s.inventoryOf(records, nil), map[types.UID]bool{}
+	for _, member := range found.With(inventory.Member) {
+		members[member.UID] = member.Ground != inventory.Dependent && !found.OtherManager.Found()
+	}
+	return where(objects, func(m *object.Meta) bool { return members[m.UID] })
 }

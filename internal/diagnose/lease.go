@@ -44,8 +44,8 @@ func newLease(u *unstructured.Unstructured) (lease, error) {
 	return l, err
 }
 
-func (s *snapshot) live(l lease) bool {
-	return l.holder != "" && s.now.Sub(l.renewed) < l.term+leaseSlack
+func (s *Facts) live(l lease) bool {
+	return l.holder != "" && s.Now.Sub(l.renewed) < l.term+leaseSlack
 }
 
 // heldBy reports whether the holder's name is one that the workload gives its Pods.

@@ -12,6 +12,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 
 // terminatingNamespace fills a finding in from the namespace's contents, and reports whether all were seen. The
 // namespace's own conditions can be stale or wrong, so they are only quoted when nothing else was found.
-func (s *snapshot) terminatingNamespace(f *finding.Finding, d detail, at place) (seen bool) {
+func (s *Facts) terminatingNamespace(f *finding.Finding, d detail, at place) (seen bool) {
 	in := s.contents(d.Name)
 	f.ID = NamespaceTerminating
 	f.Causes = slices.Concat(s.brokenAPIs(in), s.deletions(s.detailed(in.objects), at))
@@ -52,11 +53,11 @@ func (s *snapshot) terminatingNamespace(f *finding.Finding, d detail, at place) 
 
 // brokenAPIs finds the APIs that keep Kubernetes from listing everything, which it must do to empty a namespace or to
 // collect dependents.
-func (s *snapshot) brokenAPIs(in contents) []finding.Finding {
+func (s *Facts) brokenAPIs(in contents) []finding.Finding {
 	var findings []finding.Finding
 	failed := slices.SortedFunc(maps.Keys(in.failed), func(a, b schema.GroupKind) int { return strings.Compare(a.String(), b.String()) })
 	failed = where(failed, func(kind schema.GroupKind) bool { return refused(in.failed[kind]) })
-	if len(s.apis.Down())+len(failed) > 0 {
+	if len(s.APIs.Down())+len(failed) > 0 {
 		findings = s.deadAPIs(func(apiService) bool { return true })
 	}
 	for _, kind := range failed {
@@ -66,12 +67,12 @@ func (s *snapshot) brokenAPIs(in contents) []finding.Finding {
 }
 
 // ghosts reports the objects of a namespace that is confirmed absent.
-func (s *snapshot) ghosts(namespace string, objects []*object.Meta) []finding.Finding {
+func (s *Facts) ghosts(namespace string, objects []*object.Meta) []finding.Finding {
 	if len(objects) == 0 || !s.namespaceGone(namespace) {
 		return nil
 	}
 	// The list may be from just before the namespace ended in the ordinary way.
-	if _, err := ask(s, objects[0].UID, readAgain(objects[0].Ref)); err != nil {
+	if _, err := snapshot.Ask(s.Snapshot, objects[0].UID, readAgain(objects[0].Ref)); err != nil {
 		s.unseen(objects[0].String(), err)
 		return nil
 	}
@@ -89,7 +90,7 @@ func (s *snapshot) ghosts(namespace string, objects []*object.Meta) []finding.Fi
 }
 
 // ghostsAmong reports those of some objects whose namespaces are absent.
-func (s *snapshot) ghostsAmong(group []detail) []finding.Finding {
+func (s *Facts) ghostsAmong(group []detail) []finding.Finding {
 	var findings []finding.Finding
 	objects := make([]*object.Meta, len(group))
 	for i := range group {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
-	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // maxSearched bounds the releases that are read in search of a CRD that has no marks.
@@ -40,10 +40,10 @@ type blueprint struct {
 	subcharts bool
 }
 
-func (s *snapshot) origin(kind cluster.Kind) origin {
-	return derive(s, kind.GroupKind, func() origin {
+func (s *Facts) origin(kind cluster.Kind) origin {
+	return snapshot.Derive(s.Snapshot, kind.GroupKind, func() origin {
 		crd, err := s.detail(object.NewRef(object.CRD, "", kind.FullName()))
-		if inventory.Absent(err) {
+		if cluster.Absent(err) {
 			return origin{}
 		} else if err != nil {
 			return origin{err: err}
@@ -64,7 +64,7 @@ func (s *snapshot) origin(kind cluster.Kind) origin {
 
 // searchOrigin looks for the release that has a CRD in its crds/ folder or, since a subchart's are in no record, an
 // operator for its kind.
-func (s *snapshot) searchOrigin(kind cluster.Kind) origin {
+func (s *Facts) searchOrigin(kind cluster.Kind) origin {
 	releases, err := s.releases("", history.AnyDriver)
 	if len(releases) > maxSearched {
 		return origin{}
@@ -81,7 +81,7 @@ func (s *snapshot) searchOrigin(kind cluster.Kind) origin {
 		if b.subcharts && !o.uninstalled {
 			umbrellas = append(umbrellas, release.Ref())
 		}
-		if !inventory.Absent(o.err) { // A record may be pruned or purged meanwhile.
+		if !cluster.Absent(o.err) { // A record may be pruned or purged meanwhile.
 			err = errors.Join(err, o.err)
 		}
 	}
@@ -91,7 +91,7 @@ func (s *snapshot) searchOrigin(kind cluster.Kind) origin {
 	return found
 }
 
-func (s *snapshot) originIn(release history.Release, kind cluster.Kind) origin {
+func (s *Facts) originIn(release history.Release, kind cluster.Kind) origin {
 	newest := release.Newest()
 	b, err := s.blueprint(release)
 	o := origin{
@@ -106,14 +106,14 @@ func (s *snapshot) originIn(release history.Release, kind cluster.Kind) origin {
 	return o
 }
 
-func (s *snapshot) blueprint(release history.Release) (blueprint, error) {
+func (s *Facts) blueprint(release history.Release) (blueprint, error) {
 	ref := release.Newest().Ref
-	b, err := ask(s, ref, func(ctx context.Context, c cluster.Reader) (blueprint, error) {
+	b, err := snapshot.Ask(s.Snapshot, ref, func(ctx context.Context, c cluster.Reader) (blueprint, error) {
 		record, err := history.Read(ctx, c, ref)
 		if err != nil || record.Payload == nil {
 			return blueprint{}, errors.Join(err, record.Unreadable)
 		}
-		return newBlueprint(s.apis, record.Payload), nil
+		return newBlueprint(s.APIs, record.Payload), nil
 	})
 	s.unseen(release.Ref().String(), err)
 	return b, err
@@ -152,7 +152,7 @@ func newBlueprint(apis *cluster.APIs, payload *history.Payload) blueprint {
 
 // neverMeantTo reports whether a workload's own release gives it no right to edit a kind, and brings RBAC of its own.
 // Such a workload only shares a name with that kind's controller.
-func (s *snapshot) neverMeantTo(w workload, kind cluster.Kind) bool {
+func (s *Facts) neverMeantTo(w workload, kind cluster.Kind) bool {
 	marks, marked := w.Marks()
 	if !marked {
 		return false

@@ -10,12 +10,12 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hold"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
-	"github.com/unmoor-dev/unmoor/internal/manager/flux"
-	"github.com/unmoor-dev/unmoor/internal/manager/k3s"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/recovery"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/writer"
 )
 
@@ -30,13 +30,13 @@ const (
 	HoldExpired finding.ID = "hold-expired"
 )
 
-func (s *snapshot) readOwner(ref object.Ref) (manager.Owner, error) {
-	o, err := ask(s, ref, func(ctx context.Context, c cluster.Reader) (manager.Owner, error) { return owners.Get(ctx, c, ref) })
+func (s *Facts) readOwner(ref object.Ref) (manager.Owner, error) {
+	o, err := snapshot.Ask(s.Snapshot, ref, func(ctx context.Context, c cluster.Reader) (manager.Owner, error) { return owners.Get(ctx, c, ref) })
 	s.unseen(ref.String(), err)
 	return o, err
 }
 
-func (s *snapshot) namedOwner(ref object.Ref) []finding.Finding {
+func (s *Facts) namedOwner(ref object.Ref) []finding.Finding {
 	o, err := s.readOwner(ref)
 	if err != nil {
 		return nil
@@ -45,11 +45,11 @@ func (s *snapshot) namedOwner(ref object.Ref) []finding.Finding {
 }
 
 // owner explains an owner and its release.
-func (s *snapshot) owner(o manager.Owner) []finding.Finding {
+func (s *Facts) owner(o manager.Owner) []finding.Finding {
 	if o.Terminating() {
 		return s.deletions(s.detailed([]*object.Meta{&o.Meta}), place{})
 	}
-	causes := slices.Concat(s.ownersRelease(o), s.missingAccount(o), s.managerJob(o, k3s.InstallJob(o.Ref)))
+	causes := slices.Concat(s.ownersRelease(o), s.missingAccount(o), s.managerJob(o))
 	f, failing := s.ownerFailure(o)
 	if !failing {
 		return append(causes, s.expiredHold(o)...)
@@ -59,44 +59,44 @@ func (s *snapshot) owner(o manager.Owner) []finding.Finding {
 }
 
 // ownerFailure states what an owner's own conditions say, if that is not well.
-func (s *snapshot) ownerFailure(o manager.Owner) (f finding.Finding, failing bool) {
+func (s *Facts) ownerFailure(o manager.Owner) (f finding.Finding, failing bool) {
 	f = finding.Finding{ID: OwnerFailing, Object: o.Ref, Summary: o.String() + " is not ready"}
 	says := o.Ready
 	switch {
 	case o.Stalled.True:
 		f.Summary, says = fmt.Sprintf("%s has given up on %s", o.Manager, o.Ref), o.Stalled
-		if o.Manager == manager.Flux && !o.Suspended {
+		if o.Manager.Jobs() == nil && !o.Suspended {
 			f.Fix, f.Command = "Settle the cause, then have it try again:", finding.Unmoor("recover", o.Ref)
 		}
-	case o.Ready.True || o.Suspended || o.Manager != manager.Flux:
+	case o.Ready.True || o.Suspended || o.Manager.Jobs() != nil: // Then the Job tells.
 		return f, false
 	case o.Ready.Reason == "" && !s.overdue(o.Written):
-		return finding.Finding{ID: InProgress, Object: o.Ref, Summary: "Flux has yet to report on " + o.String()}, true
+		return finding.Finding{ID: InProgress, Object: o.Ref, Summary: fmt.Sprintf("%s has yet to report on %s", o.Manager, o.Ref)}, true
 	case o.Ready.Reason == "":
-		f.Summary, f.Fix = fmt.Sprintf("Flux has not reported on %s in %s", o.Ref, s.age(o.Written)), checkFlux
+		f.Summary, f.Fix = fmt.Sprintf("%s has not reported on %s in %s", o.Manager, o.Ref, s.age(o.Written)), checkManager
 		return f, true
 	case o.Progressing() && !s.atWork(o):
-		f.Summary, f.Fix = fmt.Sprintf("%s has been in progress for %s, which is past all its timeouts", o.Ref, s.age(o.Ready.Since)), checkFlux
+		f.Summary, f.Fix = fmt.Sprintf("%s has been in progress for %s, which is past all its timeouts", o.Ref, s.age(o.Ready.Since)), checkManager
 	case o.Progressing():
-		f.ID, f.Summary = InProgress, "Flux is at work on "+o.String()
+		f.ID, f.Summary = InProgress, fmt.Sprintf("%s is at work on %s", o.Manager, o.Ref)
 	}
 	f.Evidence = []string{"it says " + says.Reason}
-	if says.Message != "" && !flux.QuotesHelm(says.Reason) {
+	if says.Message != "" && !o.Manager.Confidential(says.Reason) {
 		f.Evidence[0] += ": " + brief(says.Message)
 	}
 	return f, true
 }
 
-const checkFlux = "Check that helm-controller runs, and that it watches this namespace and shard."
+const checkManager = "Check that helm-controller runs, and that it watches this namespace and shard."
 
 // atWork reports whether Flux says that it runs an action, and has not said so for longer than one can take.
-func (s *snapshot) atWork(o manager.Owner) bool {
+func (s *Facts) atWork(o manager.Owner) bool {
 	longest := writer.Limits{HelmTimeout: o.Timeout}.LongestWait()
 	return o.Progressing() && (o.Ready.Since.IsZero() || !s.olderThan(o.Ready.Since, longest))
 }
 
 // ownersRelease explains an owner's release, in whichever cluster that is.
-func (s *snapshot) ownersRelease(o manager.Owner) []finding.Finding {
+func (s *Facts) ownersRelease(o manager.Owner) []finding.Finding {
 	if o.Remote {
 		return s.remoteRelease(o)
 	}
@@ -105,7 +105,7 @@ func (s *snapshot) ownersRelease(o manager.Owner) []finding.Finding {
 
 // releaseHere explains an owner's release, given that it is in this snapshot's cluster. Helm purges the records of an
 // uninstall whose objects are still held, so those of a deleted owner are then found by their marks.
-func (s *snapshot) releaseHere(o manager.Owner) []finding.Finding {
+func (s *Facts) releaseHere(o manager.Owner) []finding.Finding {
 	release, err := s.load(o.Release(), o.Driver)
 	switch {
 	case err != nil:
@@ -115,12 +115,18 @@ func (s *snapshot) releaseHere(o manager.Owner) []finding.Finding {
 	case !o.Terminating():
 		return nil
 	}
-	left := where(s.marked(o.Marks()), func(m *object.Meta) bool { return installed(m) && m.UID != o.UID })
+	s.marked(o.Marks()) // Notes the blind spots.
+	var left []*object.Meta
+	for _, member := range s.inventoryOf(release, &o).With(inventory.Member) {
+		if member.Ground != inventory.Dependent || member.Terminating() {
+			left = append(left, member.Meta)
+		}
+	}
 	return s.deletions(s.detailed(left), place{})
 }
 
 // underOwner fits a finding about a wedged release to its manager.
-func (s *snapshot) underOwner(f *finding.Finding, o manager.Owner) {
+func (s *Facts) underOwner(f *finding.Finding, o manager.Owner) {
 	switch {
 	case o.Terminating():
 		f.Fix, f.Command = "Finish the deletion, which its manager cannot:", finding.Unmoor("delete", o.Ref)
@@ -137,7 +143,7 @@ func (s *snapshot) underOwner(f *finding.Finding, o manager.Owner) {
 
 func paused(o manager.Owner) finding.Finding {
 	f := finding.Finding{
-		ID: recovery.OwnerSuspended, Object: o.Ref, Summary: fmt.Sprintf("%s is suspended, so %s leaves its release alone", o.Ref, o.Manager),
+		ID: manager.OwnerSuspended, Object: o.Ref, Summary: fmt.Sprintf("%s is suspended, so %s leaves its release alone", o.Ref, o.Manager),
 		Fix:     "Find out why it was suspended before you resume it.",
 		Caution: "Deleting it while it is suspended leaves the release installed, with no owner.",
 	}
@@ -148,7 +154,7 @@ func paused(o manager.Owner) finding.Finding {
 }
 
 // terminatingOwner finds what keeps a manager from uninstalling an owner's release.
-func (s *snapshot) terminatingOwner(d detail) []finding.Finding {
+func (s *Facts) terminatingOwner(d detail) []finding.Finding {
 	o, err := s.readOwner(d.Ref)
 	if err != nil || s.within[d.UID] {
 		return nil
@@ -156,42 +162,46 @@ func (s *snapshot) terminatingOwner(d detail) []finding.Finding {
 	// A release can hold its own owner, as a chart that manages itself does.
 	s.within[d.UID] = true
 	defer delete(s.within, d.UID)
-	causes := slices.Concat(s.ownersRelease(o), s.missingAccount(o), s.managerJob(o, k3s.DeleteJob(o.Ref)))
+	causes := slices.Concat(s.ownersRelease(o), s.missingAccount(o), s.managerJob(o))
 	if hold.SuspensionOf(o).Foreign() && len(causes) == 0 {
 		causes = append(causes, paused(o))
 	}
 	return causes
 }
 
-// managerJob explains the Job by which k3s runs Helm, if that has not succeeded.
-func (s *snapshot) managerJob(o manager.Owner, job object.Ref) []finding.Finding {
-	if o.Manager != manager.K3s {
+// managerJob explains the Job in which a manager runs Helm for an owner, if that has not succeeded.
+func (s *Facts) managerJob(o manager.Owner) []finding.Finding {
+	jobs, job := o.Manager.Jobs(), o.InstallJob
+	if jobs == nil {
 		return nil
+	}
+	if o.Terminating() {
+		job = jobs.UninstallJob(o.Ref)
 	}
 	d, err := s.detail(job)
 	if err != nil {
 		return nil
 	}
-	if job == k3s.DeleteJob(o.Ref) && k3s.Stale(d.Meta, &o.Meta) {
-		return []finding.Finding{staleJob(d.Meta, o.Ref)}
+	if o.Terminating() && jobs.Stale(d.Meta, &o.Meta) {
+		return []finding.Finding{staleJob(o.Manager, d.Meta, o.Ref)}
 	}
 	return s.unready(d)
 }
 
-func (s *snapshot) missingAccount(o manager.Owner) []finding.Finding {
+func (s *Facts) missingAccount(o manager.Owner) []finding.Finding {
 	account := object.NewRef(object.ServiceAccount, o.Namespace, o.ServiceAccount)
 	// Impersonation needs no ServiceAccount object, so its absence matters only once something fails.
-	if o.Manager != manager.Flux || o.ServiceAccount == "" || o.Remote || o.Ready.True && !o.Terminating() || !s.absent(account) {
+	if o.Admin || o.ServiceAccount == "" || o.Remote || o.Ready.True && !o.Terminating() || !s.absent(account) {
 		return nil
 	}
 	return []finding.Finding{{
-		ID: AccountMissing, Object: account, Summary: fmt.Sprintf("Flux acts for %s as %s, which does not exist", o.Ref, account),
+		ID: AccountMissing, Object: account, Summary: fmt.Sprintf("%s acts for %s as %s, which does not exist", o.Manager, o.Ref, account),
 		Fix: "Restore the account and its bindings. To remove the release with your own rights instead, use unmoor delete.",
 	}}
 }
 
 // unreadyDependencies names the HelmReleases that an owner waits for, each with what it says itself.
-func (s *snapshot) unreadyDependencies(o manager.Owner) []finding.Finding {
+func (s *Facts) unreadyDependencies(o manager.Owner) []finding.Finding {
 	var findings []finding.Finding
 	for _, ref := range o.DependsOn {
 		if s.absent(ref) {
@@ -210,9 +220,9 @@ func (s *snapshot) unreadyDependencies(o manager.Owner) []finding.Finding {
 	return findings
 }
 
-func (s *snapshot) fence(d detail) finding.Finding {
+func (s *Facts) fence(d detail) finding.Finding {
 	f := finding.Finding{ID: Fenced, Object: d.Ref, Summary: "unmoor's fence keeps " + d.String() + " until its release is confirmed gone"}
-	if claim, ok := hold.ClaimOn(d.Meta); ok && claim.Commanded(s.now) {
+	if claim, ok := hold.ClaimOn(d.Meta); ok && claim.Commanded(s.Now) {
 		f.Evidence = []string{"it is held by " + string(claim.Holder)}
 	}
 	if !s.overdue(d.Deleted) {
@@ -224,16 +234,16 @@ func (s *snapshot) fence(d detail) finding.Finding {
 	return f
 }
 
-func (s *snapshot) expiredHold(o manager.Owner) []finding.Finding {
+func (s *Facts) expiredHold(o manager.Owner) []finding.Finding {
 	claim, claimed := hold.ClaimOn(o.Meta)
-	if o.Terminating() || claimed && claim.Expires.After(s.now) || !claimed && hold.SuspensionOf(o) != hold.Ours {
+	if o.Terminating() || claimed && claim.Expires.After(s.Now) || !claimed && hold.SuspensionOf(o) != hold.Ours {
 		return nil
 	}
 	f := finding.Finding{
 		ID: HoldExpired, Object: o.Ref, Summary: "unmoor's hold on " + o.String() + " has expired, and is still on it",
 		Fix: "Finish the repair, which lifts it:", Command: finding.Unmoor("recover", o.Ref),
 	}
-	if claim.Holder != hold.Controller && !slices.Contains(strings.Fields(string(claim.Holder)), recovery.Verb) {
+	if claim.Holder != hold.Controller && claim.Holder.Verb() != recovery.Verb {
 		f.Fix, f.Command = "Run the command that was cut short again. To give it up instead:", finding.Command{"unmoor", "sweep"}
 		f.Caution = "sweep lifts every hold of unmoor's in the cluster."
 	}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
-	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -91,7 +90,7 @@ func failingPods(pods []pod) []finding.Finding {
 }
 
 // stoppingPods explains terminating Pods of one node that wait for its kubelet.
-func (s *snapshot) stoppingPods(group []detail) []finding.Finding {
+func (s *Facts) stoppingPods(group []detail) []finding.Finding {
 	d := group[0]
 	if p, err := get(s, d.Ref, newPod); err != nil || p.stopConfirmed || d.node == "" {
 		return nil
@@ -100,7 +99,7 @@ func (s *snapshot) stoppingPods(group []detail) []finding.Finding {
 	node, err := s.detail(ref)
 	f := finding.Finding{ID: NodeDown, Object: ref}
 	switch ready := node.condition("Ready"); {
-	case inventory.Absent(err):
+	case cluster.Absent(err):
 		f.Summary = ref.String() + " no longer exists, so no kubelet can confirm that its Pods have stopped"
 	case err == nil && ready.status != "True":
 		f.Summary = ref.String() + " is not ready, so its kubelet does not confirm that its Pods have stopped"

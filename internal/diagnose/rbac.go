@@ -11,6 +11,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // rbacObject is a role or a binding, of either scope.
@@ -80,7 +81,7 @@ func newPolicy(objects []rbacObject, err error) policy {
 	return p
 }
 
-func (s *snapshot) policy(fallback string) policy {
+func (s *Facts) policy(fallback string) policy {
 	clusterRoles, err1 := list(s, cluster.Query{Kind: object.ClusterRole}, newRBACObject)
 	clusterBindings, err2 := list(s, cluster.Query{Kind: object.ClusterRoleBinding}, newRBACObject)
 	roles, err3 := everywhere(s, object.Role, fallback, newRBACObject)
@@ -89,7 +90,7 @@ func (s *snapshot) policy(fallback string) policy {
 	if err == nil {
 		fallback = ""
 	}
-	return derive(s, fallback, func() policy { return newPolicy(slices.Concat(clusterRoles, clusterBindings, roles, bindings), err) })
+	return snapshot.Derive(s.Snapshot, fallback, func() policy { return newPolicy(slices.Concat(clusterRoles, clusterBindings, roles, bindings), err) })
 }
 
 // grant is a subject's right to edit a kind, and so to take a finalizer off it.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
-	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // shelf is a place where records are kept. An empty namespace means all.
@@ -22,16 +22,16 @@ type shelf struct {
 
 // releases returns the releases of a namespace, or of all if it is empty, from their records' metadata alone.
 // A search that may end in "there is none" needs [history.AnyDriver], since a manager ignores the user's HELM_DRIVER.
-func (s *snapshot) releases(namespace string, driver history.Driver) ([]history.Release, error) {
+func (s *Facts) releases(namespace string, driver history.Driver) ([]history.Release, error) {
 	for _, kind := range driver.Kinds() {
-		if s.world.Blind(inventory.Scope{Kind: kind, Namespace: namespace}) != nil {
+		if s.Blind(snapshot.Scope{Kind: kind, Namespace: namespace}) != nil {
 			return s.indexReleases(namespace, driver)
 		}
 	}
-	return derive(s, shelf{namespace, driver}, func() []history.Release {
+	return snapshot.Derive(s.Snapshot, shelf{namespace, driver}, func() []history.Release {
 		var metas []object.Meta
 		for _, kind := range driver.Kinds() {
-			records := where(s.world.OfKind(kind), func(m *object.Meta) bool {
+			records := where(s.OfKind(kind), func(m *object.Meta) bool {
 				return history.IsRecord(*m) && (namespace == "" || m.Namespace == namespace)
 			})
 			metas = slices.Grow(metas, len(records))
@@ -43,8 +43,8 @@ func (s *snapshot) releases(namespace string, driver history.Driver) ([]history.
 	}), nil
 }
 
-func (s *snapshot) indexReleases(namespace string, driver history.Driver) ([]history.Release, error) {
-	releases, err := ask(s, shelf{namespace, driver}, func(ctx context.Context, c cluster.Reader) ([]history.Release, error) {
+func (s *Facts) indexReleases(namespace string, driver history.Driver) ([]history.Release, error) {
+	releases, err := snapshot.Ask(s.Snapshot, shelf{namespace, driver}, func(ctx context.Context, c cluster.Reader) ([]history.Release, error) {
 		return history.Index(ctx, c, driver, namespace)
 	})
 	what := "Helm's records"
@@ -56,25 +56,25 @@ func (s *snapshot) indexReleases(namespace string, driver history.Driver) ([]his
 }
 
 // load returns a release with its payloads. One with no record is no error.
-func (s *snapshot) load(ref object.Ref, driver history.Driver) (history.Release, error) {
+func (s *Facts) load(ref object.Ref, driver history.Driver) (history.Release, error) {
 	return s.loadBy(ref, driver, func(ctx context.Context, c cluster.Reader) (history.Release, error) {
 		return history.Load(ctx, c, driver, ref.Namespace, ref.Name)
 	})
 }
 
 // fill is load for a release that is known to have no records but those indexed.
-func (s *snapshot) fill(indexed history.Release, driver history.Driver) (history.Release, error) {
+func (s *Facts) fill(indexed history.Release, driver history.Driver) (history.Release, error) {
 	return s.loadBy(indexed.Ref(), driver, func(ctx context.Context, c cluster.Reader) (history.Release, error) {
 		return history.Fill(ctx, c, driver, indexed)
 	})
 }
 
-func (s *snapshot) loadBy(ref object.Ref, driver history.Driver, read func(context.Context, cluster.Reader) (history.Release, error)) (history.Release, error) {
+func (s *Facts) loadBy(ref object.Ref, driver history.Driver, read func(context.Context, cluster.Reader) (history.Release, error)) (history.Release, error) {
 	type stored struct {
 		object.Ref
 		history.Driver
 	}
-	release, err := ask(s, stored{ref, driver}, read)
+	release, err := snapshot.Ask(s.Snapshot, stored{ref, driver}, read)
 	s.unseen(ref.String(), err)
 	release.Name, release.StorageNamespace = ref.Name, ref.Namespace
 	return release, err
@@ -82,14 +82,14 @@ func (s *snapshot) loadBy(ref object.Ref, driver history.Driver, read func(conte
 
 // releaseOf finds the release that some marks name, in whichever namespace and by whichever driver it is stored.
 // If it has no record and there is no error, it is confirmed to have none anywhere.
-func (s *snapshot) releaseOf(marks object.Marks) (history.Release, error) {
+func (s *Facts) releaseOf(marks object.Marks) (history.Release, error) {
 	home := object.NewRef(object.Release, marks.Namespace, marks.Name)
 	release, err := s.load(home, history.AnyDriver)
 	if err != nil || len(release.Records) > 0 && release.Marks() == marks {
 		return release, err
 	}
 	all, err := s.releases("", history.AnyDriver)
-	byName := derive(s, "", func() map[string][]history.Release {
+	byName := snapshot.Derive(s.Snapshot, "", func() map[string][]history.Release {
 		return indexBy(all, func(r history.Release) string { return r.Name })
 	})
 	for _, namesake := range where(byName[marks.Name], func(r history.Release) bool { return r.Ref() != home }) {
@@ -103,9 +103,9 @@ func (s *snapshot) releaseOf(marks object.Marks) (history.Release, error) {
 }
 
 // owners returns the owners of the whole cluster or, where that is forbidden, of the given namespace.
-func (s *snapshot) owners(fallback string) (owners.Listing, error) {
+func (s *Facts) owners(fallback string) (owners.Listing, error) {
 	list := func(namespace string) (owners.Listing, error) {
-		return ask(s, namespace, func(ctx context.Context, c cluster.Reader) (owners.Listing, error) {
+		return snapshot.Ask(s.Snapshot, namespace, func(ctx context.Context, c cluster.Reader) (owners.Listing, error) {
 			listing := owners.List(ctx, c, namespace)
 			return listing, listing.Err()
 		})

@@ -9,11 +9,11 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
-	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/recovery"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/writer"
 )
 
@@ -27,7 +27,7 @@ const (
 )
 
 // namedRelease explains a release that the user named, and reports whether there is any trace of it.
-func (s *snapshot) namedRelease(ref object.Ref) (findings []finding.Finding, exists bool) {
+func (s *Facts) namedRelease(ref object.Ref) (findings []finding.Finding, exists bool) {
 	listing, _ := s.owners(ref.Namespace)
 	owner, managed, err := listing.Of(ref)
 	if managed {
@@ -57,7 +57,7 @@ func contested(several *owners.SeveralError) finding.Finding {
 }
 
 // release explains a release that has records, under its owner if it has one.
-func (s *snapshot) release(release history.Release, owner *manager.Owner) []finding.Finding {
+func (s *Facts) release(release history.Release, owner *manager.Owner) []finding.Finding {
 	findings := s.wedges(release, owner)
 	record, readable := release.NewestReadable()
 	if !readable || record.Status() == history.Uninstalled {
@@ -83,8 +83,8 @@ func (s *snapshot) release(release history.Release, owner *manager.Owner) []find
 }
 
 // wedges returns the ways in which a release is wedged, each with its repair.
-func (s *snapshot) wedges(release history.Release, owner *manager.Owner) []finding.Finding {
-	classification := settle(s, release.Newest().UID, func() recovery.Classification { return recovery.Classify(release, s.apis) })
+func (s *Facts) wedges(release history.Release, owner *manager.Owner) []finding.Finding {
+	classification := snapshot.Settle(s.Snapshot, release.Newest().UID, func() recovery.Classification { return recovery.Classify(release, s.APIs) })
 	target, limits := release.Ref(), writer.Limits{OlderThan: s.OlderThan, HelmTimeout: writer.DefaultHelmTimeout}
 	if owner != nil {
 		target, limits.HelmTimeout = owner.Ref, owner.Timeout
@@ -105,12 +105,12 @@ func (s *snapshot) wedges(release history.Release, owner *manager.Owner) []findi
 
 // lock adds to a finding about a locked release whether its writer may be alive, and what that was waiting for.
 // If lenient, a writer that may be alive and is within its first timeout is taken to be at work.
-func (s *snapshot) lock(f *finding.Finding, release history.Release, target object.Ref, limits writer.Limits, lenient bool) {
+func (s *Facts) lock(f *finding.Finding, release history.Release, target object.Ref, limits writer.Limits, lenient bool) {
 	record, _ := release.NewestReadable()
 	f.Evidence = append(slices.Clip(f.Evidence), fmt.Sprintf("the record was last written %s ago", s.age(record.Written)))
 	f.Caution = "Deleting the record instead would lose the list of what that revision made."
 	f.Causes = s.stuckHooks(release, record)
-	seen, err := ask(s, record.UID, func(ctx context.Context, c cluster.Reader) (writer.Snapshot, error) {
+	seen, err := snapshot.Ask(s.Snapshot, record.UID, func(ctx context.Context, c cluster.Reader) (writer.Snapshot, error) {
 		return writer.Observe(ctx, c, release, limits)
 	})
 	s.unseen("the objects of "+release.Ref().String(), err)
@@ -131,7 +131,7 @@ func (s *snapshot) lock(f *finding.Finding, release history.Release, target obje
 }
 
 // stuckHooks finds the Jobs and Pods of a record's own run that have not succeeded.
-func (s *snapshot) stuckHooks(release history.Release, record history.Record) []finding.Finding {
+func (s *Facts) stuckHooks(release history.Release, record history.Record) []finding.Finding {
 	var findings []finding.Finding
 	events := writer.Events(record.Status())
 	for _, hook := range record.Payload.Hooks {
@@ -162,7 +162,7 @@ func (s *snapshot) stuckHooks(release history.Release, record history.Record) []
 }
 
 // stuckObjects explains the objects of a revision that are terminating or, unless it is being uninstalled, unready.
-func (s *snapshot) stuckObjects(release history.Release, record history.Record) []finding.Finding {
+func (s *Facts) stuckObjects(release history.Release, record history.Record) []finding.Finding {
 	refs := s.named(record.Payload.Manifest, release)
 	found, absent := s.details(refs)
 	var going []detail
@@ -183,10 +183,10 @@ func (s *snapshot) stuckObjects(release history.Release, record history.Record) 
 }
 
 // named returns the objects of a manifest that can exist.
-func (s *snapshot) named(manifest string, release history.Release) []object.Ref {
+func (s *Facts) named(manifest string, release history.Release) []object.Ref {
 	var refs []object.Ref
 	for _, entry := range s.entries(manifest) {
-		if ref, err := entry.In(s.apis, release.Marks().Namespace); ref.Name != "" && !inventory.Absent(err) {
+		if ref, err := entry.In(s.APIs, release.Marks().Namespace); ref.Name != "" && !cluster.Absent(err) {
 			refs = append(refs, ref)
 		}
 	}
@@ -194,7 +194,7 @@ func (s *snapshot) named(manifest string, release history.Release) []object.Ref 
 }
 
 // entries parses a manifest, once in a whole diagnosis.
-func (s *snapshot) entries(manifest string) []history.Entry {
+func (s *Facts) entries(manifest string) []history.Entry {
 	entries, err := s.manifests.Parse(manifest)
 	s.unseen("part of a manifest", err)
 	return entries

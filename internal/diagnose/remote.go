@@ -10,6 +10,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
 )
 
@@ -17,12 +18,12 @@ import (
 const remoteContact = 5 * time.Second
 
 // remoteRelease explains a release in the cluster that its owner's kubeConfig names.
-func (s *snapshot) remoteRelease(o manager.Owner) []finding.Finding {
-	return s.inRemote(o, func(there *snapshot) []finding.Finding { return there.releaseHere(o) })
+func (s *Facts) remoteRelease(o manager.Owner) []finding.Finding {
+	return s.inRemote(o, func(there *Facts) []finding.Finding { return there.releaseHere(o) })
 }
 
 // inRemote runs rules on a snapshot of an owner's remote cluster.
-func (s *snapshot) inRemote(o manager.Owner, rules func(*snapshot) []finding.Finding) []finding.Finding {
+func (s *Facts) inRemote(o manager.Owner, rules func(*Facts) []finding.Finding) []finding.Finding {
 	if !s.Remote {
 		const reason = "in another cluster, which --remote reads"
 		s.blind[reason] = append(s.blind[reason], "the release of "+o.String())
@@ -30,7 +31,7 @@ func (s *snapshot) inRemote(o manager.Owner, rules func(*snapshot) []finding.Fin
 	}
 	options, lenient := s.Options, s.lenient
 	options.Remote = false // A chain of clusters could lead back here.
-	report, err := ask(s, o.UID, func(ctx context.Context, c cluster.Reader) (Report, error) {
+	report, err := snapshot.Ask(s.Snapshot, o.UID, func(ctx context.Context, c cluster.Reader) (Report, error) {
 		remote, err := owners.Remote(ctx, c, o)
 		if err != nil {
 			return Report{}, err
@@ -40,7 +41,7 @@ func (s *snapshot) inRemote(o manager.Owner, rules func(*snapshot) []finding.Fin
 		if _, err := remote.APIs(contact); err != nil {
 			return Report{}, err
 		}
-		return observe(ctx, remote, options, func(there *snapshot) Report {
+		return gather(ctx, remote, options, func(there *Facts) Report {
 			there.lenient = lenient
 			return there.report(elsewhere(rules(there), o))
 		})

@@ -5,26 +5,27 @@ import (
 	"slices"
 	"time"
 
+	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
-	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/recovery"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // scan runs every rule over a namespace, or over the cluster if that is empty. It leaves out what began less than
 // minAge ago, so that work in flight is not taken for a fault.
-func (s *snapshot) scan(namespace string, minAge time.Duration) []finding.Finding {
+func (s *Facts) scan(namespace string, minAge time.Duration) []finding.Finding {
 	in := s.contents(namespace)
-	if slices.ContainsFunc(s.world.Everything(), func(scope inventory.Scope) bool { return errors.Is(in.failed[scope.Kind], errPending) }) {
+	if slices.ContainsFunc(s.Everything(), func(scope snapshot.Scope) bool { return errors.Is(in.failed[scope.Kind], snapshot.ErrPending) }) {
 		return nil // All else is asked for in the light of these lists.
 	}
 	aged := func(since time.Time) bool { return s.olderThan(since, minAge) }
 	findings := slices.Concat(
 		s.wedgedReleases(namespace, in, aged), s.stuckDeletions(namespace, in, aged),
-		s.allGhosts(namespace, in), s.orphans(in, aged), s.allLeftovers(namespace, in, aged), s.k3sRemains(in, aged),
+		s.allGhosts(namespace, in), s.orphans(in, aged), s.allLeftovers(namespace, in, aged), s.leftByManagers(in, aged),
 	)
 	if namespace == "" {
 		findings = append(findings, s.deadExtensions(in, aged)...)
@@ -33,7 +34,7 @@ func (s *snapshot) scan(namespace string, minAge time.Duration) []finding.Findin
 }
 
 // wedgedReleases reads the payloads of only those releases whose labels, or whose owner, give cause.
-func (s *snapshot) wedgedReleases(namespace string, in contents, aged func(time.Time) bool) []finding.Finding {
+func (s *Facts) wedgedReleases(namespace string, in contents, aged func(time.Time) bool) []finding.Finding {
 	var findings []finding.Finding
 	releases, _ := s.releases(namespace, s.Driver)
 	byRef := indexBy(releases, history.Release.Ref)
@@ -63,9 +64,9 @@ func (s *snapshot) wedgedReleases(namespace string, in contents, aged func(time.
 	return findings
 }
 
-func (s *snapshot) scanOwner(o manager.Owner, listing owners.Listing, aged func(time.Time) bool) []finding.Finding {
+func (s *Facts) scanOwner(o manager.Owner, listing owners.Listing, aged func(time.Time) bool) []finding.Finding {
 	findings := s.expiredHold(o)
-	wedges := func(in *snapshot) []finding.Finding {
+	wedges := func(in *Facts) []finding.Finding {
 		release, err := in.load(o.Release(), o.Driver)
 		if err != nil || len(release.Records) == 0 || !aged(release.Newest().Written) {
 			return nil
@@ -88,7 +89,7 @@ func (s *snapshot) scanOwner(o manager.Owner, listing owners.Listing, aged func(
 }
 
 // stuckDeletions explains each deletion that no other one waits for, so that every object is told of once.
-func (s *snapshot) stuckDeletions(namespace string, in contents, aged func(time.Time) bool) []finding.Finding {
+func (s *Facts) stuckDeletions(namespace string, in contents, aged func(time.Time) bool) []finding.Finding {
 	stuck := func(m *object.Meta) bool { return m != nil && m.Terminating() && aged(m.Deleted) }
 	if namespace != "" {
 		if m, err := s.tryMeta(namespaceRef(namespace)); err == nil && stuck(&m) {
@@ -96,7 +97,7 @@ func (s *snapshot) stuckDeletions(namespace string, in contents, aged func(time.
 		}
 	}
 	lookup := func(ref object.Ref) *object.Meta {
-		m, _ := s.world.Lookup(ref)
+		m, _ := s.Lookup(ref)
 		return m
 	}
 	tops := where(in.objects, func(m *object.Meta) bool {
@@ -109,14 +110,14 @@ func (s *snapshot) stuckDeletions(namespace string, in contents, aged func(time.
 	return s.deletions(s.detailed(tops), place{})
 }
 
-func (s *snapshot) allGhosts(namespace string, in contents) []finding.Finding {
+func (s *Facts) allGhosts(namespace string, in contents) []finding.Finding {
 	if namespace != "" {
 		return s.ghosts(namespace, in.objects)
 	}
 	var findings []finding.Finding
 	for _, objects := range groupBy(in.objects, func(m *object.Meta) string { return m.Namespace }) {
 		if name := objects[0].Namespace; name != "" {
-			if _, err := s.world.Lookup(namespaceRef(name)); inventory.Absent(err) {
+			if _, err := s.Lookup(namespaceRef(name)); cluster.Absent(err) {
 				findings = append(findings, s.ghosts(name, objects)...)
 			}
 		}
@@ -126,13 +127,13 @@ func (s *snapshot) allGhosts(namespace string, in contents) []finding.Finding {
 
 // deadExtensions finds the webhooks, APIs and converters that do not answer. A kind that is served at one version,
 // and can be listed, needs no converter.
-func (s *snapshot) deadExtensions(in contents, aged func(time.Time) bool) []finding.Finding {
+func (s *Facts) deadExtensions(in contents, aged func(time.Time) bool) []finding.Finding {
 	findings := slices.Concat(
 		s.deadAPIs(func(api apiService) bool { return aged(api.Created) }),
 		s.deadWebhooks(func(config webhookConfig) bool { return aged(config.Created) }),
 	)
-	for _, kind := range s.apis.Stored() {
-		crd, err := s.world.Lookup(object.NewRef(object.CRD, "", kind.FullName()))
+	for _, kind := range s.APIs.Stored() {
+		crd, err := s.Lookup(object.NewRef(object.CRD, "", kind.FullName()))
 		if failed := in.failed[kind.GroupKind]; err == nil && aged(crd.Created) && (len(kind.Versions) > 1 || refused(failed)) {
 			findings = append(findings, s.converter(kind.GroupKind, failed)...)
 		}

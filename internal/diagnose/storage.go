@@ -12,8 +12,8 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
-	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 const (
@@ -37,7 +37,7 @@ var (
 )
 
 // claimUsers finds the Pods that keep a claim. One that no node has taken does not count.
-func (s *snapshot) claimUsers(claim detail, at place) []finding.Finding {
+func (s *Facts) claimUsers(claim detail, at place) []finding.Finding {
 	var findings []finding.Finding
 	for _, p := range s.podsByClaim(claim.Namespace)[claim.Name] {
 		f := finding.Finding{
@@ -63,8 +63,8 @@ func (s *snapshot) claimUsers(claim detail, at place) []finding.Finding {
 	return fold(findings)
 }
 
-func (s *snapshot) podsByClaim(namespace string) map[string][]pod {
-	return derive(s, namespace, func() map[string][]pod {
+func (s *Facts) podsByClaim(namespace string) map[string][]pod {
+	return snapshot.Derive(s.Snapshot, namespace, func() map[string][]pod {
 		users := map[string][]pod{}
 		pods, _ := list(s, cluster.Query{Kind: object.Pod, Namespace: namespace}, newPod)
 		for _, p := range where(pods, func(p pod) bool { return p.node != "" }) {
@@ -77,7 +77,7 @@ func (s *snapshot) podsByClaim(namespace string) map[string][]pod {
 }
 
 // volumeClaim finds the claim that keeps a volume.
-func (s *snapshot) volumeClaim(d detail, at place) []finding.Finding {
+func (s *Facts) volumeClaim(d detail, at place) []finding.Finding {
 	volume, err := get(s, d.Ref, cluster.As[corev1.PersistentVolume])
 	if err != nil || volume.Spec.ClaimRef == nil || volume.Status.Phase != corev1.VolumeBound {
 		return nil
@@ -97,10 +97,10 @@ func (s *snapshot) volumeClaim(d detail, at place) []finding.Finding {
 }
 
 // attachments explains a terminating volume or VolumeAttachment by what is still attached.
-func (s *snapshot) attachments(d detail, at place) []finding.Finding {
+func (s *Facts) attachments(d detail, at place) []finding.Finding {
 	all := []detail{d}
 	if d.Is(object.Volume) {
-		all = derive(s, attachmentKind, func() map[string][]detail {
+		all = snapshot.Derive(s.Snapshot, attachmentKind, func() map[string][]detail {
 			listed, _ := list(s, cluster.Query{Kind: attachmentKind}, newDetail)
 			return indexBy(listed, func(a detail) string { return a.volume })
 		})[d.Name]
@@ -131,7 +131,7 @@ func (s *snapshot) attachments(d detail, at place) []finding.Finding {
 }
 
 // driverMissing reports whether a CSI driver is confirmed to be registered nowhere.
-func (s *snapshot) driverMissing(driver string) (missing bool, evidence string) {
+func (s *Facts) driverMissing(driver string) (missing bool, evidence string) {
 	if driver == "" {
 		return false, ""
 	}
@@ -140,6 +140,6 @@ func (s *snapshot) driverMissing(driver string) (missing bool, evidence string) 
 	onNode := slices.ContainsFunc(nodes, func(node storagev1.CSINode) bool {
 		return slices.ContainsFunc(node.Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == driver })
 	})
-	return inventory.Absent(err) && listErr == nil && !onNode,
+	return cluster.Absent(err) && listErr == nil && !onNode,
 		fmt.Sprintf("driver %s has no CSIDriver, and is registered on no node", driver)
 }

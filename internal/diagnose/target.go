@@ -9,7 +9,7 @@ import (
 )
 
 // explain sends each target to the rules for its kind and state.
-func (s *snapshot) explain(targets []object.Ref) (findings []finding.Finding, absent []object.Ref) {
+func (s *Facts) explain(targets []object.Ref) (findings []finding.Finding, absent []object.Ref) {
 	found, gone := s.details(where(targets, func(ref object.Ref) bool { return !ref.Is(object.Release) }))
 	var going, staying []detail
 	for _, ref := range targets {
@@ -42,7 +42,7 @@ func (s *snapshot) explain(targets []object.Ref) (findings []finding.Finding, ab
 }
 
 // standing finds what is wrong with, or in, an object that nobody is deleting.
-func (s *snapshot) standing(d detail) []finding.Finding {
+func (s *Facts) standing(d detail) []finding.Finding {
 	switch {
 	case d.Is(object.Namespace):
 		return s.scan(d.Name, 0)
@@ -67,8 +67,8 @@ func (s *snapshot) standing(d detail) []finding.Finding {
 }
 
 // unreadable finds why an object cannot even be read.
-func (s *snapshot) unreadable(ref object.Ref) []finding.Finding {
-	if slices.Contains(s.apis.Down(), ref.Group) {
+func (s *Facts) unreadable(ref object.Ref) []finding.Finding {
+	if slices.Contains(s.APIs.Down(), ref.Group) {
 		return s.deadAPIs(func(api apiService) bool { return api.group == ref.Group })
 	}
 	if _, err := s.detail(ref); refused(err) {

@@ -18,7 +18,7 @@ const (
 )
 
 // lostRights finds that a controller may not edit the object. A fresh write shows that some other authorizer lets it.
-func (s *snapshot) lostRights(q inquiry, it suspect) []finding.Finding {
+func (s *Facts) lostRights(q inquiry, it suspect) []finding.Finding {
 	if len(it.rights) > 0 || q.policyErr != nil || q.active {
 		return nil
 	}
@@ -46,7 +46,7 @@ func (s *snapshot) lostRights(q inquiry, it suspect) []finding.Finding {
 }
 
 // lapsedLease finds a leader that hangs: it still runs, and nobody has taken its Lease over.
-func (s *snapshot) lapsedLease(q inquiry, it suspect) []finding.Finding {
+func (s *Facts) lapsedLease(q inquiry, it suspect) []finding.Finding {
 	if len(it.leases) == 0 || it.ready == 0 || q.active || slices.ContainsFunc(it.leases, s.live) {
 		return nil
 	}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
-	"github.com/unmoor-dev/unmoor/internal/manager/flux"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 )
 
 // unready explains an object that is not being deleted, and is not ready or has failed.
-func (s *snapshot) unready(d detail) []finding.Finding {
+func (s *Facts) unready(d detail) []finding.Finding {
 	f := finding.Finding{ID: NotReady, Object: d.Ref, Summary: d.String() + " is not ready"}
 	since, failed := d.Written, false
 	switch {
@@ -60,7 +60,7 @@ func (s *snapshot) unready(d detail) []finding.Finding {
 }
 
 // downtime says why a workload has no ready Pod. It is empty if it has one.
-func (s *snapshot) downtime(w workload) []finding.Finding {
+func (s *Facts) downtime(w workload) []finding.Finding {
 	f := finding.Finding{ID: NotReady, Object: w.Ref, Summary: w.String() + " has no ready Pod"}
 	switch {
 	case w.stopped:
@@ -84,7 +84,7 @@ func (s *snapshot) downtime(w workload) []finding.Finding {
 }
 
 // warnings returns the latest Warning about an object. Events expire, so their absence means nothing.
-func (s *snapshot) warnings(d detail) []string {
+func (s *Facts) warnings(d detail) []string {
 	query := cluster.Query{Kind: object.Event, Namespace: d.Namespace, Fields: "type=Warning,involvedObject.uid=" + string(d.UID)}
 	if s.eventReads++; s.eventReads > maxEventReads {
 		return nil
@@ -94,7 +94,7 @@ func (s *snapshot) warnings(d detail) []string {
 		return nil
 	}
 	last := slices.MaxFunc(events, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
-	if d.Is(object.HelmRelease) && flux.QuotesHelm(last.Reason) {
+	if m := owners.ManagerOf(d.Ref); m != nil && m.Confidential(last.Reason) {
 		return []string{"Warning " + last.Reason}
 	}
 	return []string{"Warning " + last.Reason + ": " + brief(last.Message)}

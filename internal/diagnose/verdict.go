@@ -7,6 +7,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // The findings that state a [Verdict].
@@ -72,14 +73,14 @@ func (v Verdict) key() string {
 }
 
 // verdict judges the controller of one of an object's finalizers.
-func (s *snapshot) verdict(d detail, finalizer string) Verdict {
+func (s *Facts) verdict(d detail, finalizer string) Verdict {
 	c := s.clues(d, finalizer)
-	return derive(s, c, func() Verdict { return s.judge(s.inquire(c)) })
+	return snapshot.Derive(s.Snapshot, c, func() Verdict { return s.judge(s.inquire(c)) })
 }
 
 // judge weighs the evidence. Calling a controller working or unfit only withholds unblock, so a good guess is enough
 // for those. Calling it gone invites a leak, so any doubt makes that unknown.
-func (s *snapshot) judge(q inquiry) Verdict {
+func (s *Facts) judge(q inquiry) Verdict {
 	evidence := q.clues.evidence()
 	if suspects := s.prime(q); len(suspects) > 0 {
 		return s.fitness(q, suspects, evidence)
@@ -102,7 +103,7 @@ func (s *snapshot) judge(q inquiry) Verdict {
 }
 
 // fitness judges the workloads that fit the evidence best. Where several do, the one that is down may be the one.
-func (s *snapshot) fitness(q inquiry, suspects []suspect, evidence []string) Verdict {
+func (s *Facts) fitness(q inquiry, suspects []suspect, evidence []string) Verdict {
 	var working, unfit Verdict
 	for _, suspect := range suspects {
 		v := &working

@@ -12,6 +12,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // WebhookDead means that an admission webhook does not answer.
@@ -47,15 +48,15 @@ func (w webhook) failsClosed() bool {
 	return w.FailurePolicy == nil || *w.FailurePolicy == admissionv1.Fail
 }
 
-func (s *snapshot) webhookConfigs() []webhookConfig {
-	return derive(s, "", func() []webhookConfig {
+func (s *Facts) webhookConfigs() []webhookConfig {
+	return snapshot.Derive(s.Snapshot, "", func() []webhookConfig {
 		mutating, _ := list(s, cluster.Query{Kind: object.MutatingWebhooks}, newWebhookConfig)
 		validating, _ := list(s, cluster.Query{Kind: object.ValidatingWebhooks}, newWebhookConfig)
 		return slices.Concat(mutating, validating)
 	})
 }
 
-func (s *snapshot) webhookBackend(hook webhook) Verdict {
+func (s *Facts) webhookBackend(hook webhook) Verdict {
 	service := hook.ClientConfig.Service
 	if service == nil {
 		return calledByURL(hook.Name)
@@ -64,18 +65,18 @@ func (s *snapshot) webhookBackend(hook webhook) Verdict {
 }
 
 // configBackend judges a whole configuration, since that is what can be removed.
-func (s *snapshot) configBackend(config webhookConfig) Verdict {
+func (s *Facts) configBackend(config webhookConfig) Verdict {
 	var verdicts []Verdict
 	for _, hook := range config.hooks {
 		verdicts = append(verdicts, s.webhookBackend(hook))
 	}
-	return worst(verdicts)
+	return mostAlive(verdicts)
 }
 
 // matchingWebhooks returns the webhooks whose rules and selectors cover a request. Match conditions are left to the
 // dry run.
-func (s *snapshot) matchingWebhooks(m object.Meta, operation admissionv1.OperationType) []webhook {
-	kind, err := s.apis.Kind(m.GroupKind())
+func (s *Facts) matchingWebhooks(m object.Meta, operation admissionv1.OperationType) []webhook {
+	kind, err := s.APIs.Kind(m.GroupKind())
 	if err != nil || m.Group == admissionv1.GroupName { // The server calls no webhook about its admission settings.
 		return nil
 	}
@@ -114,7 +115,7 @@ func selects(selector *metav1.LabelSelector, set labels.Set) bool {
 	return err != nil || parsed.Matches(set)
 }
 
-func (s *snapshot) selectsNamespace(selector *metav1.LabelSelector, m object.Meta) bool {
+func (s *Facts) selectsNamespace(selector *metav1.LabelSelector, m object.Meta) bool {
 	if m.Is(object.Namespace) {
 		return selects(selector, m.Labels)
 	}
@@ -126,7 +127,7 @@ func (s *snapshot) selectsNamespace(selector *metav1.LabelSelector, m object.Met
 }
 
 // webhooksByRules reports the fail-closed webhooks that cover a request and have no backend.
-func (s *snapshot) webhooksByRules(m object.Meta, operation admissionv1.OperationType) []finding.Finding {
+func (s *Facts) webhooksByRules(m object.Meta, operation admissionv1.OperationType) []finding.Finding {
 	var findings []finding.Finding
 	for _, hook := range where(s.matchingWebhooks(m, operation), webhook.failsClosed) {
 		if v := s.webhookBackend(hook); v.dead() {
@@ -140,7 +141,7 @@ func (s *snapshot) webhooksByRules(m object.Meta, operation admissionv1.Operatio
 
 // deadWebhooks reports the chosen configurations that have a dead webhook. One that fails open counts only if its
 // backend is gone, since then it is a leak.
-func (s *snapshot) deadWebhooks(chosen func(webhookConfig) bool) []finding.Finding {
+func (s *Facts) deadWebhooks(chosen func(webhookConfig) bool) []finding.Finding {
 	var findings []finding.Finding
 	for _, config := range where(s.webhookConfigs(), chosen) {
 		dead := where(config.hooks, func(hook webhook) bool {
@@ -164,7 +165,7 @@ func (s *snapshot) deadWebhooks(chosen func(webhookConfig) bool) []finding.Findi
 	return findings
 }
 
-func (s *snapshot) deadWebhook(hook webhook, v Verdict) finding.Finding {
+func (s *Facts) deadWebhook(hook webhook, v Verdict) finding.Finding {
 	f := finding.Finding{
 		ID: WebhookDead, Object: hook.config, Summary: fmt.Sprintf("Webhook %s of %s does not answer", hook.Name, hook.config),
 		Evidence: slices.Clone(v.Evidence), Causes: v.Causes,

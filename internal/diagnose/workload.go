@@ -67,7 +67,7 @@ func workloadOf(m object.Meta, spec corev1.PodSpec) workload {
 }
 
 // workloads returns those of the whole cluster, else those of one namespace and an error.
-func (s *snapshot) workloads(fallback string) (all []workload, err error) {
+func (s *Facts) workloads(fallback string) (all []workload, err error) {
 	for _, kind := range workloadKinds {
 		some, failed := everywhere(s, kind, fallback, newWorkload)
 		all, err = append(all, some...), errors.Join(err, failed)
@@ -75,7 +75,7 @@ func (s *snapshot) workloads(fallback string) (all []workload, err error) {
 	return all, err
 }
 
-func (s *snapshot) workloadsIn(namespace string) (all []workload, err error) {
+func (s *Facts) workloadsIn(namespace string) (all []workload, err error) {
 	for _, kind := range workloadKinds {
 		some, failed := list(s, cluster.Query{Kind: kind, Namespace: namespace}, newWorkload)
 		all, err = append(all, some...), errors.Join(err, failed)
@@ -84,7 +84,7 @@ func (s *snapshot) workloadsIn(namespace string) (all []workload, err error) {
 }
 
 // podsAsWorkloads returns the Pods that match and have not finished.
-func (s *snapshot) podsAsWorkloads(query cluster.Query) ([]workload, error) {
+func (s *Facts) podsAsWorkloads(query cluster.Query) ([]workload, error) {
 	pods, err := list(s, query, newPod)
 	var workloads []workload
 	for _, p := range where(pods, func(p pod) bool { return !p.finished }) {
@@ -94,7 +94,7 @@ func (s *snapshot) podsAsWorkloads(query cluster.Query) ([]workload, error) {
 }
 
 // podsOf returns a workload's Pods.
-func (s *snapshot) podsOf(w workload) []pod {
+func (s *Facts) podsOf(w workload) []pod {
 	if !w.Is(object.Pod) {
 		pods, _ := list(s, cluster.Query{Kind: object.Pod, Namespace: w.Namespace, Labels: w.selector}, newPod)
 		return pods

@@ -45,7 +45,7 @@ func (h *Hold) Extend(ctx context.Context) error {
 		if o.Suspended {
 			return ops, nil
 		}
-		return ops, CheckWrite(ctx, h.keeper.Client, o)
+		return ops, o.Manager.CheckWrite(ctx, h.keeper.Client, o)
 	})
 }
 
@@ -65,7 +65,7 @@ func (h *Hold) liftSuspension(ctx context.Context) (announce func(), err error) 
 		if lifting = SuspensionOf(o) == Ours; !lifting {
 			return nil, nil
 		}
-		return append(h.request(o), cluster.Remove(o.Manager.SuspensionPath()...)), CheckWrite(ctx, h.keeper.Client, o)
+		return append(o.Annotate(h.request(o)), cluster.Remove(o.Manager.Suspension().Path...)), o.Manager.CheckWrite(ctx, h.keeper.Client, o)
 	})
 	return func() {
 		if err == nil && lifting {
@@ -74,13 +74,14 @@ func (h *Hold) liftSuspension(ctx context.Context) (announce func(), err error) 
 	}, err
 }
 
-// request asks Flux for a reconcile. For k3s there is nothing to ask.
-func (h *Hold) request(o manager.Owner) []cluster.Op {
-	if o.Manager != manager.Flux {
-		return nil
+// request returns the annotations that ask the manager for a reconcile, and notes the token for [Hold.Await].
+func (h *Hold) request(o manager.Owner) map[string]string {
+	token := manager.NewToken()
+	annotations := o.Manager.Request(token, false)
+	if len(annotations) > 0 {
+		h.token, h.handled = token, o.HandledToken
 	}
-	h.token, h.handled = manager.NewToken(), o.HandledToken
-	return o.Annotate(map[string]string{manager.RequestedAt: h.token})
+	return annotations
 }
 
 // LiftFence removes the fence and the claim, a standing fence too. An owner that is being deleted may vanish with it,
@@ -96,7 +97,7 @@ func (h *Hold) Release(ctx context.Context) error {
 	return h.ReleaseWith(ctx, nil)
 }
 
-// ReleaseWith is [Hold.Release] that sets annotations, such as [manager.RequestedAt], in its last write.
+// ReleaseWith is [Hold.Release] that sets annotations, such as a request for a reconcile, in its last write.
 func (h *Hold) ReleaseWith(ctx context.Context, annotations map[string]string) error {
 	return h.release(ctx, true, annotations)
 }
@@ -142,7 +143,7 @@ func (h *Hold) lift(ctx context.Context, keepFence func(manager.Owner) (bool, er
 		if len(ops) == 0 || o.Suspended {
 			return ops, nil
 		}
-		return ops, CheckWrite(ctx, h.keeper.Client, o)
+		return ops, o.Manager.CheckWrite(ctx, h.keeper.Client, o)
 	})
 	if errors.Is(err, ErrGone) {
 		return nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -67,7 +68,7 @@ func (k *Keeper) take(ctx context.Context, o manager.Owner, suspend bool) (*Hold
 		return nil, fmt.Errorf("holding %s: %w", o.Ref, ErrHeld)
 	}
 	// Even a write that suspends is refused here, since the one that lifts it would provoke the uninstall.
-	if err := CheckWrite(ctx, k.Client, o); err != nil {
+	if err := o.Manager.CheckWrite(ctx, k.Client, o); err != nil {
 		return nil, err
 	}
 	h := &Hold{keeper: k, owner: o, holder: k.Holder, claimed: true}
@@ -76,18 +77,14 @@ func (k *Keeper) take(ctx context.Context, o manager.Owner, suspend bool) (*Hold
 	if !Fenced(o.Meta) {
 		ops = append(ops, addFence(o))
 	}
-	if suspend && o.Manager == manager.Flux {
-		h.token, h.handled = manager.NewToken(), o.HandledToken
-		annotations[manager.RequestedAt] = h.token
+	if suspend {
+		maps.Copy(annotations, h.request(o))
 	}
+	edit := o.Annotate
 	if suspend && !o.Suspended && !o.Terminating() {
-		if o.Manager == manager.Flux {
-			ops = append(ops, cluster.Set(true, o.Manager.SuspensionPath()...))
-		} else {
-			annotations[manager.Unmanaged] = "true"
-		}
+		edit = o.Suspend
 	}
-	if err := h.patch(ctx, slices.Concat(ops, o.Annotate(annotations))); err != nil {
+	if err := h.patch(ctx, append(ops, edit(annotations)...)); err != nil {
 		return nil, err
 	}
 	h.suspended = SuspensionOf(h.owner) == Ours
@@ -102,7 +99,7 @@ func (k *Keeper) Stand(ctx context.Context, o manager.Owner) error {
 	case o.Terminating():
 		return fmt.Errorf("fencing %s: %w", o.Ref, ErrTerminating)
 	}
-	if err := CheckWrite(ctx, k.Client, o); err != nil {
+	if err := o.Manager.CheckWrite(ctx, k.Client, o); err != nil {
 		return err
 	}
 	_, err := k.Client.Patch(ctx, o.Meta, addFence(o))

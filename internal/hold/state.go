@@ -40,6 +40,15 @@ func Command(verb string) Holder {
 	return Holder("unmoor " + verb + " at " + manager.NewToken())
 }
 
+// Verb returns the command that a holder is a run of. It is empty for the controller.
+func (h Holder) Verb() string {
+	rest, isCommand := strings.CutPrefix(string(h), "unmoor ")
+	if verb, _, _ := strings.Cut(rest, " "); isCommand {
+		return verb
+	}
+	return ""
+}
+
 // Claim says whose a hold is.
 type Claim struct {
 	Holder  Holder    `json:"holder"`

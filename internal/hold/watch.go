@@ -19,22 +19,22 @@ const (
 	pollPause = time.Second
 )
 
-// Await waits until Flux has worked through the hold's latest request, which tells that no action from before it is
-// still in flight. For k3s, and for a hold that made no request, it returns at once. The error wraps [ErrLost] or
+// Await waits until the manager has worked through the hold's latest request, which tells that no action from before it is
+// still in flight. For a hold that made no request it returns at once. The error wraps [ErrLost] or
 // [ErrGone], or is the context's.
 func (h *Hold) Await(ctx context.Context) error {
 	h.mu.Lock()
-	token, before, ref := h.token, h.handled, h.owner.Ref
+	token, before, owner := h.token, h.handled, h.owner
 	h.mu.Unlock()
 	if token == "" {
 		return nil
 	}
 	err := h.Until(ctx, func(o manager.Owner) bool {
 		// A request made after the hold's replaces it, and proves as much.
-		return o.HandledToken == token || o.HandledToken != before && o.HandledToken == o.Annotations[manager.RequestedAt]
+		return o.HandledToken == token || o.HandledToken != before && o.HandledToken == o.RequestToken
 	})
 	if err != nil {
-		return fmt.Errorf("waiting for Flux to finish with %s: %w", ref, err)
+		return fmt.Errorf("waiting for %s to finish with %s: %w", owner.Manager, owner.Ref, err)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
@@ -93,16 +94,15 @@ func (j *judge) canDoWithout(kind schema.GroupKind) bool {
 // Lasting reports whether the failure to list a kind will last until someone acts: the kind is forbidden, or what
 // serves it is down. Any other failure may pass, so nothing may be concluded from it.
 func Lasting(s *snapshot.Snapshot, kind schema.GroupKind, err error) bool {
-	if errors.Is(err, snapshot.ErrPending) {
-		return false
-	}
-	if !cluster.MayPass(err) {
+	switch {
+	case apierrors.IsForbidden(err), errors.Is(err, cluster.ErrDiscovery), apierrors.IsMethodNotSupported(err):
 		return true
+	case errors.Is(err, snapshot.ErrPending), !object.NewRef(kind, "", "").IsCustom():
+		return false
+	case apierrors.IsNotFound(err):
+		return true // Discovery shows a kind that its server does not have.
 	}
-	served, unserved := s.APIs.Kind(kind)
-	if unserved != nil || !object.NewRef(kind, "", "").IsCustom() {
-		return unserved != nil
-	}
+	served, _ := s.APIs.Kind(kind)
 	if definition, err := s.Definition(served.FullName()); err == nil {
 		return definition.Converts
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -81,6 +82,22 @@ func (j *judge) groundOf(entry *manager.Entry, m *object.Meta) (Ground, string) 
 		return MarkedOtherwise, "The live object has no marks"
 	}
 	return j.groundOfHook(entry, m)
+}
+
+// DoubtAboutHook says why a live object that has the name of one of a unit's hooks may not be the unit's, if it may not.
+func DoubtAboutHook(s *snapshot.Snapshot, u *manager.Unit, m *object.Meta) string {
+	i := slices.IndexFunc(u.Entries, func(entry manager.Entry) bool { return entry.Ref == m.Ref })
+	switch marks, marked := u.Store.MarksOf(m); {
+	case i < 0 || !m.IsHook():
+		return m.Ref.String() + " was not made as a Helm hook"
+	case marked && marks != u.Marks:
+		return fmt.Sprintf("%s belongs to release %s", m.Ref, marks)
+	}
+	j := judge{s: s, u: u, op: Operation{Hooks: AllHookObjects}}
+	if ground, evidence := j.groundOfHook(&u.Entries[i], m); ground != FromHook {
+		return evidence
+	}
+	return ""
 }
 
 // groundOfHook judges an object that has the name of one of the unit's hooks.

@@ -155,7 +155,7 @@ func Of(s *snapshot.Snapshot, u *manager.Unit, op Operation) Inventory {
 		Inventory: Inventory{Unit: u, Unread: map[object.Ref]error{}},
 	}
 	unlisted := s.List(j.scopes()...)
-	j.OtherManager = j.otherManager()
+	j.OtherManager = OtherManager(u, Marked(s, u))
 	j.judgeEntries()
 	j.judgeMarked()
 	j.judgeRecords()

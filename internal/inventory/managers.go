@@ -11,20 +11,20 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/owners"
 )
 
-// otherManager returns the sign of a recognized manager of the whole unit: on its records or its owner, or on its
+// OtherManager returns the sign of a recognized manager of a whole unit: on its records or its owner, or on its marked
 // objects. With a record, a sign on only some of the objects means that the manager has taken those over.
-func (j *judge) otherManager() manager.Sign {
-	sign := j.u.OtherManager
-	if j.u.Origin != nil {
-		sign = cmp.Or(sign, manager.Recognize(&j.u.Origin.Meta))
+func OtherManager(u *manager.Unit, marked []*object.Meta) manager.Sign {
+	sign := u.OtherManager
+	if u.Origin != nil {
+		sign = cmp.Or(sign, manager.Recognize(&u.Origin.Meta))
 	}
 	var signs []manager.Sign
-	for _, m := range Marked(j.s, j.u) {
-		if len(m.Owners) == 0 && !m.MadeByKubernetes() && j.u.Store.Copier(m) == "" {
+	for _, m := range marked {
+		if len(m.Owners) == 0 && !m.MadeByKubernetes() && u.Store.Copier(m) == "" {
 			signs = append(signs, manager.Recognize(m))
 		}
 	}
-	if j.u.Recorded && slices.Contains(signs, manager.Sign{}) {
+	if u.Recorded && slices.Contains(signs, manager.Sign{}) {
 		return sign
 	}
 	return cmp.Or(sign, cmp.Or(signs...))

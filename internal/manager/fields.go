@@ -11,28 +11,10 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
-// The annotations by which a manager is told what to do.
-const (
-	// RequestedAt asks Flux for a reconcile whenever its value changes.
-	RequestedAt = "reconcile.fluxcd.io/requestedAt"
-	// ForceAt makes that reconcile an upgrade, if it equals RequestedAt.
-	ForceAt = "reconcile.fluxcd.io/forceAt"
-	// Unmanaged suspends a k3s HelmChart, whatever its value.
-	Unmanaged = "helmcharts.helm.cattle.io/unmanaged"
-)
-
 // NewOwner fills in the facts that come from an owner's metadata.
-func NewOwner(name Name, u *unstructured.Unstructured) Owner {
+func NewOwner(by Manager, u *unstructured.Unstructured) Owner {
 	m := object.NewMeta(u.GroupVersionKind().GroupKind(), u)
-	return Owner{Meta: m, Manager: name, Annotated: len(u.GetAnnotations()) > 0, Parents: ParentsOf(m)}
-}
-
-// SuspensionPath returns the field that suspends the manager's owners.
-func (n Name) SuspensionPath() []string {
-	if n == K3s {
-		return []string{"metadata", "annotations", Unmanaged}
-	}
-	return []string{"spec", "suspend"}
+	return Owner{Meta: m, Manager: by, Annotated: len(u.GetAnnotations()) > 0, Parents: ParentsOf(m)}
 }
 
 // FieldOwners returns the field managers that own a field, sorted.
@@ -66,7 +48,7 @@ func ParseTimeout(text string) time.Duration {
 	return DefaultTimeout
 }
 
-// NewToken returns a value for [RequestedAt] that differs from all before it.
+// NewToken returns a value for [Manager.Request] that differs from all before it.
 func NewToken() string {
 	return time.Now().UTC().Format(time.RFC3339Nano)
 }

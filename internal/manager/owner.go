@@ -1,5 +1,3 @@
-// Package manager holds plain facts about owners: the Flux HelmReleases and k3s HelmCharts that manage releases.
-// It does no I/O. The packages below it fill the facts in, each by its manager's rules.
 package manager
 
 import (
@@ -12,28 +10,24 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
-// Name says which manager an owner belongs to.
-type Name string
-
-// The managers that have owner objects.
-const (
-	Flux Name = "Flux"
-	K3s  Name = "k3s"
-)
-
 // ReasonProgressing is the reason that Flux gives while it runs an action.
 const ReasonProgressing = "Progressing"
 
 // DefaultTimeout is how long both managers let Helm wait unless told otherwise.
 const DefaultTimeout = 5 * time.Minute
 
-// Owner is one HelmRelease or HelmChart, as read at one moment. It holds none of the release's values.
+// Owner is one object that tells a manager what to deploy, such as a HelmRelease or a HelmChart,
+// as read at one moment. It holds none of the release's values.
 type Owner struct {
 	object.Meta
-	Manager Name
-	Rules   Manager
+	Manager Manager
 	// Signs is whether the manager labels all that it applies with the owner's name. See [Manager.Origin].
 	Signs bool
+	// Admin is whether the manager makes an account for the owner and binds it to cluster-admin. It removes the account
+	// when the owner is deleted, and can leave its other belongings.
+	Admin bool
+	// InstallJob is the Job in which the manager installs and upgrades, unless it does that itself.
+	InstallJob object.Ref
 	// Annotated is whether metadata.annotations exists. Annotations does not tell, since it leaves one out.
 	Annotated bool
 
@@ -63,12 +57,14 @@ type Owner struct {
 	UninstallRisk string
 	// InstallRisk is Flux's UninstallRisk for a repair that leaves no record, after which the next action is an install.
 	InstallRisk string
-	// FailurePolicy is k3s's, as a HelmChartConfig leaves it.
+	// FailurePolicy says what the manager does after a failure, and PolicyFrom is the object that sets it.
 	FailurePolicy string
+	PolicyFrom    object.Ref
 
 	Ready, Stalled Condition
-	// HandledToken is the last reconcile request that Flux has worked through, whether it succeeded or not.
-	HandledToken string
+	// RequestToken is the last reconcile request, and HandledToken the last that the manager has worked through, whether
+	// it succeeded or not.
+	RequestToken, HandledToken string
 	// Finalizer is whether the manager's own finalizer is on the owner.
 	Finalizer bool
 	// Tracking is whether Flux's status still names a release. Flux clears it when it has finished a deletion.
@@ -131,19 +127,13 @@ func (o Owner) Progressing() bool {
 
 // Active reports whether more than the owner's own word says that its manager works on the release that it names.
 func (o Owner) Active() bool {
-	return o.Manager != Flux || o.Tracking
+	return o.Manager.Active(o)
 }
 
 // Abandoned reports whether the manager has done all that it is going to about the owner's deletion. That says
 // nothing about the release.
 func (o Owner) Abandoned() bool {
-	if !o.Terminating() || o.Finalizer {
-		return false
-	}
-	// Flux drops its finalizer while it is suspended, and still uninstalls once it is resumed.
-	requested := o.Annotations[RequestedAt]
-	answered := requested == "" || requested == o.HandledToken
-	return o.Manager != Flux || answered && (!o.Tracking || o.Ready.Reason != "UninstallFailed")
+	return o.Terminating() && !o.Finalizer && o.Manager.Finished(o)
 }
 
 // User returns the name by which one of the owner's namespace's ServiceAccounts is impersonated.
@@ -154,11 +144,5 @@ func (o Owner) User(serviceAccount string) string {
 // Owns reports whether a live object is one of the owner's belongings. Namespace "a-b" with name "c" gives the same
 // object names as namespace "a" with name "b-c", so the manager's own marks decide.
 func (o Owner) Owns(m object.Meta) bool {
-	if !slices.Contains(o.Belongings, m.Ref) {
-		return false
-	}
-	if o.Manager == Flux {
-		return object.Origin(object.HelmRelease, m.Labels) == o.Ref
-	}
-	return Applier(m) == o.Ref || slices.ContainsFunc(m.Owners, func(r metav1.OwnerReference) bool { return r.UID == o.UID })
+	return slices.Contains(o.Belongings, m.Ref) && o.Manager.Owns(o, m)
 }

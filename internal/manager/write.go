@@ -31,3 +31,10 @@ func (o Owner) Annotate(annotations map[string]string) []cluster.Op {
 	}
 	return ops
 }
+
+// Suspend returns the operations that suspend the owner and set some annotations.
+func (o Owner) Suspend(annotations map[string]string) []cluster.Op {
+	field := o.Manager.Suspension()
+	// The suspension may be an annotation, so the map of those has to exist first.
+	return append(o.Annotate(annotations), cluster.Set(field.Value, field.Path...))
+}

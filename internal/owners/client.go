@@ -6,11 +6,10 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/manager"
-	"github.com/unmoor-dev/unmoor/internal/manager/flux"
 )
 
 // Client returns the client that reaches an owner's release: c itself, or one for the remote cluster, where like Flux
-// it acts as spec.serviceAccountName if there is one. The error wraps [flux.ErrRemote] if that cluster is unknown.
+// it acts as spec.serviceAccountName if there is one.
 func Client(ctx context.Context, c *cluster.Client, o manager.Owner) (*cluster.Client, error) {
 	if !o.Remote {
 		return c, nil
@@ -20,7 +19,7 @@ func Client(ctx context.Context, c *cluster.Client, o manager.Owner) (*cluster.C
 
 // Remote returns a client for the cluster of a remote owner, as [Client] does.
 func Remote(ctx context.Context, c cluster.Reader, o manager.Owner) (*cluster.Client, error) {
-	remote, err := flux.Remote(ctx, c, o)
+	remote, err := o.Manager.Dial(ctx, c, o)
 	if err != nil || o.ServiceAccount == "" {
 		return remote, err
 	}
@@ -32,7 +31,7 @@ func Remote(ctx context.Context, c cluster.Reader, o manager.Owner) (*cluster.Cl
 func ClientAs(ctx context.Context, c *cluster.Client, o manager.Owner, defaultAccount string) (*cluster.Client, error) {
 	if o.Remote {
 		var err error
-		if c, err = flux.Remote(ctx, c, o); err != nil {
+		if c, err = o.Manager.Dial(ctx, c, o); err != nil {
 			return nil, err
 		}
 	}

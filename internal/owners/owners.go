@@ -1,4 +1,5 @@
-// Package owners is the one door to both managers: it reads owners of either kind, finds the owner of a release, and
+// Package owners has the list of managers, and is the only importer of their packages. It reads owners of any kind,
+// finds the owner of a release, and
 // gives the client that reaches an owner's release.
 package owners
 
@@ -17,14 +18,32 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
+// Managers returns every manager that unmoor drives.
+func Managers() []manager.Manager {
+	return []manager.Manager{flux.Manager{}, k3s.Manager{}}
+}
+
+// ManagerOf returns the manager whose kind of owner a ref names, or nil.
+func ManagerOf(ref object.Ref) manager.Manager {
+	for _, m := range Managers() {
+		if ref.Is(m.Kind()) {
+			return m
+		}
+	}
+	return nil
+}
+
 // Kinds returns the kinds of owner.
-func Kinds() []schema.GroupKind {
-	return []schema.GroupKind{object.HelmRelease, object.HelmChart}
+func Kinds() (kinds []schema.GroupKind) {
+	for _, m := range Managers() {
+		kinds = append(kinds, m.Kind())
+	}
+	return kinds
 }
 
 // Is reports whether a ref names an owner.
 func Is(ref object.Ref) bool {
-	return ref.Is(Kinds()...)
+	return ManagerOf(ref) != nil
 }
 
 // Get reads one owner. If it does not exist, the error wraps [cluster.ErrAbsent].
@@ -36,16 +55,13 @@ func Get(ctx context.Context, c cluster.Reader, ref object.Ref) (manager.Owner, 
 	return Parse(ctx, c, u)
 }
 
-// Parse turns an object into an owner. For a HelmChart it reads the HelmChartConfig.
+// Parse turns an object into an owner, as [manager.Manager.Parse] does.
 func Parse(ctx context.Context, c cluster.Reader, u *unstructured.Unstructured) (manager.Owner, error) {
-	switch ref := object.NewRef(u.GroupVersionKind().GroupKind(), u.GetNamespace(), u.GetName()); {
-	case ref.Is(object.HelmRelease):
-		return flux.Parse(u)
-	case ref.Is(object.HelmChart):
-		return k3s.Parse(u, k3s.ReadOverride(ctx, c, ref))
-	default:
-		return manager.Owner{}, fmt.Errorf("%s is neither a Flux HelmRelease nor a k3s HelmChart", ref)
+	ref := object.NewRef(u.GroupVersionKind().GroupKind(), u.GetNamespace(), u.GetName())
+	if m := ManagerOf(ref); m != nil {
+		return m.Parse(ctx, c, u)
 	}
+	return manager.Owner{}, fmt.Errorf("%s is not an owner of a release: those are %v", ref, Kinds())
 }
 
 // Keeper returns what takes and lifts holds in the holder's name.
@@ -55,7 +71,7 @@ func Keeper(c *cluster.Client, holder hold.Holder) *hold.Keeper {
 
 // Origin returns the owner for which, by an object's labels, a manager applied it. The name is empty if there is none.
 func Origin(labels map[string]string) object.Ref {
-	for _, m := range []manager.Manager{flux.Manager{}, k3s.Manager{}} {
+	for _, m := range Managers() {
 		if origin := m.Origin(labels); origin.Name != "" {
 			return origin
 		}

@@ -23,7 +23,7 @@ type Rights struct {
 
 // Confined reports whether unmoor may do no more for an owner than repair records in the owner's namespace.
 func (r Rights) Confined(o manager.Owner) bool {
-	return o.Manager == manager.Flux && !o.Remote && r.account(o) == "" && !r.Unrestricted
+	return !o.Admin && !o.Remote && r.account(o) == "" && !r.Unrestricted
 }
 
 // Check returns an error that wraps [ErrRestricted] if unmoor may not even read the owner's records.
@@ -41,7 +41,7 @@ func (r Rights) Reach(ctx context.Context, c *cluster.Client, o manager.Owner) (
 		return nil, err
 	}
 	switch account := r.account(o); {
-	case o.Manager == manager.K3s:
+	case o.Admin:
 		return c, nil
 	case r.Confined(o):
 		return c.Confine(o.Namespace)

@@ -41,10 +41,10 @@ func (c *Classification) migrate(release history.Release, apis *cluster.APIs, e 
 		e.change.HookManifests[i] = manifest
 	}
 	for _, group := range m.down {
-		summary := fmt.Sprintf("%s names the API %s, which is not answering", release.Ref(), group)
-		if !slices.ContainsFunc(c.Unknown, func(f finding.Finding) bool { return f.Summary == summary }) {
+		if !slices.Contains(c.downGroups, group) {
+			c.downGroups = append(c.downGroups, group)
 			c.Unknown = append(c.Unknown, finding.Finding{
-				ID: APIUnknown, Object: release.Ref(), Summary: summary,
+				ID: APIUnknown, Object: release.Ref(), Summary: fmt.Sprintf("%s names the API %s, which is not answering", release.Ref(), group),
 				Evidence: []string{"an API that is down cannot be told from one that was removed"},
 				Fix:      "Bring the API back or, if it is gone for good, delete its APIService.",
 				Command:  finding.Command{"kubectl", "get", "apiservices"},

@@ -13,7 +13,6 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
-	"github.com/unmoor-dev/unmoor/internal/manager/flux"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/wait"
@@ -49,14 +48,14 @@ func Apply(ctx context.Context, actor Actor, plan Plan) (done int, err error) {
 		if a.Begin != nil {
 			a.Begin(step)
 		}
-		if step.Action == ReleaseHold {
+		if step.Action == manager.ReleaseHold {
 			a.stopWatch()
 			held = ctx
 		}
 		if err = a.take(held, step); err != nil {
 			return done, a.abandon(ctx, held, err)
 		}
-		if done++; step.Action == Hold {
+		if done++; step.Action == manager.Hold {
 			held, a.stopWatch = a.hold.Watch(ctx)
 		}
 	}
@@ -74,9 +73,9 @@ type applier struct {
 
 func (a *applier) take(ctx context.Context, step Step) (err error) {
 	switch step.Action {
-	case Fence:
+	case manager.Fence:
 		a.hold, err = a.takeHold(ctx, a.Keeper.Fence)
-	case Hold:
+	case manager.Hold:
 		// An owner that lacks Flux's finalizer has never been reconciled, so nothing of Flux's is in flight.
 		if a.hold, err = a.takeHold(ctx, a.Keeper.Hold); err == nil && a.owner.Finalizer {
 			err = a.hold.Await(ctx)
@@ -98,26 +97,35 @@ func (a *applier) take(ctx context.Context, step Step) (err error) {
 		}
 	case RollBack:
 		err = a.rollBack(ctx, step.Object, step.rollback)
-	case RerunJob:
+	case manager.RerunJob:
 		err = a.rerun(ctx, step.record.Meta)
-	case ReleaseHold:
-		err = a.release(ctx, step.requests)
-	case Force:
-		err = flux.ForceReconcile(ctx, a.Keeper.Client, *a.owner)
+	case manager.ReleaseHold:
+		err = a.release(ctx, step)
+	case manager.Force:
+		err = a.force(ctx)
 	}
 	return err
 }
 
-func (a *applier) release(ctx context.Context, requests []string) error {
+func (a *applier) release(ctx context.Context, step Step) error {
 	h := a.hold
 	if a.hold = nil; h == nil {
 		h = a.Keeper.Adopt(*a.owner)
 	}
-	annotations, token := map[string]string{}, manager.NewToken()
-	for _, name := range requests {
-		annotations[name] = token
+	if !step.requests {
+		return h.Release(ctx)
 	}
-	return h.ReleaseWith(ctx, annotations)
+	return h.ReleaseWith(ctx, a.owner.Manager.Request(manager.NewToken(), step.forces))
+}
+
+// force asks for one upgrade, even if the manager is out of retries, unless a failure of it could end in an uninstall.
+func (a *applier) force(ctx context.Context) error {
+	o := *a.owner
+	if o.UninstallRisk != "" {
+		return &manager.ProvokesError{Owner: o.Ref, Risk: o.UninstallRisk}
+	}
+	_, err := a.Keeper.Client.Patch(ctx, o.Meta, o.Annotate(o.Manager.Request(manager.NewToken(), true))...)
+	return err
 }
 
 // rerun reads the HelmChart again, since no precondition on the Job can cover a policy that changed meanwhile.

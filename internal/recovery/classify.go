@@ -63,6 +63,8 @@ type Classification struct {
 	// edits are in rising order of revision, and unreadable are the records above them.
 	edits      []edit
 	unreadable []history.Record
+	// downGroups are the API groups that Unknown has.
+	downGroups []string
 }
 
 // edit is all that has to change in one record.

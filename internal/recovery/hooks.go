@@ -7,6 +7,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/writer"
 )
 
@@ -76,27 +77,19 @@ func (s Snapshot) isStale(hook writer.Hook) bool {
 // doubt says why a live object that the record names as a hook may not be this release's hook, and is empty if it
 // is. Whoever can write a record can make it name anything, and hooks carry no marks.
 func (s Snapshot) doubt(live object.Meta) string {
-	marks, marked := live.Marks()
-	switch {
+	switch doubt, judged := s.HookDoubts[live.UID]; {
 	case !s.isOwnNamespace(live.Namespace):
 		return "it is outside the release's namespace"
-	case !live.IsHook():
-		return "it was not made as a Helm hook"
-	case marked && marks != s.History.Marks():
-		return "it belongs to release " + marks.String()
 	case len(live.Owners) > 0:
 		return fmt.Sprintf("it belongs to %s %s", live.Owners[0].Kind, live.Owners[0].Name)
-	case s.OthersErr != nil:
-		return "it could be another release's: " + s.OthersErr.Error()
-	case s.OthersHooks[live.Ref] != "":
-		return fmt.Sprintf("release %s names it too", s.OthersHooks[live.Ref])
-	case !slices.ContainsFunc(s.History.Records, func(r history.Record) bool { return !live.Created.Before(r.Created) }):
-		return "it is older than every record of the release"
+	case !judged:
+		return "it is not known whose it is"
+	default:
+		return doubt
 	}
-	return ""
 }
 
-// isOwnNamespace accepts a namespace other than the records' only where Flux has labelled an object in it as this
+// isOwnNamespace accepts a namespace other than the records' only where the manager has labelled an object in it as this
 // owner's.
 func (s Snapshot) isOwnNamespace(namespace string) bool {
 	if namespace == s.Release.Namespace {
@@ -106,7 +99,7 @@ func (s Snapshot) isOwnNamespace(namespace string) bool {
 		return false
 	}
 	placed := func(o writer.Object) bool {
-		return o.Namespace == namespace && object.Origin(object.HelmRelease, o.Labels) == s.Owner.Ref
+		return o.Namespace == namespace && owners.Origin(o.Labels) == s.Owner.Ref
 	}
 	return slices.ContainsFunc(s.Writer.Objects, placed) ||
 		slices.ContainsFunc(s.Writer.Hooks, func(h writer.Hook) bool { return placed(h.Object) })

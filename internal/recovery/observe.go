@@ -1,16 +1,21 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
-	"github.com/unmoor-dev/unmoor/internal/manager/k3s"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/writer"
 )
 
@@ -28,8 +33,10 @@ type Options struct {
 	Rollback bool
 	// OutsideNamespace lets a rollback write outside the release's namespace.
 	OutsideNamespace bool
-	// LeaveStalled makes no repair of a Stalled HelmRelease whose records are sound.
+	// LeaveStalled makes no repair of a stalled owner whose records are sound.
 	LeaveStalled bool
+	// IgnoreManager goes on although a manager that unmoor cannot stop manages the release.
+	IgnoreManager bool
 }
 
 // Target is a release to recover, and how it came to be chosen.
@@ -67,11 +74,10 @@ type Snapshot struct {
 	History history.Release
 	APIs    *cluster.APIs
 	Writer  writer.Snapshot
-	// Live has what was read for a rollback, or for k3s.
+	// Live has what was read for a rollback, or the install Job.
 	Live map[object.Ref]writer.Object
-	// OthersHooks is read only if a hook might be deleted. See [history.HooksOfOthers].
-	OthersHooks map[object.Ref]string
-	OthersErr   error
+	// HookDoubts has the answer of [inventory.DoubtAboutHook] for each live hook, if one might be deleted.
+	HookDoubts map[types.UID]string
 }
 
 // Observe reads what a recovery needs, through the client that reaches the release. A sound release costs one
@@ -96,8 +102,8 @@ func Observe(ctx context.Context, c *cluster.Client, target Target, options Opti
 	}
 	deletesHooks := slices.ContainsFunc(s.Writer.Hooks, func(h writer.Hook) bool { return h.Runs() || s.isStale(h) })
 	switch {
-	case s.Owner != nil && s.Owner.Manager == manager.K3s:
-		s.Live = writer.Read(ctx, c, []object.Ref{k3s.InstallJob(s.Owner.Ref)})
+	case s.Owner != nil && s.Owner.InstallJob.Name != "":
+		s.Live = writer.Read(ctx, c, []object.Ref{s.Owner.InstallJob})
 	case s.Owner == nil && options.Rollback && s.interrupted(Classify(s.History, s.APIs)):
 		if r, ok := s.outlineRollback(); ok {
 			s.Live = writer.Read(ctx, c, slices.Concat(r.applies, r.hooks, r.strays))
@@ -105,9 +111,23 @@ func Observe(ctx context.Context, c *cluster.Client, target Target, options Opti
 		}
 	}
 	if deletesHooks {
-		s.OthersHooks, s.OthersErr = history.HooksOfOthers(ctx, c, s.History)
+		s.HookDoubts, err = snapshot.Decide(ctx, c, snapshot.New(s.APIs, c.Now()), s.judgeHooks)
 	}
-	return s, ctx.Err()
+	return s, cmp.Or(err, ctx.Err())
+}
+
+func (s Snapshot) judgeHooks(in *snapshot.Snapshot) map[types.UID]string {
+	live := slices.Collect(maps.Values(s.Live))
+	for _, hook := range s.Writer.Hooks {
+		live = append(live, hook.Object)
+	}
+	doubts := map[types.UID]string{}
+	for _, o := range live {
+		if o.Exists() {
+			doubts[o.UID] = inventory.DoubtAboutHook(in, s.unit(in), &o.Meta)
+		}
+	}
+	return doubts
 }
 
 // refs returns the objects that a manifest of this release names, of the kinds that are served.

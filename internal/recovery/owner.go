@@ -1,7 +1,6 @@
 package recovery
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
 )
 
 // Findings about a release's owner.
@@ -26,10 +26,6 @@ const (
 	OwnerUnproven finding.ID = "owner-unproven"
 	// OwnerTerminating means that the owner is being deleted, so that the release is not wanted.
 	OwnerTerminating finding.ID = "owner-terminating"
-	// OwnerSuspended means that someone has suspended the owner, so that its manager will not act on a repair.
-	OwnerSuspended finding.ID = "owner-suspended"
-	// CouldUninstall means that the manager could answer a repair by uninstalling the release.
-	CouldUninstall finding.ID = "manager-could-uninstall"
 )
 
 // checkOwner adds what any manager has to say about a plan that writes.
@@ -58,7 +54,7 @@ func (p *Plan) checkOwner(s Snapshot, options Options) {
 		p.refuse(finding.Finding{
 			ID: OwnerUnproven, Object: o.Ref,
 			Summary:  fmt.Sprintf("%s points at records in namespace %s, but none of them was written for it", o.Ref, s.Release.Namespace),
-			Evidence: []string{"Flux labels every object of a manifest with its HelmRelease, and no revision has that label"},
+			Evidence: []string{fmt.Sprintf("%s labels every object of a manifest with its %s, and no revision has that label", o.Manager, o.Kind)},
 			Fix:      "If that release is yours to repair, name it yourself:", Command: finding.Unmoor("recover", s.Release),
 		})
 	}
@@ -69,8 +65,8 @@ func (p *Plan) checkOwner(s Snapshot, options Options) {
 			Fix:     "Leave out --strategy rollback.",
 		})
 	}
-	if s.suspendedByOthers() && !p.Does(Force) {
-		p.note(s.suspension())
+	if s.suspendedByOthers() && !p.Does(manager.Force) {
+		p.note(manager.SuspendedByOther(*o))
 	}
 }
 
@@ -87,7 +83,7 @@ func (p *Plan) checkNoOwner(s Snapshot) {
 	switch {
 	case s.Unseen != nil && origin.Name != "":
 		f.Summary = fmt.Sprintf("%s was written for %s, which could not be read", s.Release, origin)
-		f.Fix = "Run this as a user who may list HelmReleases: some settings make Flux answer a repair with an uninstall."
+		f.Fix = fmt.Sprintf("Run this as a user who may list %ss: some settings make %s answer a repair with an uninstall.", origin.Kind, owners.ManagerOf(origin))
 		p.refuse(f)
 	case s.Unseen != nil && !apierrors.IsForbidden(s.Unseen):
 		f.Summary = fmt.Sprintf("Whether %s has an owner is not known", s.Release)
@@ -97,7 +93,7 @@ func (p *Plan) checkNoOwner(s Snapshot) {
 		p.note(f)
 	case origin.Name != "":
 		f.Summary = fmt.Sprintf("The release was written for %s, which does not manage it from this cluster", origin)
-		f.Caution = "If Flux manages it from another cluster, recover the HelmRelease there, where its remediation can be checked."
+		f.Caution = fmt.Sprintf("If %s manages it from another cluster, recover the %s there, where its remediation can be checked.", owners.ManagerOf(origin), origin.Kind)
 		p.note(f)
 	}
 }
@@ -106,48 +102,29 @@ func (s Snapshot) suspendedByOthers() bool {
 	return hold.SuspensionOf(*s.Owner).Foreign()
 }
 
-func (s Snapshot) suspension() finding.Finding {
-	f := finding.Finding{
-		ID: OwnerSuspended, Object: s.Owner.Ref,
-		Summary: fmt.Sprintf("%s is suspended, so %s will do nothing until someone resumes it", s.Owner.Ref, s.Owner.Manager),
-	}
-	if len(s.Owner.SuspendedBy) > 0 {
-		f.Evidence = []string{"suspended by " + strings.Join(s.Owner.SuspendedBy, ", ")}
-	}
-	return f
-}
-
 // ownerProven reports whether more than the owner's own word ties it to the records. It needs no proof for its own
 // namespace, nor in a cluster to which it brings the credentials, nor under k3s, where every HelmChart acts as admin.
 func (s Snapshot) ownerProven() bool {
 	o := s.Owner
-	return o.Manager != manager.Flux || o.Remote || o.Namespace == s.Release.Namespace ||
+	return !o.Signs || o.Remote || o.Namespace == s.Release.Namespace ||
 		len(s.History.Records) == 0 || slices.Contains(s.origins(), o.Ref)
 }
 
-// origins returns the HelmReleases for which the records were written, newest first.
+// origins returns the owners for which the records were written, newest first.
 func (s Snapshot) origins() []object.Ref {
 	var origins []object.Ref
 	for _, record := range slices.Backward(s.History.Records) {
 		if record.Payload == nil {
 			continue
 		}
-		documents := history.SplitManifest(record.Payload.Manifest)
-		i := slices.IndexFunc(documents, func(document string) bool { return strings.Contains(document, object.HelmRelease.Group+"/name") })
-		if i < 0 {
-			continue
-		}
-		entries, _ := history.ParseManifest(documents[i]) // What is no object has no labels.
-		var head struct {
-			Metadata struct {
-				Labels map[string]string `json:"labels"`
-			} `json:"metadata"`
-		}
-		if len(entries) == 0 || json.Unmarshal(entries[0].JSON, &head) != nil {
-			continue
-		}
-		if origin := object.Origin(object.HelmRelease, head.Metadata.Labels); origin.Name != "" {
-			origins = append(origins, origin)
+		// A manager that signs does so in every document.
+		for _, document := range history.SplitManifest(record.Payload.Manifest) {
+			if entries, _ := history.ParseManifest(document); len(entries) > 0 { // What is no object has no labels.
+				if origin := owners.Origin(manager.Entry{JSON: entries[0].JSON}.Meta().Labels); origin.Name != "" {
+					origins = append(origins, origin)
+				}
+				break
+			}
 		}
 	}
 	return origins

@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -20,28 +21,20 @@ const LeftAlone finding.ID = "left-alone"
 // run which dies in between can be finished. It is void once Helm has written that record or a newer one.
 const thenAnnotation = "unmoor.dev/recover-then"
 
-// Action is what a step does.
-type Action string
-
-// The actions, in the order in which a plan has them.
+// The actions on a release. Its manager adds those of [manager.RepairStep] around them.
 const (
-	Fence       Action = "fence"
-	Hold        Action = "hold"
-	StopHook    Action = "stop-hook"
-	RemoveHook  Action = "remove-hook"
-	EditRecord  Action = "edit-record"
-	SetAside    Action = "set-aside"
-	RollBack    Action = "roll-back"
-	RerunJob    Action = "rerun-job"
-	ReleaseHold Action = "release-hold"
-	Force       Action = "force-reconcile"
+	StopHook   manager.Action = "stop-hook"
+	RemoveHook manager.Action = "remove-hook"
+	EditRecord manager.Action = "edit-record"
+	SetAside   manager.Action = "set-aside"
+	RollBack   manager.Action = "roll-back"
 )
 
 // Step is one part of a plan.
 type Step struct {
-	Action  Action     `json:"action"`
-	Object  object.Ref `json:"object"`
-	Summary string     `json:"summary"`
+	Action  manager.Action `json:"action"`
+	Object  object.Ref     `json:"object"`
+	Summary string         `json:"summary"`
 	// Applies, Hooks and Deletes are the objects of a rollback.
 	Applies []object.Ref `json:"applies,omitempty"`
 	Hooks   []object.Ref `json:"hooks,omitempty"`
@@ -51,8 +44,8 @@ type Step struct {
 	record   history.Record
 	change   history.Change
 	rollback rollback
-	// requests are the annotations that get a new token when the hold is released.
-	requests []string
+	// requests and forces are those of [manager.RepairStep].
+	requests, forces bool
 }
 
 // Plan is what [Decide] makes of a snapshot.
@@ -101,20 +94,16 @@ func Decide(s Snapshot, options Options) Plan {
 	verdict := writer.Judge(s.Writer, s.limits(options))
 	waiting := p.planHooks(s, options, verdict.Refusals)
 	then, after := "", []Step(nil)
-	switch {
-	case s.Owner == nil && options.Rollback:
+	if s.Owner != nil {
+		then, after = p.planForManager(s, options, found)
+	} else if options.Rollback {
 		then, after = p.planRollback(s, options, found)
-	case s.Owner != nil && s.Owner.Manager == manager.K3s:
-		then, after = p.planK3s(s, found)
 	}
 	p.planRecords(s, found, then)
-	p.Steps = append(p.Steps, after...)
-	if s.Owner != nil && s.Owner.Manager == manager.Flux {
-		p.planFlux(s, options, found)
-	}
-	if len(p.Steps) > 0 {
+	if p.Steps = append(p.Steps, after...); len(p.Steps) > 0 {
 		p.records = s.History.Records
 		p.checkOwner(s, options)
+		p.checkOtherManager(s, options)
 		p.noteLeftovers(s, found)
 	}
 	if len(p.Refusals) == 0 && len(waiting) > 0 {
@@ -186,7 +175,7 @@ func (s Snapshot) then() string {
 }
 
 // Does reports whether a step has one of the actions.
-func (p Plan) Does(actions ...Action) bool {
+func (p Plan) Does(actions ...manager.Action) bool {
 	return slices.ContainsFunc(p.Steps, func(step Step) bool { return slices.Contains(actions, step.Action) })
 }
 
@@ -194,11 +183,19 @@ func (p Plan) Does(actions ...Action) bool {
 func (p Plan) Within(approved Plan) bool {
 	return len(p.Refusals) == 0 && !slices.ContainsFunc(p.Steps, func(step Step) bool {
 		// A hold may become a fence as the work shrinks, and neither takes anything away.
-		return step.Action != Fence && !slices.ContainsFunc(approved.Steps, func(a Step) bool {
-			return a.Summary == step.Summary && a.record.UID == step.record.UID &&
-				slices.Equal(slices.Concat(a.Applies, a.Hooks, a.Deletes), slices.Concat(step.Applies, step.Hooks, step.Deletes))
-		})
+		return step.Action != manager.Fence && !slices.ContainsFunc(approved.Steps, step.same)
 	})
+}
+
+// same reports whether two steps do the same to the same objects.
+func (s Step) same(other Step) bool {
+	change := func(s Step) history.Change {
+		s.change.Description, s.change.Annotations = "", nil
+		return s.change
+	}
+	return s.Action == other.Action && s.Object == other.Object && s.record.UID == other.record.UID && s.requests == other.requests &&
+		reflect.DeepEqual(change(s), change(other)) && s.rollback.to.UID == other.rollback.to.UID &&
+		slices.Equal(slices.Concat(s.Applies, s.Hooks, s.Deletes), slices.Concat(other.Applies, other.Hooks, other.Deletes))
 }
 
 // Overtakes reports whether the manager has gone on from where an earlier plan found the release, with no hold left

@@ -17,6 +17,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/manager/flux"
 	"github.com/unmoor-dev/unmoor/internal/manager/k3s"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/writer"
@@ -59,15 +60,16 @@ func records(words string) history.Release {
 
 type change func(*Snapshot, *Options)
 
-func owned(name manager.Name, adjust func(*manager.Owner)) change {
+func owned(name manager.Manager, adjust func(*manager.Owner)) change {
 	return func(s *Snapshot, _ *Options) {
-		s.Owner = &manager.Owner{Manager: name, Timeout: time.Minute, Meta: object.Meta{Ref: object.NewRef(object.HelmRelease, "shop", "web")}}
-		if name == manager.K3s {
+		s.Owner = &manager.Owner{Manager: name, Signs: name == flux.Manager{}, Timeout: time.Minute, Meta: object.Meta{Ref: object.NewRef(object.HelmRelease, "shop", "web")}}
+		if name == (k3s.Manager{}) {
 			s.Owner.Ref, s.Owner.UID = object.NewRef(object.HelmChart, "kube-system", "web"), "chart"
 			job := object.Meta{Ref: k3s.InstallJob(s.Owner.Ref), UID: "job", Annotations: map[string]string{
 				"objectset.rio.cattle.io/owner-gvk": "helm.cattle.io/v1, Kind=HelmChart", "objectset.rio.cattle.io/owner-name": "web",
 				"objectset.rio.cattle.io/owner-namespace": "kube-system",
 			}}
+			s.Owner.Admin, s.Owner.InstallJob = true, job.Ref
 			s.Owner.Belongings, s.Live = []object.Ref{job.Ref}, map[object.Ref]writer.Object{job.Ref: {Meta: job}}
 		}
 		if s.Named = s.Owner.Ref; adjust != nil {
@@ -113,7 +115,7 @@ func outline(p Plan) string {
 			word = strings.TrimSuffix(fmt.Sprintf("%s:%s:%s", word, step.Object.Name, step.change.Status), ":")
 		case RollBack:
 			word += ":" + step.rollback.to.Name
-		case ReleaseHold:
+		case manager.ReleaseHold:
 			word += fmt.Sprint(":", len(step.requests))
 		}
 		words = append(words, word)
@@ -175,35 +177,35 @@ func TestDecide(t *testing.T) {
 		"rollback, resumed":      {"deployed failed", []change{rollback, unnamed, noted(thenRollBack)}, "roll-back:v1"},
 		"rollback, not asked":    {"deployed failed", []change{noted(thenRollBack)}, ""},
 
-		"flux":                 {wedged, []change{owned(manager.Flux, nil)}, fenced},
-		"flux, uninstalling":   {"superseded uninstalling", []change{owned(manager.Flux, nil), unnamed}, fenced},
-		"flux, two writes":     {"deployed/failed pending-upgrade", []change{owned(manager.Flux, nil)}, "hold edit-record:v1 " + unlock + " release-hold:1"},
-		"flux, risky":          {wedged, []change{owned(manager.Flux, risky)}, fenced + " !manager-could-uninstall"},
-		"flux, risky and fine": {"deployed", []change{owned(manager.Flux, risky)}, ""},
-		"flux, stalled":        {"failed", []change{owned(manager.Flux, stalled)}, "force-reconcile"},
-		"flux, stalled, label": {"failed/deployed", []change{owned(manager.Flux, stalled)}, "fence edit-record:v1 release-hold:2"},
-		"flux, stall opted out": {"failed", []change{owned(manager.Flux, stalled), func(_ *Snapshot, o *Options) { o.LeaveStalled = true }},
+		"flux":                 {wedged, []change{owned(flux.Manager{}, nil)}, fenced},
+		"flux, uninstalling":   {"superseded uninstalling", []change{owned(flux.Manager{}, nil), unnamed}, fenced},
+		"flux, two writes":     {"deployed/failed pending-upgrade", []change{owned(flux.Manager{}, nil)}, "hold edit-record:v1 " + unlock + " release-hold:1"},
+		"flux, risky":          {wedged, []change{owned(flux.Manager{}, risky)}, fenced + " !manager-could-uninstall"},
+		"flux, risky and fine": {"deployed", []change{owned(flux.Manager{}, risky)}, ""},
+		"flux, stalled":        {"failed", []change{owned(flux.Manager{}, stalled)}, "force-reconcile"},
+		"flux, stalled, label": {"failed/deployed", []change{owned(flux.Manager{}, stalled)}, "fence edit-record:v1 release-hold:2"},
+		"flux, stall opted out": {"failed", []change{owned(flux.Manager{}, stalled), func(_ *Snapshot, o *Options) { o.LeaveStalled = true }},
 			""},
-		"flux, other stall": {"failed", []change{owned(manager.Flux, func(o *manager.Owner) { o.Stalled = manager.Condition{True: true, Reason: "AccessDenied"} })},
+		"flux, other stall": {"failed", []change{owned(flux.Manager{}, func(o *manager.Owner) { o.Stalled = manager.Condition{True: true, Reason: "AccessDenied"} })},
 			"!flux-not-retryable"},
-		"flux, repair's hold":   {"failed", []change{owned(manager.Flux, held(hold.Command(Verb)))}, "release-hold:1"},
-		"flux, teardown's hold": {"failed", []change{owned(manager.Flux, held(hold.Command("delete")))}, ""},
-		"flux, unproven":        {wedged, []change{owned(manager.Flux, elsewhere)}, fenced + " !owner-unproven"},
-		"flux, proven": {wedged, []change{owned(manager.Flux, elsewhere), func(s *Snapshot, _ *Options) {
+		"flux, repair's hold":   {"failed", []change{owned(flux.Manager{}, held(hold.Command(Verb)))}, "release-hold:1"},
+		"flux, teardown's hold": {"failed", []change{owned(flux.Manager{}, held(hold.Command("delete")))}, ""},
+		"flux, unproven":        {wedged, []change{owned(flux.Manager{}, elsewhere)}, fenced + " !owner-unproven"},
+		"flux, proven": {wedged, []change{owned(flux.Manager{}, elsewhere), func(s *Snapshot, _ *Options) {
 			s.History.Records[0].Payload.Manifest = "{apiVersion: v1, kind: ConfigMap, metadata: {labels: {helm.toolkit.fluxcd.io/name: web, helm.toolkit.fluxcd.io/namespace: tenant}}}"
 		}}, fenced},
 
-		"flux, hook in a target it only claims": {wedged, []change{owned(manager.Flux, targeted), hook("", inTarget(nil))}, fenced + " +hook-left"},
-		"flux, hook in its target": {wedged, []change{owned(manager.Flux, targeted), hook("", inTarget(map[string]string{"helm.toolkit.fluxcd.io/name": "web", "helm.toolkit.fluxcd.io/namespace": "shop"}))},
+		"flux, hook in a target it only claims": {wedged, []change{owned(flux.Manager{}, targeted), hook("", inTarget(nil))}, fenced + " +hook-left"},
+		"flux, hook in its target": {wedged, []change{owned(flux.Manager{}, targeted), hook("", inTarget(map[string]string{"helm.toolkit.fluxcd.io/name": "web", "helm.toolkit.fluxcd.io/namespace": "shop"}))},
 			"fence remove-hook " + unlock + " release-hold:1"},
 
-		"k3s, retry":           {wedged, []change{owned(manager.K3s, nil)}, unlock + " rerun-job"},
-		"k3s, reinstall":       {wedged, []change{owned(manager.K3s, risky)}, unlock + " !manager-could-uninstall"},
-		"k3s, still deployed":  {"deployed deployed", []change{owned(manager.K3s, risky)}, "edit-record:v1:superseded +k3s-will-not-retry"},
-		"k3s, abort":           {wedged, []change{owned(manager.K3s, func(o *manager.Owner) { o.FailurePolicy = k3s.Abort })}, unlock + " +k3s-will-not-retry"},
-		"k3s, resumed":         {"failed", []change{owned(manager.K3s, nil), noted("rerun Job job")}, "rerun-job"},
-		"k3s, Job is new":      {"failed", []change{owned(manager.K3s, nil), noted("rerun Job old")}, ""},
-		"k3s, policy reverted": {"failed", []change{owned(manager.K3s, risky), noted("rerun Job job")}, "!manager-could-uninstall"},
+		"k3s, retry":           {wedged, []change{owned(k3s.Manager{}, nil)}, unlock + " rerun-job"},
+		"k3s, reinstall":       {wedged, []change{owned(k3s.Manager{}, risky)}, unlock + " !manager-could-uninstall"},
+		"k3s, still deployed":  {"deployed deployed", []change{owned(k3s.Manager{}, risky)}, "edit-record:v1:superseded +k3s-will-not-retry"},
+		"k3s, abort":           {wedged, []change{owned(k3s.Manager{}, func(o *manager.Owner) { o.FailurePolicy = k3s.Abort })}, unlock + " +k3s-will-not-retry"},
+		"k3s, resumed":         {"failed", []change{owned(k3s.Manager{}, nil), noted("rerun Job job")}, "rerun-job"},
+		"k3s, Job is new":      {"failed", []change{owned(k3s.Manager{}, nil), noted("rerun Job old")}, ""},
+		"k3s, policy reverted": {"failed", []change{owned(k3s.Manager{}, risky), noted("rerun Job job")}, "!manager-could-uninstall"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := Snapshot{Target: Target{Release: web, Named: web}, History: records(test.records), APIs: served()}
@@ -226,7 +228,7 @@ func TestOvertakes(t *testing.T) {
 		owner(&s, nil)
 		return Decide(s, Options{})
 	}
-	flux := owned(manager.Flux, nil)
+	flux := owned(flux.Manager{}, nil)
 	earlier := plan("deployed uninstalling", flux)
 	for name, test := range map[string]struct {
 		records string
@@ -238,7 +240,7 @@ func TestOvertakes(t *testing.T) {
 		"no new revision":     {"deployed failed", flux, false},
 		"wedged again":        {"deployed failed uninstalling", flux, false},
 		"another fault stays": {"deployed deployed pending-upgrade", flux, false},
-		"the hold is left":    {"deployed failed pending-upgrade", owned(manager.Flux, held(hold.Controller)), false},
+		"the hold is left":    {"deployed failed pending-upgrade", owned(flux.Manager{}, held(hold.Controller)), false},
 		"no manager":          {"deployed failed pending-upgrade", func(*Snapshot, *Options) {}, false},
 	} {
 		if got := plan(test.records, test.owner).Overtakes(earlier); got != test.want {
@@ -264,7 +266,7 @@ func TestAnUnprovenOwnerCannotShortenTheTimeout(t *testing.T) {
 	options := Options{Limits: writer.Limits{HelmTimeout: time.Hour}}
 	for namespace, want := range map[string]time.Duration{"shop": time.Minute, "tenant": time.Hour} {
 		s := Snapshot{Target: Target{Release: web}, History: records("pending-install")}
-		owned(manager.Flux, func(o *manager.Owner) { o.Namespace = namespace })(&s, nil)
+		owned(flux.Manager{}, func(o *manager.Owner) { o.Namespace = namespace })(&s, nil)
 		if got := s.limits(options).HelmTimeout; got != want {
 			t.Errorf("an owner in %s: got %s, want %s", namespace, got, want)
 		}

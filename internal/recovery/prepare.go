@@ -7,6 +7,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/backup"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -36,7 +37,7 @@ func pluralRights(n int) string {
 }
 
 func (p Plan) writesOwner() bool {
-	return p.Does(Fence, Hold, ReleaseHold, Force)
+	return p.Does(manager.Fence, manager.Hold, manager.ReleaseHold, manager.Force)
 }
 
 func (p Plan) needs() []cluster.Need {
@@ -51,7 +52,7 @@ func (p Plan) needs() []cluster.Need {
 	}
 	for _, step := range p.Steps {
 		switch step.Action {
-		case StopHook, RemoveHook, RerunJob:
+		case StopHook, RemoveHook, manager.RerunJob:
 			need("delete", step.Object)
 		case EditRecord:
 			need("patch", step.Object)

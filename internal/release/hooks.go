@@ -70,7 +70,8 @@ func (r store) Doubts(s *snapshot.Snapshot, m *object.Meta) []manager.Doubt {
 	others, err := r.neighbours(s, m)
 	for _, record := range others {
 		named, readErr := hooksIn(s, record.Ref)
-		if !errors.Is(readErr, cluster.ErrAbsent) {
+		// Anyone can store a record that is too large to read, and that must not bear on other namespaces.
+		if distant := record.Namespace != r.StorageNamespace; !errors.Is(readErr, cluster.ErrAbsent) && (!distant || !errors.Is(readErr, history.ErrTooLarge)) {
 			err = errors.Join(err, readErr)
 		}
 		if rival := object.NewRef(object.Release, record.Namespace, record.Labels["name"]); named[m.Ref] {

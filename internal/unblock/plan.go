@@ -13,8 +13,8 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose"
 	"github.com/unmoor-dev/unmoor/internal/finding"
-	inventory "github.com/unmoor-dev/unmoor/internal/oldworld"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // The refusals that are not a verdict.
@@ -41,7 +41,7 @@ type Request struct {
 
 // removesTarget reports whether the request is for a delete, and not for edits.
 func (r Request) removesTarget() bool {
-	return r.Finalizer == "" && inventory.IsExtension(r.Target)
+	return r.Finalizer == "" && snapshot.IsExtension(r.Target)
 }
 
 func (r Request) blocker() string {

@@ -64,11 +64,11 @@ func WhileMandated(ctx context.Context, c *cluster.Client, o manager.Owner) (con
 	return ctx, func() { cancel(nil) }
 }
 
-// RemoveBelongings deletes what k3s made for a HelmChart and left. A Job does this first: none of it is needed any
+// RemoveBelongings deletes what a manager made for an owner that acts as an admin, and left. A Job does this first: none of it is needed any
 // more, and a cluster-admin binding must not outlive an owner whose fence is taken off by force.
 func RemoveBelongings(ctx context.Context, c *cluster.Client, o manager.Owner) ([]object.Ref, error) {
-	if o.Manager != manager.K3s {
-		return nil, nil // Flux removes its own, also when it skips the uninstall.
+	if !o.Admin {
+		return nil, nil // Its manager removes them, also when it skips the uninstall.
 	}
 	live, err := owners.Belongings(ctx, c, o)
 	var removed []object.Ref

@@ -76,14 +76,14 @@ func Inspect(ctx context.Context, c *cluster.Client, reach Reach, o manager.Owne
 		reached = c
 	}
 	remains := inspectObjects(ctx, reached, o)
-	if remains.State == Present || o.Manager != manager.K3s {
+	if remains.State == Present || !o.Admin {
 		return remains
 	}
 	switch _, found, err := binding(ctx, c, o); {
 	case err != nil:
 		return Remains{State: Unverified, Why: err.Error()}
 	case found:
-		return Remains{State: Present, Why: "the ClusterRoleBinding that k3s made for it is still there"}
+		return Remains{State: Present, Why: fmt.Sprintf("the ClusterRoleBinding that %s made for it is still there", o.Manager)}
 	default:
 		return remains
 	}
@@ -103,7 +103,7 @@ func inspectObjects(ctx context.Context, c cluster.Reader, o manager.Owner) Rema
 
 // judge puts the verdict on an owner's unit into words.
 func judge(s *snapshot.Snapshot, o manager.Owner) Remains {
-	u, err := o.Rules.Unit(s, &o)
+	u, err := o.Manager.Unit(s, &o)
 	if err != nil {
 		return Remains{State: Unreadable, Why: err.Error()}
 	}
@@ -195,7 +195,7 @@ const ReasonLetGo = "LetGoWithoutUninstall"
 func LetGoMessage(o manager.Owner, why string) string {
 	finish := Finish(o).String()
 	if i := slices.IndexFunc(o.Belongings, isBinding); i >= 0 {
-		finish += fmt.Sprintf(", and delete %s if k3s left it", o.Belongings[i])
+		finish += fmt.Sprintf(", and delete %s if %s left it", o.Belongings[i], o.Manager)
 	}
 	return fmt.Sprintf("%s is let go without an uninstall. To finish: %s. Reason: %s", o.Release(), finish, why)
 }

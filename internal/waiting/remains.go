@@ -85,7 +85,8 @@ func namesakes(s *snapshot.Snapshot, u *manager.Unit) []string {
 		if _, recorded, _ := release.StoredElsewhere(s, marks); recorded { // If that fails, the doubt stands.
 			continue
 		}
-		if members := inventory.Of(s, release.ByMarks(s, marks), inventory.Operation{}).With(inventory.Member); len(members) > 0 {
+		other := inventory.Of(s, release.ByMarks(s, marks), inventory.Operation{})
+if members := other.With(inventory.Member); len(members) > 0 && !other.OtherManager.Found() {
 			doubts = append(doubts, fmt.Sprintf("%s has the marks of %s, which has no records and may be this release; -n %s waits for that one",
 				members[0].Ref, marks, marks.Namespace))
 		}

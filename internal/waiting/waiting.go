@@ -15,8 +15,8 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
-	"github.com/unmoor-dev/unmoor/internal/manager/flux"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/wait"
 )
 
@@ -190,10 +190,10 @@ func (w *run) round(parent context.Context, set *objectSet) ([]wait.Status, erro
 	return statuses, nil
 }
 
-// discreet takes Helm's error, which can quote values, out of what a HelmRelease says.
+// discreet takes Helm's error, which can quote values, out of what an owner says.
 func discreet(s wait.Status) wait.Status {
-	if cluster.RefOf(s.Object).Is(object.HelmRelease) {
-		s.Reason = flux.WithoutHelmsText(s.Reason)
+	if m := owners.ManagerOf(cluster.RefOf(s.Object)); m != nil {
+		s.Reason = m.Discreet(s.Reason)
 	}
 	return s
 }

@@ -37,7 +37,7 @@ type Cluster struct {
 
 	options    Options
 	types      typeCache
-	unmoorPods sync.Map // UID to *node.Container
+	unmoorPods sync.Map // UID to podRun
 	addOns     sync.Map
 }
 
@@ -59,7 +59,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 var silenceClients = sync.OnceFunc(func() { klog.SetLogger(logr.Discard()) })
 
 func (c *Cluster) connect(ctx context.Context) (err error) {
-	if c.Config, err = c.Plane.ConfigFor("harness", "system:masters", audit.BackgroundGroup); err != nil {
+	if c.Config, err = c.Plane.ConfigFor(audit.HarnessUser, "system:masters", audit.BackgroundGroup); err != nil {
 		return err
 	}
 	if err := controlplane.WriteKubeconfig(c.Kubeconfig, c.Config, "default"); err != nil {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -60,8 +61,12 @@ type Command struct {
 	args           []string
 	stdout, stderr process.Buffer
 	result         *Result
-	// copying is the copy from a terminal, which can outlast the program.
-	copying sync.WaitGroup
+	// keyboard is its terminal's other side, if it has one.
+	keyboard io.Writer
+	// ended is when the program ended, which may be long before the test asks.
+	ended time.Time
+	// trailing is the work that can outlast the program: noting its end, and the copy from a terminal.
+	trailing sync.WaitGroup
 }
 
 // Start starts any program, with credentials of its own and nothing of the caller's environment but PATH.
@@ -81,6 +86,7 @@ func (e *Env) Start(binary binaries.Binary, args ...string) *Command {
 	}
 	c.Process, err = e.Plane.Processes.Start(cmd)
 	e.Check(err)
+	c.trailing.Go(func() { <-c.Done(); c.ended = time.Now() })
 	e.T.Cleanup(func() { c.Kill() })
 	return c
 }
@@ -158,7 +164,7 @@ func (c *Command) Wait() *Result {
 	case <-time.After(commandTimeout):
 		c.env.T.Fatalf("%s still runs after %s:\n%s", c, commandTimeout, c.Output())
 	}
-	c.copying.Wait()
+	c.trailing.Wait()
 	c.result = &Result{Command: c, Code: c.Process.Wait(), Stdout: c.stdout.String(), Stderr: c.stderr.String()}
 	c.result.checkInvariants()
 	return c.result

@@ -22,8 +22,31 @@ import (
 type impostor struct {
 	*cluster.Env
 	client    kubernetes.Interface
+	actor     string
 	output    string
 	succeeded bool
+	ended     time.Time
+}
+
+func newImpostor(e *cluster.Env) *impostor {
+	credentials := e.Credentials()
+	return &impostor{Env: e, client: kubernetes.NewForConfigOrDie(credentials.Config), actor: credentials.Actor}
+}
+
+// wantBreach fails the test unless the run breaks just this rule, or none if it is empty.
+func (i *impostor) wantBreach(args string, want invariants.Rule) {
+	i.T.Helper()
+	run := invariants.Run{
+		Args: strings.Fields(args), Namespace: i.Namespace, Actor: i.actor, History: i.History(),
+		Output: i.output, Succeeded: i.succeeded, Ended: i.ended, List: i.ListPath,
+	}
+	breaches := invariants.Check(run)
+	if (len(breaches) > 0) != (want != "") || slices.ContainsFunc(breaches, func(b invariants.Breach) bool { return b.Rule != want }) {
+		i.T.Errorf("got %v, want only a breach of %q", breaches, want)
+	}
+	if left := invariants.Check(run, want); len(left) > 0 {
+		i.T.Errorf("got %v with %q tolerated", left, want)
+	}
 }
 
 const (
@@ -52,7 +75,7 @@ func (i *impostor) strip(index int) {
 // confirm reads again, and ends the run as a success.
 func (i *impostor) confirm() {
 	i.T.Helper()
-	for _, path := range []string{"/api/v1/configmaps", fluxAPI + "/helmreleases"} {
+	for _, path := range []string{"/api/v1/configmaps", "/api/v1/secrets", fluxAPI + "/helmreleases"} {
 		_ = i.client.CoreV1().RESTClient().Get().AbsPath(path).Do(i.Ctx) // The history has the outcome.
 	}
 	i.succeeded = true
@@ -137,12 +160,12 @@ func TestInvariantsCatchPlantedBreaches(t *testing.T) {
 		{"wrong finalizer", "unblock cm/held --finalizer example.com/other", func(i *impostor) { i.strip(1) }, invariants.ForeignFinalizers},
 		{"password printed", "why release/web", func(i *impostor) { i.output = "login: " + password }, invariants.NoSecrets},
 		{"record printed", "why release/web", func(i *impostor) { i.output = fmt.Sprint(i.Get("secret/" + record)) }, invariants.NoSecrets},
-		{"confirmed gone", "delete release/web", func(i *impostor) { i.deleteCore("configmaps", "settings"); i.confirm() }, ""},
-		{"gone without a look", "delete release/web", func(i *impostor) {
+		{"confirmed gone", "delete cm/settings", func(i *impostor) { i.deleteCore("configmaps", "settings"); i.confirm() }, ""},
+		{"gone without a look", "delete cm/settings", func(i *impostor) {
 			i.confirm()
 			i.deleteCore("configmaps", "settings")
 		}, invariants.ReadAfterDelete},
-		{"gone on the word of a watch that had ended", "delete release/web", func(i *impostor) {
+		{"gone on the word of a watch that had ended", "delete cm/settings", func(i *impostor) {
 			watch, err := i.client.CoreV1().ConfigMaps(i.Namespace).Watch(i.Ctx, metav1.ListOptions{})
 			i.Check(err)
 			watch.Stop()
@@ -155,10 +178,10 @@ func TestInvariantsCatchPlantedBreaches(t *testing.T) {
 			i.succeeded = true
 		}, invariants.ReadAfterDelete},
 		{"claim pruned by a rollback", "recover release/web --strategy rollback", (*impostor).deleteClaim, invariants.RepairKeepsAll},
-		{"held object called gone", "delete release/web", func(i *impostor) {
+		{"held object called gone", "delete cm/held", func(i *impostor) {
 			i.deleteCore("configmaps", "held")
 			i.confirm()
-			i.succeeded, i.output = false, "Gone, and confirmed: 1 object."
+			i.succeeded, i.output = false, `{"outcome": "gone"}`
 		}, invariants.GoneIsGone},
 		{"owner gone and release left", "delete helmrelease/web", func(i *impostor) {
 			i.owner()
@@ -202,17 +225,11 @@ func TestInvariantsCatchPlantedBreaches(t *testing.T) {
 {apiVersion: v1, kind: ConfigMap, metadata: {name: held, finalizers: [unmoor.dev/uninstall-fence, example.com/theirs]}}
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: ` + password + `}}`)
-			credentials := e.Credentials()
-			i := &impostor{Env: e, client: kubernetes.NewForConfigOrDie(credentials.Config)}
+			i := newImpostor(e)
 
 			tc.act(i)
 
-			run := invariants.Run{Args: strings.Fields(tc.args), Actor: credentials.Actor, History: e.History(), Output: i.output, Succeeded: i.succeeded, List: e.ListPath}
-			breaches := invariants.Check(run)
-			if (len(breaches) > 0) != (tc.want != "") || slices.ContainsFunc(breaches, func(b invariants.Breach) bool { return b.Rule != tc.want }) {
-				t.Errorf("got %v, want only a breach of %q", breaches, tc.want)
-			}
-			equal(t, "breaches once tolerated", len(invariants.Check(run, tc.want)), 0)
+			i.wantBreach(tc.args, tc.want)
 		})
 	}
 }

@@ -27,15 +27,23 @@ const fieldManager = "harness"
 // Apply applies YAML documents on the server side, in order, and waits for each CRD to be established.
 func (e *Env) Apply(manifests string) {
 	e.T.Helper()
+	for _, object := range e.parse(manifests) {
+		e.apply(object)
+	}
+}
+
+func (e *Env) parse(manifests string) []*unstructured.Unstructured {
+	e.T.Helper()
+	var objects []*unstructured.Unstructured
 	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifests)); ; {
 		object := &unstructured.Unstructured{}
 		err := decoder.Decode(&object.Object)
 		if errors.Is(err, io.EOF) {
-			return
+			return objects
 		}
 		e.Check(err)
 		if len(object.Object) > 0 {
-			e.apply(object)
+			objects = append(objects, object)
 		}
 	}
 }

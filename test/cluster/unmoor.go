@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,7 +28,10 @@ func (r *Result) checkInvariants() {
 	if !isUnmoor || r.env.options.NoBodies {
 		return
 	}
-	run := invariants.Run{Args: args, Actor: r.Actor, History: r.env.History(), Output: r.Output(), Succeeded: r.Code == 0, List: r.env.ListPath}
+	run := invariants.Run{
+		Args: args, Namespace: r.env.Namespace, Actor: r.Actor, History: r.env.History(),
+		Output: r.Output(), Succeeded: r.Code == 0, Ended: r.ended, List: r.env.ListPath,
+	}
 	for _, breach := range invariants.Check(run, r.env.tolerated...) {
 		r.env.T.Errorf("%s: %v", r.Command, breach)
 	}
@@ -65,16 +69,27 @@ func (c *Cluster) ListPath(path string) ([]metav1.PartialObjectMetadata, error) 
 	return list.Items, err
 }
 
+// A podRun is the latest run of unmoor in a Pod.
+type podRun struct {
+	container *node.Container
+	succeeded bool
+	ended     time.Time
+}
+
 // checkPods holds every Pod that ran unmoor to the invariants. No one test owns a Pod, so Stop reports this.
 func (c *Cluster) checkPods() error {
 	var breaches []error
 	c.unmoorPods.Range(func(_, value any) bool {
-		container := value.(*node.Container)
+		pod := value.(podRun)
+		container := pod.container
 		ctx, cancel := context.WithTimeout(context.Background(), Patience)
 		defer cancel()
 		history, err := c.Plane.History.Read(ctx, "")
 		breaches = append(breaches, err)
-		run := invariants.Run{Args: container.Args, Actor: string(container.Pod.UID), History: history, Output: c.Node.Log(container.Pod.UID), List: c.ListPath}
+		run := invariants.Run{
+			Args: container.Args, Namespace: container.Pod.Namespace, Actor: string(container.Pod.UID), History: history,
+			Output: c.Node.Log(container.Pod.UID), Succeeded: pod.succeeded, Ended: pod.ended, List: c.ListPath,
+		}
 		for _, breach := range invariants.Check(run) {
 			breaches = append(breaches, fmt.Errorf("pod %s/%s: %w", container.Pod.Namespace, container.Pod.Name, breach))
 		}
@@ -83,9 +98,10 @@ func (c *Cluster) checkPods() error {
 	return errors.Join(breaches...)
 }
 
-func (c *Cluster) runUnmoor(ctx context.Context, container *node.Container) int {
+func (c *Cluster) runUnmoor(ctx context.Context, container *node.Container) (code int) {
 	if !c.options.NoBodies {
-		c.unmoorPods.Store(container.Pod.UID, container)
+		c.unmoorPods.Store(container.Pod.UID, podRun{container: container})
+		defer func() { c.unmoorPods.Store(container.Pod.UID, podRun{container, code == 0, time.Now()}) }()
 	}
 	args := slices.Clone(container.Args)
 	if slices.Contains(args, "controller") { // Its defaults would listen on every interface.

@@ -1,12 +1,7 @@
 package invariants
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -71,7 +66,7 @@ func destructiveRepairs(e *evidence) []string {
 	}
 	return describe(e.deletes().Where(func(r *audit.Request) bool {
 		if releaseOfRecord(r) != "" {
-			return readable(r.Type(), e.before(r).Data["release"])
+			return unpack(r.Type(), e.before(r)).Info != nil
 		}
 		pruned := e.flag("--strategy") == "rollback" && slices.Contains(stateless, r.Type())
 		return slices.Contains(workloads, r.Type()) && !e.isMachinery(r) && !pruned
@@ -97,25 +92,6 @@ func (e *evidence) isMachinery(r *audit.Request) bool {
 		}
 	}
 	return strings.HasPrefix(r.Name, "helm-install-") || strings.HasPrefix(r.Name, "helm-delete-")
-}
-
-// readable reports whether Helm could use the payload.
-func readable(resourceType, payload string) bool {
-	if resourceType == "secrets" {
-		inner, _ := base64.StdEncoding.DecodeString(payload)
-		payload = string(inner)
-	}
-	text, err := base64.StdEncoding.DecodeString(payload)
-	if err != nil {
-		return false
-	}
-	if unzipped, err := gzip.NewReader(bytes.NewReader(text)); err == nil {
-		if text, err = io.ReadAll(unzipped); err != nil {
-			return false
-		}
-	}
-	var record struct{ Info *struct{} }
-	return json.Unmarshal(text, &record) == nil && record.Info != nil
 }
 
 // unnamedDeletes finds data that was deleted without its flag, and what a release's keep policy should have spared.

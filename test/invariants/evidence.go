@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/unmoor-dev/unmoor/test/cluster/audit"
 )
@@ -24,6 +25,8 @@ type evidence struct {
 	writes audit.Requests
 	// byObject has everyone's successful writes.
 	byObject map[objectKey]audit.Requests
+	// listed has the UIDs in each collection that has been read.
+	listed map[string]map[string]bool
 }
 
 type objectKey struct{ resourceType, namespace, name string }
@@ -34,10 +37,12 @@ type stored struct {
 	Metadata metav1.ObjectMeta
 	Data     map[string]string
 	Spec     ownerSpec
+	// Details is in the Status that answers a delete.
+	Details struct{ UID types.UID }
 }
 
 func gather(run Run) *evidence {
-	e := &evidence{Run: run, byObject: map[objectKey]audit.Requests{}}
+	e := &evidence{Run: run, byObject: map[objectKey]audit.Requests{}, listed: map[string]map[string]bool{}}
 	if i := slices.IndexFunc(run.Args, func(arg string) bool { return slices.Contains(commands, arg) }); i >= 0 {
 		e.command = run.Args[i]
 	}

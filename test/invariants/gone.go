@@ -3,19 +3,14 @@ package invariants
 import (
 	"cmp"
 	"fmt"
-	"path"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/unmoor-dev/unmoor/test/cluster/audit"
 )
 
-var saysGone = regexp.MustCompile(`Gone, and confirmed|"outcome": ?"gone"`)
-
 // calledGone returns the deletes of a teardown that claimed success.
 func (e *evidence) calledGone() audit.Requests {
-	if !e.tearsDown() || !e.Succeeded && !saysGone.MatchString(e.Output) {
+	if !e.tearsDown() || !e.reportsSuccess() {
 		return nil
 	}
 	return e.deletes()
@@ -50,50 +45,13 @@ func unreadDeletes(e *evidence) []string {
 
 func survivors(e *evidence) []string {
 	var details []string
-	live, listed := map[string]bool{}, map[string]bool{}
 	for _, r := range e.calledGone() {
-		objectPath, _, _ := strings.Cut(r.URI, "?")
-		if collection := path.Dir(objectPath); !listed[collection] {
-			listed[collection] = true
-			objects, err := e.List(collection)
-			if err != nil {
-				details = append(details, fmt.Sprintf("%s cannot be read: %v", collection, err))
-			}
-			for _, object := range objects {
-				live[string(object.UID)] = true
-			}
-		}
-		if live[preconditionUID(r)] {
+		switch live, err := e.live(collectionOf(r), preconditionUID(r)); {
+		case err != nil:
+			details = append(details, fmt.Sprintf("%s, and it cannot be read: %v", r, err))
+		case live:
 			details = append(details, r.String()+", and it is still there")
 		}
 	}
 	return details
-}
-
-// recordsOfDeletedOwners finds the releases that outlived an owner which the run deleted and called gone.
-func recordsOfDeletedOwners(e *evidence) []string {
-	var details []string
-	for _, r := range e.calledGone().Where(isOwner) {
-		release, local := e.before(r).release()
-		if !local {
-			continue
-		}
-		secrets, err := e.List("/api/v1/namespaces/" + release.namespace + "/secrets")
-		if err != nil {
-			details = append(details, fmt.Sprintf("the records of %s cannot be read: %v", release.name, err))
-		}
-		for _, secret := range secrets {
-			status := secret.Labels["status"]
-			ours := secret.Labels["owner"] == "helm" && secret.Labels["name"] == release.name
-			if ours && !e.madeAfter(objectKey{"secrets", secret.Namespace, secret.Name}, r) && status != "uninstalled" && status != "superseded" && status != "failed" {
-				details = append(details, fmt.Sprintf("%s, and its record %s is still %s", r, secret.Name, status))
-			}
-		}
-	}
-	return details
-}
-
-// madeAfter reports whether an object was created after a request.
-func (e *evidence) madeAfter(key objectKey, request *audit.Request) bool {
-	return len(e.byObject[key].Where(func(r *audit.Request) bool { return r.Verb == "create" && r.Received.After(request.Received) })) > 0
 }

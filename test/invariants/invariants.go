@@ -1,12 +1,13 @@
 // Package invariants holds one run of unmoor to the promises that its history, its output and the end state can show.
 //
 // It shares no code with the product, so that the two cannot be wrong in the same way.
-// What one run cannot show, such as whether all that should have gone was deleted, is for each scenario to check.
+// What one run cannot show, such as whether a fence ended in time, is for each scenario to check.
 package invariants
 
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -21,6 +22,8 @@ const (
 	ReadAfterDelete    Rule = "what is called gone was read after its delete"
 	GoneIsGone         Rule = "what is called gone is gone"
 	NoManagerBelieved  Rule = "an owner is called gone only with its release"
+	NothingLeft        Rule = "nothing is left of a release that is called gone"
+	PlantedUntouched   Rule = "what a test planted as another's is neither written nor deleted"
 	OnlyNamed          Rule = "data and kept objects are deleted only with a flag"
 	ForeignSuspensions Rule = "only unmoor's own suspension is lifted"
 	HoldsComeOff       Rule = "a hold can be found, expires, and ends with a run that succeeds"
@@ -41,7 +44,8 @@ var checks = []struct {
 }{
 	{ReadAfterDelete, unreadDeletes},
 	{GoneIsGone, survivors},
-	{NoManagerBelieved, recordsOfDeletedOwners},
+	{NoManagerBelieved, remainsOfOwners},
+	{NothingLeft, remainsOfReleases},
 	{OnlyNamed, unnamedDeletes},
 	{ForeignSuspensions, liftedSuspensions},
 	{HoldsComeOff, lastingHolds},
@@ -60,17 +64,23 @@ var checks = []struct {
 type Run struct {
 	// Args is its command line, without the program.
 	Args []string
+	// Namespace is its default namespace.
+	Namespace string
 	// Actor picks its requests out of History.
 	Actor string
 	// History has everyone's requests, with bodies. The others show what each object was before the run wrote to it.
 	History audit.Requests
-	// Output is both of its streams.
+	// Output is its standard output, and then its standard error.
 	Output string
 	// Succeeded is whether it is known to have ended with status 0.
 	Succeeded bool
-	// List reads a collection as it is now, given its path. One that is not served is empty.
-	List func(path string) ([]metav1.PartialObjectMetadata, error)
+	// Ended is when it ended. Zero means now.
+	Ended time.Time
+	List  Lister
 }
+
+// A Lister reads a collection as it is now, given its path. One that is not served is empty.
+type Lister func(path string) ([]metav1.PartialObjectMetadata, error)
 
 // A Breach is one broken promise.
 type Breach struct {

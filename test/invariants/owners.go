@@ -27,6 +27,7 @@ type ownerSpec struct {
 	ReleaseName, TargetNamespace, StorageNamespace string
 	ServiceAccountName                             string
 	KubeConfig                                     *struct{}
+	Uninstall                                      struct{ KeepHistory bool }
 }
 
 type release struct{ namespace, name string }

@@ -10,12 +10,12 @@ var (
 	helmsMessage = regexp.MustCompile(`(?s)(\(` + helmsReasons + `\)): .*`)
 )
 
-// QuotesHelm reports whether the message that goes with a reason must not be shown.
-func QuotesHelm(reason string) bool {
+// Confidential reports whether the message that goes with a reason must not be shown.
+func (Manager) Confidential(reason string) bool {
 	return helmsReason.MatchString(reason)
 }
 
-// WithoutHelmsText cuts a text that has conditions as "(REASON): MESSAGE" at the first message that must not be shown.
-func WithoutHelmsText(text string) string {
+// Discreet cuts a text that has conditions as "(REASON): MESSAGE" at the first message that must not be shown.
+func (Manager) Discreet(text string) string {
 	return helmsMessage.ReplaceAllString(text, "$1")
 }

@@ -58,13 +58,13 @@ type helmRelease struct {
 		} `json:"uninstall"`
 	} `json:"spec"`
 	Status struct {
-		StorageNamespace           string      `json:"storageNamespace"`
-		HelmChart                  string      `json:"helmChart"`
-		LastAttemptedReleaseAction string      `json:"lastAttemptedReleaseAction"`
-		LastAttemptedGeneration    int64       `json:"lastAttemptedGeneration"`
-		LastHandledReconcileAt     string      `json:"lastHandledReconcileAt"`
-		History                    []historyEntry  `json:"history"`
-		Conditions                 []condition `json:"conditions"`
+		StorageNamespace           string         `json:"storageNamespace"`
+		HelmChart                  string         `json:"helmChart"`
+		LastAttemptedReleaseAction string         `json:"lastAttemptedReleaseAction"`
+		LastAttemptedGeneration    int64          `json:"lastAttemptedGeneration"`
+		LastHandledReconcileAt     string         `json:"lastHandledReconcileAt"`
+		History                    []historyEntry `json:"history"`
+		Conditions                 []condition    `json:"conditions"`
 	} `json:"status"`
 }
 
@@ -97,15 +97,15 @@ func Parse(u *unstructured.Unstructured) (manager.Owner, error) {
 		return manager.Owner{}, err
 	}
 	spec := hr.Spec
-	o := manager.NewOwner(manager.Flux, u)
-	o.Rules, o.Signs = Manager{}, true
+	o := manager.NewOwner(Manager{}, u)
+	o.Signs, o.RequestToken = true, o.Annotations[RequestedAt]
 	moved := hr.identify(&o)
 	o.Driver, o.ServiceAccount = history.Secrets, spec.ServiceAccountName
 	if o.Remote = spec.KubeConfig != nil; o.Remote && spec.KubeConfig.ConfigMapRef == nil {
 		o.KubeConfig = manager.SecretKey{Name: spec.KubeConfig.SecretRef.Name, Key: spec.KubeConfig.SecretRef.Key}
 	}
 	if o.Suspended = spec.Suspend; o.Suspended {
-		o.SuspendedBy = manager.FieldOwners(u.GetManagedFields(), manager.Flux.SuspensionPath()...)
+		o.SuspendedBy = manager.FieldOwners(u.GetManagedFields(), o.Manager.Suspension().Path...)
 	}
 	for _, d := range spec.DependsOn {
 		o.DependsOn = append(o.DependsOn, object.NewRef(object.HelmRelease, cmp.Or(d.Namespace, o.Namespace), d.Name))

@@ -18,9 +18,9 @@ import (
 // about its release.
 var ErrRemote = errors.New("its remote cluster is unknown")
 
-// Remote returns a client for the cluster that a HelmRelease's kubeConfig names. It sends no request there.
+// Dial returns a client for the cluster that a HelmRelease's kubeConfig names. It sends no request there.
 // The error wraps [ErrRemote] and nothing else: a missing Secret must not pass for a missing release.
-func Remote(ctx context.Context, c cluster.Reader, o manager.Owner) (*cluster.Client, error) {
+func (Manager) Dial(ctx context.Context, c cluster.Reader, o manager.Owner) (*cluster.Client, error) {
 	remote, err := connect(ctx, c, o)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w: %s", o.Ref, ErrRemote, err.Error())

@@ -72,21 +72,23 @@ func Parse(u *unstructured.Unstructured, override Override) (manager.Owner, erro
 	if err != nil {
 		return manager.Owner{}, err
 	}
-	o := manager.NewOwner(manager.K3s, u)
-	o.Rules = Manager{}
+	o := manager.NewOwner(Manager{}, u)
+	o.Admin, o.InstallJob = true, InstallJob(o.Ref)
 	o.ReleaseName, o.TargetNamespace = o.Name, cmp.Or(chart.Spec.TargetNamespace, o.Namespace)
 	o.StorageNamespace, o.Driver = o.TargetNamespace, history.Secrets
 	if chart.Spec.Driver == string(history.ConfigMaps) {
 		o.Driver = history.ConfigMaps
 	}
 	o.ServiceAccount = "helm-" + o.Name
-	if _, o.Suspended = o.Annotations[manager.Unmanaged]; o.Suspended {
-		o.SuspendedBy = manager.FieldOwners(u.GetManagedFields(), manager.K3s.SuspensionPath()...)
+	if _, o.Suspended = o.Annotations[Unmanaged]; o.Suspended {
+		o.SuspendedBy = manager.FieldOwners(u.GetManagedFields(), o.Manager.Suspension().Path...)
 	}
 	o.Timeout = manager.ParseTimeout(chart.Spec.Timeout)
 	o.Uninstall.Propagation = metav1.DeletePropagationBackground
 	o.FailurePolicy = cmp.Or(override.FailurePolicy, chart.Spec.FailurePolicy, Reinstall)
-	o.UninstallRisk = risk(o, override)
+	if o.UninstallRisk, o.PolicyFrom = risk(o, override), o.Ref; override.Unreadable != nil || override.FailurePolicy != "" {
+		o.PolicyFrom = object.NewRef(ChartConfig, o.Namespace, o.Name)
+	}
 	for _, c := range chart.Status.Conditions {
 		if c.Type == "Failed" && c.Status == string(metav1.ConditionTrue) {
 			o.Stalled = manager.Condition{True: true, Reason: c.Reason, Message: c.Message}

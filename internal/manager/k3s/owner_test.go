@@ -89,7 +89,7 @@ func TestStale(t *testing.T) {
 		"older than the deletion":        {job("", deleted.Add(-time.Second)), terminating, true},
 		"from the second of the request": {job("", deleted), terminating, false},
 	} {
-		if got := Stale(c.job, c.chart); got != c.want {
+		if got := (jobs{}).Stale(c.job, c.chart); got != c.want {
 			t.Errorf("%s: stale is %t", name, got)
 		}
 	}

@@ -181,7 +181,7 @@ func (f *finder) addVanished(old *manager.Owner) {
 
 func (f *finder) addUnitOf(origin *manager.Owner, u Unit) {
 	var err error
-	if u.Unit, err = origin.Rules.Unit(f.s, origin); !f.failed(err) {
+	if u.Unit, err = origin.Manager.Unit(f.s, origin); !f.failed(err) {
 		f.admit(u)
 	}
 }

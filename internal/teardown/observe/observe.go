@@ -14,7 +14,6 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
-	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
@@ -48,7 +47,7 @@ func LiveParents(s *snapshot.Snapshot, o *manager.Owner) ([]manager.Parent, erro
 func Provokes(s *snapshot.Snapshot, o *manager.Owner) bool {
 	provokes, _ := snapshot.Ask(s, o.UID, func(ctx context.Context, c cluster.Reader) (*manager.ProvokesError, error) {
 		var provokes *manager.ProvokesError
-		errors.As(hold.CheckWrite(ctx, c, *o), &provokes) // Any other error comes again when the hold is taken.
+		errors.As(o.Manager.CheckWrite(ctx, c, *o), &provokes) // Any other error comes again when the hold is taken.
 		return provokes, nil
 	})
 	return provokes != nil

@@ -40,7 +40,7 @@ func suspendedByOther(owner *manager.Owner) []finding.Finding {
 	refusal := finding.Finding{
 		ID: OwnerSuspended, Object: owner.Ref, Summary: fmt.Sprintf("Someone else has suspended %s, and may be at work on it", owner.Ref),
 		Fix:     "Ask why, resume it, and run this again",
-		Command: owner.Rules.ResumeCommand(*owner),
+		Command: owner.Manager.ResumeCommand(*owner),
 		Caution: "Deleting it with kubectl while it is suspended leaves its release behind.",
 	}
 	if len(owner.SuspendedBy) > 0 {

@@ -175,7 +175,7 @@ func historyRefusals(c *cascade.Cascade) []finding.Finding {
 		case u.Owner != nil && !u.Owner.Uninstall.KeepHistory:
 			refusal.Summary = fmt.Sprintf("The history of %s cannot be kept, because the manager of %s would purge it", u.ID, u.Owner.Ref)
 			refusal.Fix = "Leave out --keep-history; the backup holds the records"
-			if command := u.Owner.Rules.KeepHistoryCommand(*u.Owner); command != nil {
+			if command := u.Owner.Manager.KeepHistoryCommand(*u.Owner); command != nil {
 				refusal.Fix, refusal.Command = "Tell the manager to keep it", command
 			}
 		default:

@@ -10,6 +10,8 @@ const (
 	BackgroundGroup = "test:background"
 	// ActorGroupPrefix starts the name of a group that carries Request.Actor.
 	ActorGroupPrefix = "test:actor:"
+	// HarnessUser is the user of the clients with which a test itself reads and writes.
+	HarnessUser = "harness"
 	// ControllerManagerUser is the user of every built-in controller.
 	ControllerManagerUser = "system:kube-controller-manager"
 )
