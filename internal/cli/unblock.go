@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
-	"github.com/unmoor-dev/unmoor/internal/diagnose"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/report"
@@ -29,8 +29,8 @@ type unblockDocument struct {
 	Grounds   []finding.Finding `json:"grounds,omitempty"`
 	Refusals  []finding.Finding `json:"refusals,omitempty"`
 	unblock.Result
-	BlindSpots []diagnose.BlindSpot `json:"blindSpots,omitempty"`
-	Backups    []string             `json:"backups,omitempty"`
+	BlindSpots []facts.BlindSpot `json:"blindSpots,omitempty"`
+	Backups    []string          `json:"backups,omitempty"`
 }
 
 func (a *app) unblockCommand() *cobra.Command {

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unmoor-dev/unmoor/internal/diagnose"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/report"
 )
@@ -54,6 +55,6 @@ stuck; 4 nothing stuck was seen, but not everything could be seen.`,
 	}
 }
 
-func (s *session) diagnosisOptions() diagnose.Options {
-	return diagnose.Options{Driver: s.driver, OlderThan: diagnose.DefaultOlderThan}
+func (s *session) diagnosisOptions() facts.Options {
+	return facts.Options{Driver: s.driver, OlderThan: diagnose.DefaultOlderThan}
 }

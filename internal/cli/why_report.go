@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/unmoor-dev/unmoor/internal/diagnose"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/report"
@@ -41,7 +42,7 @@ func (a *app) printDiagnosis(subject string, r diagnose.Report) status {
 	return exit
 }
 
-func (a *app) printBlindSpots(spots []diagnose.BlindSpot) {
+func (a *app) printBlindSpots(spots []facts.BlindSpot) {
 	for _, spot := range spots {
 		unseen := finding.Some(spot.Unseen)
 		if a.out.Verbose {

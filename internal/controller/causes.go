@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/unmoor-dev/unmoor/internal/diagnose"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 )
 
@@ -40,7 +41,7 @@ func (d deletion) causes(ctx context.Context) string {
 	if err != nil {
 		return ""
 	}
-	report, err := diagnose.ExplainRelease(ctx, client, d.o, diagnose.Options{Driver: d.o.Driver, OlderThan: d.OlderThan})
+	report, err := diagnose.ExplainRelease(ctx, client, d.o, facts.Options{Driver: d.o.Driver, OlderThan: d.OlderThan})
 	roots := report.RootCauses()
 	if err != nil || len(roots) == 0 {
 		return ""

@@ -14,7 +14,7 @@ func TestWhatWakesTheController(t *testing.T) {
 	claim := func(holder string) func(*manager.Owner) {
 		return func(o *manager.Owner) {
 			o.Finalizers, o.Suspended, o.SuspendedBy = []string{hold.Fence}, true, []string{"unmoor"}
-			o.Annotations = map[string]string{hold.ClaimAnnotation: `{"holder": "` + holder + `"}`, flux.RequestedAt: "now"}
+			o.RequestToken, o.Annotations = "now", map[string]string{hold.ClaimAnnotation: `{"holder": "` + holder + `"}`}
 		}
 	}
 	for name, c := range map[string]struct {

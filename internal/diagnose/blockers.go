@@ -5,6 +5,9 @@ import (
 	"slices"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/rules"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
@@ -12,7 +15,7 @@ import (
 // Waiting is like objects that wait on one finalizer, with the verdict on its controller.
 type Waiting struct {
 	Objects []object.Meta
-	Verdict Verdict
+	Verdict controllers.Verdict
 	// Obstacles would make the finalizer's removal fail.
 	Obstacles []finding.Finding
 }
@@ -25,16 +28,16 @@ type Holdup struct {
 	Waiting []Waiting
 	// Others are the other finalizers that terminating objects wait on there, Kubernetes' own aside.
 	Others     []string
-	BlindSpots []BlindSpot
+	BlindSpots []facts.BlindSpot
 	// Partial is whether some of a namespace's contents, or of a CRD's instances, could not be listed.
 	Partial bool
 }
 
 // WaitingOn finds the terminating objects that have a finalizer: the target itself and, if that is a namespace or a
 // CRD, its contents or instances.
-func WaitingOn(ctx context.Context, c cluster.Reader, target object.Ref, finalizer string, options Options) (Holdup, error) {
-	return gather(ctx, c, options, func(s *Facts) Holdup {
-		d, err := s.detail(target)
+func WaitingOn(ctx context.Context, c cluster.Reader, target object.Ref, finalizer string, options facts.Options) (Holdup, error) {
+	return facts.Gather(ctx, c, options, func(s *facts.Facts) Holdup {
+		d, err := s.DetailOf(target)
 		if err != nil {
 			return Holdup{Err: err}
 		}
@@ -42,34 +45,36 @@ func WaitingOn(ctx context.Context, c cluster.Reader, target object.Ref, finaliz
 		objects := []*object.Meta{&d.Meta}
 		switch {
 		case d.Is(object.Namespace):
-			in := s.contents(d.Name)
-			objects, h.Partial = append(objects, in.objects...), !in.whole() || len(s.APIs.Down()) > 0
+			in := s.ContentsOf(d.Name)
+			objects, h.Partial = append(objects, in.Objects...), !in.Whole() || len(s.APIs.Down()) > 0
 		case d.Is(object.CRD):
-			_, instances, err := s.instancesOf(d.Name)
+			_, instances, err := rules.InstancesOf(s, d.Name)
 			objects, h.Partial = append(objects, instances...), err != nil
 		}
-		objects = where(objects, (*object.Meta).Terminating)
+		objects = facts.Where(objects, (*object.Meta).Terminating)
 		for _, m := range objects {
-			h.Others = append(h.Others, where(m.OutsideFinalizers(), func(name string) bool { return name != finalizer })...)
+			h.Others = append(h.Others, facts.Where(m.OutsideFinalizers(), func(name string) bool { return name != finalizer })...)
 		}
-		h.Others = sortedSet(h.Others)
+		h.Others = facts.SortedSet(h.Others)
 		if !object.BuiltInFinalizer(finalizer) {
-			h.Waiting = s.waiting(where(objects, func(m *object.Meta) bool { return slices.Contains(m.Finalizers, finalizer) }), finalizer)
+			h.Waiting = waiting(s, facts.Where(objects, func(m *object.Meta) bool { return slices.Contains(m.Finalizers, finalizer) }), finalizer)
 		}
-		h.BlindSpots = s.blindSpots()
+		h.BlindSpots = s.BlindSpots()
 		return h
 	})
 }
 
-func (s *Facts) waiting(objects []*object.Meta, finalizer string) []Waiting {
+func waiting(s *facts.Facts, objects []*object.Meta, finalizer string) []Waiting {
 	var all []Waiting
-	held := where(s.detailed(objects), func(d detail) bool { return slices.Contains(d.Finalizers, finalizer) })
-	for _, group := range groupBy(held, func(d detail) string { return d.Kind + s.verdict(d, finalizer).key() + s.likeness(d).webhooks }) {
-		w := Waiting{Verdict: s.verdict(group[0], finalizer), Obstacles: s.ghostsAmong(group)}
+	held := facts.Where(s.Detailed(objects), func(d facts.Detail) bool { return slices.Contains(d.Finalizers, finalizer) })
+	for _, group := range facts.GroupBy(held, func(d facts.Detail) string {
+		return d.Kind + controllers.JudgeFinalizer(s, d, finalizer).Key() + rules.LikenessOf(s, d).Webhooks
+	}) {
+		w := Waiting{Verdict: controllers.JudgeFinalizer(s, group[0], finalizer), Obstacles: rules.GhostsAmong(s, group)}
 		if w.Obstacles == nil {
-			w.Obstacles = s.removalOf(group[0], finalizer)
+			w.Obstacles = rules.RemovalOf(s, group[0], finalizer)
 		}
-		for _, c := range group[0].reasons() {
+		for _, c := range group[0].Reasons() {
 			w.Verdict.Evidence = append(slices.Clip(w.Verdict.Evidence), group[0].String()+" says "+c.String())
 		}
 		for _, d := range group {
@@ -82,18 +87,18 @@ func (s *Facts) waiting(objects []*object.Meta, finalizer string) []Waiting {
 
 // Backend judges what stands behind a webhook configuration or an APIService. A configuration is as alive as the
 // liveliest of its webhooks. The result has the object as the one thing that waits.
-func Backend(ctx context.Context, c cluster.Reader, extension object.Ref, options Options) (Holdup, error) {
-	return gather(ctx, c, options, func(s *Facts) Holdup {
+func Backend(ctx context.Context, c cluster.Reader, extension object.Ref, options facts.Options) (Holdup, error) {
+	return facts.Gather(ctx, c, options, func(s *facts.Facts) Holdup {
 		var h Holdup
-		var v Verdict
+		var v controllers.Verdict
 		if extension.Is(object.APIService) {
-			api, err := get(s, extension, newAPIService)
-			h.Target, h.Err, v = api.Meta, err, s.apiBackend(api)
+			api, err := facts.Get(s, extension, rules.NewAPIService)
+			h.Target, h.Err, v = api.Meta, err, rules.ApiBackend(s, api)
 		} else {
-			config, err := get(s, extension, newWebhookConfig)
-			h.Target, h.Err, v = config.Meta, err, s.configBackend(config)
+			config, err := facts.Get(s, extension, rules.NewWebhookConfig)
+			h.Target, h.Err, v = config.Meta, err, rules.ConfigBackend(s, config)
 		}
-		h.Waiting, h.BlindSpots = []Waiting{{Objects: []object.Meta{h.Target}, Verdict: v}}, s.blindSpots()
+		h.Waiting, h.BlindSpots = []Waiting{{Objects: []object.Meta{h.Target}, Verdict: v}}, s.BlindSpots()
 		return h
 	})
 }

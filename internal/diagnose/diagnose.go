@@ -1,19 +1,17 @@
 // Package diagnose traces what is stuck to its root causes, and finds what has leaked. It changes nothing: its only
 // requests that are not reads are dry runs.
 //
-// Rules do no I/O. They run over a snapshot, which notes each fact that they ask for and it lacks. Those facts are
-// then read, all at once, and the rules run again, until they ask for nothing new. So only what bears on the answer
-// is read, and a read that fails is a blind spot, never an error.
+// It only joins the packages below it: facts gathers, controllers finds what serves a finalizer, and rules concludes.
 package diagnose
 
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/rules"
 	"github.com/unmoor-dev/unmoor/internal/finding"
-	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/writer"
@@ -21,17 +19,6 @@ import (
 
 // DefaultOlderThan is how long something may take before it counts as stuck with no fault to show for it.
 const DefaultOlderThan = writer.DefaultOlderThan
-
-// Options adjust a diagnosis.
-type Options struct {
-	Driver history.Driver
-	// OlderThan is how long a deletion or a lock is taken to be merely slow. See [DefaultOlderThan].
-	OlderThan time.Duration
-	// Remote follows HelmReleases into the clusters that their kubeConfig names.
-	Remote bool
-	// Deleting says that the targets should be gone, so that one which is not being deleted is a symptom too.
-	Deleting bool
-}
 
 // State sums a diagnosis up.
 type State string
@@ -51,40 +38,40 @@ type Report struct {
 	State State `json:"state"`
 	// Findings are symptoms, each with its causes.
 	Findings   []finding.Finding `json:"findings"`
-	BlindSpots []BlindSpot       `json:"blindSpots,omitempty"`
+	BlindSpots []facts.BlindSpot `json:"blindSpots,omitempty"`
 	// Absent are the targets of which there is confirmed to be no trace.
 	Absent []object.Ref `json:"absent,omitempty"`
 }
 
 // Explain says why each of some objects or releases is stuck, if it is.
-func Explain(ctx context.Context, c cluster.Reader, targets []object.Ref, options Options) (Report, error) {
-	return gather(ctx, c, options, func(s *Facts) Report {
-		findings, absent := s.explain(targets)
-		report := s.report(findings)
+func Explain(ctx context.Context, c cluster.Reader, targets []object.Ref, options facts.Options) (Report, error) {
+	return facts.Gather(ctx, c, options, func(s *facts.Facts) Report {
+		findings, absent := rules.ExplainTargets(s, targets)
+		report := newReport(s, findings)
 		report.Absent = absent
 		return report
 	})
 }
 
 // ExplainRelease says why an owner's release is stuck, through a client that reaches that release.
-func ExplainRelease(ctx context.Context, c cluster.Reader, o manager.Owner, options Options) (Report, error) {
-	return gather(ctx, c, options, func(s *Facts) Report { return s.report(s.releaseHere(o)) })
+func ExplainRelease(ctx context.Context, c cluster.Reader, o manager.Owner, options facts.Options) (Report, error) {
+	return facts.Gather(ctx, c, options, func(s *facts.Facts) Report { return newReport(s, rules.ExplainOwnersRelease(s, o)) })
 }
 
 // Scan finds what is stuck or leaked in a namespace, or in the whole cluster if that is empty.
-func Scan(ctx context.Context, c cluster.Reader, namespace string, options Options) (Report, error) {
-	return gather(ctx, c, options, func(s *Facts) Report {
-		s.lenient = s.OlderThan > 0
-		return s.report(slices.DeleteFunc(s.scan(namespace, s.OlderThan), slow))
+func Scan(ctx context.Context, c cluster.Reader, namespace string, options facts.Options) (Report, error) {
+	return facts.Gather(ctx, c, options, func(s *facts.Facts) Report {
+		s.Lenient = s.OlderThan > 0
+		return newReport(s, slices.DeleteFunc(rules.ScanNamespace(s, namespace, s.OlderThan), rules.Slow))
 	})
 }
 
-func (s *Facts) report(findings []finding.Finding) Report {
-	r := Report{State: Stuck, Findings: findings, BlindSpots: s.blindSpots()}
+func newReport(s *facts.Facts, findings []finding.Finding) Report {
+	r := Report{State: Stuck, Findings: findings, BlindSpots: s.BlindSpots()}
 	switch {
 	case len(findings) == 0:
 		r.State, r.Findings = Clear, []finding.Finding{}
-	case allSlow(findings):
+	case rules.AllSlow(findings):
 		r.State = Slow
 	}
 	return r
@@ -94,23 +81,9 @@ func (s *Facts) report(findings []finding.Finding) Report {
 func (r Report) RootCauses() []finding.Finding {
 	var roots []finding.Finding
 	finding.Walk(r.Findings, func(f *finding.Finding) {
-		if allSlow(f.Causes) && !slow(*f) {
+		if rules.AllSlow(f.Causes) && !rules.Slow(*f) {
 			roots = append(roots, *f)
 		}
 	})
-	return distinct(roots)
-}
-
-// slow reports whether every root cause of a finding is only time.
-func slow(f finding.Finding) bool {
-	if len(f.Causes) == 0 {
-		return f.ID == InProgress
-	}
-	// A fault stays one, whatever else is under way beneath it.
-	symptom := []finding.ID{InProgress, ObjectHeld, NamespaceTerminating, CRDTerminating, ClaimInUse, VolumeBound, ReleaseUnhealthy}
-	return slices.Contains(symptom, f.ID) && allSlow(f.Causes)
-}
-
-func allSlow(findings []finding.Finding) bool {
-	return !slices.ContainsFunc(findings, func(f finding.Finding) bool { return !slow(f) })
+	return facts.Distinct(roots)
 }

@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
 )
 
 // declaredIDs returns the value of every constant of type finding.ID in the product, with the file that has it.
@@ -64,7 +66,7 @@ func TestEveryFindingIsDocumented(t *testing.T) {
 			t.Errorf("%s declares %s; add a row for it to docs/findings.md", path, id)
 		}
 	}
-	if !documented[string(ControllerGone)] {
+	if !documented[string(controllers.ControllerGone)] {
 		t.Error("no row was recognised")
 	}
 }

@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
 )
@@ -210,7 +211,7 @@ func (f *fixture) answer(r *http.Request) any {
 func (f *fixture) matching(r *http.Request, resource, namespace string) []*unstructured.Unstructured {
 	byLabels, _ := labels.Parse(r.URL.Query().Get("labelSelector"))
 	byFields := fields.ParseSelectorOrDie(r.URL.Query().Get("fieldSelector"))
-	return where(f.objects, func(u *unstructured.Unstructured) bool {
+	return facts.Where(f.objects, func(u *unstructured.Unstructured) bool {
 		account, _, _ := unstructured.NestedString(u.Object, "spec", "serviceAccountName")
 		typ, _, _ := unstructured.NestedString(u.Object, "type")
 		about, _, _ := unstructured.NestedString(u.Object, "involvedObject", "uid")

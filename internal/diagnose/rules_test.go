@@ -10,6 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/rules"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -126,7 +128,7 @@ func TestExplain(t *testing.T) {
 				c.state = Stuck
 			}
 
-			r, err := Explain(t.Context(), f.client(t), []object.Ref{cluster.MetaOf(parseObject(t, c.objects[0])).Ref}, Options{OlderThan: DefaultOlderThan})
+			r, err := Explain(t.Context(), f.client(t), []object.Ref{cluster.MetaOf(parseObject(t, c.objects[0])).Ref}, facts.Options{OlderThan: DefaultOlderThan})
 
 			if got := shape(r.Findings); err != nil || got != c.want || r.State != c.state {
 				t.Errorf("got %s: %s (%v)\nwant %s: %s", r.State, got, err, c.state, c.want)
@@ -143,7 +145,7 @@ func TestHelmsErrorIsNotQuoted(t *testing.T) {
 		"HelmRelease shop/inner "+marked("shop/umbrella")+" | status: {conditions: [{type: Ready, status: 'False', reason: UpgradeFailed, message: hunter2}]}",
 		"Event shop/e | type: Warning, reason: UpgradeFailed, message: hunter2, involvedObject: {uid: 'HelmRelease:shop/inner'}")
 
-	r, err := Explain(t.Context(), f.client(t), []object.Ref{object.NewRef(object.Release, "shop", "umbrella")}, Options{})
+	r, err := Explain(t.Context(), f.client(t), []object.Ref{object.NewRef(object.Release, "shop", "umbrella")}, facts.Options{})
 
 	if text := fmt.Sprint(r); err != nil || strings.Count(text, "UpgradeFailed") != 2 || strings.Contains(text, "hunter2") {
 		t.Errorf("want the reasons of the condition and the Event, and no message, got %s (%v)", text, err)
@@ -197,7 +199,7 @@ func TestScan(t *testing.T) {
 			f := newFixture(t, append([]string{"Namespace shop", "Namespace ops"}, c.objects...)...)
 			f.forbidden = c.forbidden
 
-			r, err := Scan(t.Context(), f.client(t), "", Options{OlderThan: DefaultOlderThan})
+			r, err := Scan(t.Context(), f.client(t), "", facts.Options{OlderThan: DefaultOlderThan})
 
 			if got := shape(r.Findings); err != nil || got != c.want || (len(r.BlindSpots) > 0) != (c.forbidden != nil) {
 				t.Errorf("got %q, with the blind spots %v (%v); want %q", got, r.BlindSpots, err, c.want)
@@ -214,7 +216,7 @@ func TestAThousandClaimsFold(t *testing.T) {
 	}
 	f := newFixture(t, objects...)
 
-	r, err := Explain(t.Context(), f.client(t), []object.Ref{namespaceRef("shop")}, Options{})
+	r, err := Explain(t.Context(), f.client(t), []object.Ref{facts.NamespaceRef("shop")}, facts.Options{})
 
 	want := "namespace-terminating(object-held(in-progress) object-held(node-down))"
 	if got := shape(r.Findings); err != nil || got != want || len(r.Findings[0].Causes[0].Objects) != 1000 {
@@ -227,7 +229,7 @@ func TestNoDryRunOnAKindWithoutACRD(t *testing.T) {
 	for crd, want := range map[string]int{widgetCRD: 1, "Namespace other": 0} {
 		f := newFixture(t, "Namespace shop", crd, "Widget shop/a")
 
-		_, err := Explain(t.Context(), f.client(t), []object.Ref{{Group: "acme.io", Kind: "Widget", Namespace: "shop", Name: "a"}}, Options{Deleting: true})
+		_, err := Explain(t.Context(), f.client(t), []object.Ref{{Group: "acme.io", Kind: "Widget", Namespace: "shop", Name: "a"}}, facts.Options{Deleting: true})
 
 		if err != nil || f.dryRuns != want {
 			t.Errorf("with %s: got %d dry runs (%v), want %d", crd, f.dryRuns, err, want)
@@ -246,7 +248,7 @@ func TestFieldConflicts(t *testing.T) {
 		`{"spec": {"containers": [{"name": "b", "cpu": "1000m", "image": "z"}]}}`: {`.spec.containers[{"name":"b"}].image`},
 		`{"spec": {"containers": [{"name": "a", "image": "z"}]}}`:                 nil,
 	} {
-		if got := findConflicts([]byte(manifest), live); !slices.Equal(got["tuner"], want) || got["helm"] != nil {
+		if got := rules.FindConflicts([]byte(manifest), live); !slices.Equal(got["tuner"], want) || got["helm"] != nil {
 			t.Errorf("%s: got %v, want %v", manifest, got, want)
 		}
 	}

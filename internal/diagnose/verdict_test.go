@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/history"
 )
 
@@ -69,68 +71,68 @@ func TestVerdicts(t *testing.T) {
 		subject   string
 		objects   []string
 		forbidden []string
-		want      Fitness
+		want      controllers.Fitness
 		says      string
 	}{
-		{name: "runs with its rights", objects: []string{operator, bound}, want: Working, says: "Deployment ops/acme"},
-		{name: "found by its rights alone", subject: generic, objects: []string{operator, bound}, want: Working, says: "ClusterRoleBinding acme"},
-		{name: "found by name, with rights to everything", objects: []string{operator, binding("x", "cluster-admin", account("acme"))}, want: Working},
-		{name: "found by its Lease", objects: []string{deployment("ops/tool", "tool", 1, 1), admin, leaseOf("tool-5d8f7-x2k4q", "acme", "NEW")}, want: Working, says: "Lease"},
-		{name: "a bare Pod", objects: []string{pod, bound}, want: Working, says: "Pod ops/acme-5d8f7"},
+		{name: "runs with its rights", objects: []string{operator, bound}, want: controllers.Working, says: "Deployment ops/acme"},
+		{name: "found by its rights alone", subject: generic, objects: []string{operator, bound}, want: controllers.Working, says: "ClusterRoleBinding acme"},
+		{name: "found by name, with rights to everything", objects: []string{operator, binding("x", "cluster-admin", account("acme"))}, want: controllers.Working},
+		{name: "found by its Lease", objects: []string{deployment("ops/tool", "tool", 1, 1), admin, leaseOf("tool-5d8f7-x2k4q", "acme", "NEW")}, want: controllers.Working, says: "Lease"},
+		{name: "a bare Pod", objects: []string{pod, bound}, want: controllers.Working, says: "Pod ops/acme-5d8f7"},
 		{name: "preferred to a console with the same rights", objects: []string{
 			operator, bound, deployment("ops/console", "tool", 0, 0), binding("console", "widgets", account("tool")),
-		}, want: Working},
+		}, want: controllers.Working},
 
-		{name: "scaled to zero", objects: []string{deployment("ops/acme", "acme", 0, 0), bound}, want: Unfit, says: "scaled to zero"},
-		{name: "no ready Pod", objects: []string{deployment("ops/acme", "acme", 1, 0), bound}, want: Unfit, says: "no ready Pod"},
-		{name: "lost its binding", subject: generic, objects: []string{operator, fromHelm, release}, want: Unfit, says: "ClusterRoleBinding acme, of Release ops/acme"},
+		{name: "scaled to zero", objects: []string{deployment("ops/acme", "acme", 0, 0), bound}, want: controllers.Unfit, says: "scaled to zero"},
+		{name: "no ready Pod", objects: []string{deployment("ops/acme", "acme", 1, 0), bound}, want: controllers.Unfit, says: "no ready Pod"},
+		{name: "lost its binding", subject: generic, objects: []string{operator, fromHelm, release}, want: controllers.Unfit, says: "ClusterRoleBinding acme, of Release ops/acme"},
 		{name: "reinstalled under another name, then lost its binding", objects: []string{
 			fromHelm, strings.Replace(operator, "|", marked("ops/next")+" |", 1), storedRelease(t, "ops/next", "deployed", operator, widgetRole, bound),
-		}, want: Unfit, says: "may not edit"},
-		{name: "hangs with its Lease", objects: []string{operator, bound, pod, leaseOf("acme-5d8f7-x2k4q", "acme", "OLD")}, want: Unfit, says: "has not renewed"},
-		{name: "one of two that fit is down", subject: generic, objects: []string{operator, bound, deployment("ops/twin", "acme", 0, 0)}, want: Unfit, says: "same evidence fits"},
+		}, want: controllers.Unfit, says: "may not edit"},
+		{name: "hangs with its Lease", objects: []string{operator, bound, pod, leaseOf("acme-5d8f7-x2k4q", "acme", "OLD")}, want: controllers.Unfit, says: "has not renewed"},
+		{name: "one of two that fit is down", subject: generic, objects: []string{operator, bound, deployment("ops/twin", "acme", 0, 0)}, want: controllers.Unfit, says: "same evidence fits"},
 
-		{name: "its release was uninstalled", objects: []string{fromHelm}, want: Gone, says: "Release ops/acme, which is no longer installed"},
-		{name: "its release kept its history", objects: []string{fromHelm, storedRelease(t, "ops/acme", "uninstalled")}, want: Gone},
-		{name: "its Deployment was deleted", objects: []string{fromHelm, release, bound}, want: Gone, says: "Deployment ops/acme, of the CRD's"},
-		{name: "its namespace was deleted", objects: []string{binding("acme", "widgets", account("lost"))}, want: Gone, says: "ServiceAccount ops/lost"},
-		{name: "it came from crds/, which no release has", objects: []string{fromFolder, storedRelease(t, "shop/web", "deployed")}, want: Gone, says: "crds/"},
-		{name: "its Lease is old", objects: []string{fromHelm, leaseOf("laptop", "acme", "OLD")}, want: Gone},
-		{name: "a GitOps engine is no suspect", objects: []string{fromHelm, deployment("ops/kustomize-controller", "tool", 1, 1), admin}, want: Gone},
-		{name: "another namespace's copy is no suspect", objects: []string{fromHelm, operator, binding("ops/acme", "widgets", account("acme"))}, want: Gone},
+		{name: "its release was uninstalled", objects: []string{fromHelm}, want: controllers.Gone, says: "Release ops/acme, which is no longer installed"},
+		{name: "its release kept its history", objects: []string{fromHelm, storedRelease(t, "ops/acme", "uninstalled")}, want: controllers.Gone},
+		{name: "its Deployment was deleted", objects: []string{fromHelm, release, bound}, want: controllers.Gone, says: "Deployment ops/acme, of the CRD's"},
+		{name: "its namespace was deleted", objects: []string{binding("acme", "widgets", account("lost"))}, want: controllers.Gone, says: "ServiceAccount ops/lost"},
+		{name: "it came from crds/, which no release has", objects: []string{fromFolder, storedRelease(t, "shop/web", "deployed")}, want: controllers.Gone, says: "crds/"},
+		{name: "its Lease is old", objects: []string{fromHelm, leaseOf("laptop", "acme", "OLD")}, want: controllers.Gone},
+		{name: "a GitOps engine is no suspect", objects: []string{fromHelm, deployment("ops/kustomize-controller", "tool", 1, 1), admin}, want: controllers.Gone},
+		{name: "another namespace's copy is no suspect", objects: []string{fromHelm, operator, binding("ops/acme", "widgets", account("acme"))}, want: controllers.Gone},
 		{name: "another kind's operator of the same name is no suspect", objects: []string{
 			fromHelm, strings.Replace(operator, "|", marked("ops/next")+" |", 1), storedRelease(t, "ops/next", "deployed", operator, "ClusterRole widgets", bound),
-		}, want: Gone},
+		}, want: controllers.Gone},
 		{name: "one on the same role, with a name of its own, may be the controller renamed", objects: []string{
 			fromHelm, deployment("ops/notifier", "tool", 1, 1), binding("shared", "widgets", account("tool")), leaseOf("notifier-5d8f7-x2k4q", "notifier", "NEW"),
-		}, want: Unknown, says: "Deployment ops/notifier"},
+		}, want: controllers.Unknown, says: "Deployment ops/notifier"},
 
-		{name: "no trace at all", want: Unknown, says: "outside the cluster"},
+		{name: "no trace at all", want: controllers.Unknown, says: "outside the cluster"},
 		{name: "it may have come from a subchart's crds/", objects: []string{fromFolder, storedRelease(t, "shop/web", "deployed", "# Source: /charts/acme/templates/a.yaml")},
-			want: Unknown, says: "Release shop/web"},
-		{name: "a chart of CRDs alone", objects: []string{fromHelm, storedRelease(t, "ops/acme", "deployed")}, want: Unknown},
+			want: controllers.Unknown, says: "Release shop/web"},
+		{name: "a chart of CRDs alone", objects: []string{fromHelm, storedRelease(t, "ops/acme", "deployed")}, want: controllers.Unknown},
 		{name: "removed, with an aggregated role, and a sibling stays", objects: []string{
 			fromHelm, deployment("ops/reports", "tool", 1, 1), binding("reports", "widgets", account("tool")),
 			storedRelease(t, "ops/acme", "deployed", operator, binding("acme", "sum", account("acme")), strings.Replace(widgetRole, "|", "labels: {a: b} |", 1),
 				"ClusterRole sum | aggregationRule: {clusterRoleSelectors: [{matchLabels: {a: b}}]}"),
-		}, want: Unknown, says: "Deployment ops/reports"},
-		{name: "a user has its rights", objects: []string{fromHelm, binding("acme", "widgets", "kind: User, name: hub")}, want: Unknown, says: "User hub"},
-		{name: "an account with no Pod has them", objects: []string{fromHelm, bound}, want: Unknown, says: "its token works from outside"},
-		{name: "its Lease is renewed from outside", objects: []string{fromHelm, leaseOf("laptop", "acme", "NEW")}, want: Unknown, says: "laptop"},
-		{name: "it wrote a moment ago", subject: "Widget shop/a " + heldBy("acme.io/cleanup", "acme", "NEW"), objects: []string{fromHelm}, want: Unknown},
-		{name: "a workload has rights to everything", objects: []string{fromHelm, deployment("ops/tool", "tool", 1, 1), admin}, want: Unknown, says: "Deployment ops/tool"},
-		{name: "the record is unreadable", objects: []string{fromHelm, "Secret ops/sh.helm.release.v1.acme.v1 labels: {owner: helm, name: acme}"}, want: Unknown},
-		{name: "workloads are hidden", objects: []string{fromHelm}, forbidden: []string{"deployments"}, want: Unknown, says: "could be read"},
-		{name: "bindings are hidden", objects: []string{fromHelm}, forbidden: []string{"rolebindings"}, want: Unknown},
-		{name: "Leases are hidden", objects: []string{fromHelm}, forbidden: []string{"leases"}, want: Unknown},
-		{name: "records are hidden", objects: []string{fromHelm}, forbidden: []string{"secrets"}, want: Unknown},
-		{name: "Pods are hidden", objects: []string{fromHelm, release, bound}, forbidden: []string{"pods"}, want: Unknown},
-		{name: "a third party's, whatever became of the kind's operator", subject: "Widget shop/a " + heldBy("backup.dev/hold", "backup", "OLD"), objects: []string{fromHelm}, want: Unknown},
-		{name: "one added by hand, beside a working operator", subject: "Widget shop/a " + heldBy("me.dev/hold", "kubectl-patch", "OLD"), objects: []string{operator, bound}, want: Unknown},
-		{name: "on a built-in kind", subject: "Secret shop/a " + heldBy("acme.io/cleanup", "acme", "OLD"), objects: []string{fromHelm}, want: Unknown},
+		}, want: controllers.Unknown, says: "Deployment ops/reports"},
+		{name: "a user has its rights", objects: []string{fromHelm, binding("acme", "widgets", "kind: User, name: hub")}, want: controllers.Unknown, says: "User hub"},
+		{name: "an account with no Pod has them", objects: []string{fromHelm, bound}, want: controllers.Unknown, says: "its token works from outside"},
+		{name: "its Lease is renewed from outside", objects: []string{fromHelm, leaseOf("laptop", "acme", "NEW")}, want: controllers.Unknown, says: "laptop"},
+		{name: "it wrote a moment ago", subject: "Widget shop/a " + heldBy("acme.io/cleanup", "acme", "NEW"), objects: []string{fromHelm}, want: controllers.Unknown},
+		{name: "a workload has rights to everything", objects: []string{fromHelm, deployment("ops/tool", "tool", 1, 1), admin}, want: controllers.Unknown, says: "Deployment ops/tool"},
+		{name: "the record is unreadable", objects: []string{fromHelm, "Secret ops/sh.helm.release.v1.acme.v1 labels: {owner: helm, name: acme}"}, want: controllers.Unknown},
+		{name: "workloads are hidden", objects: []string{fromHelm}, forbidden: []string{"deployments"}, want: controllers.Unknown, says: "could be read"},
+		{name: "bindings are hidden", objects: []string{fromHelm}, forbidden: []string{"rolebindings"}, want: controllers.Unknown},
+		{name: "Leases are hidden", objects: []string{fromHelm}, forbidden: []string{"leases"}, want: controllers.Unknown},
+		{name: "records are hidden", objects: []string{fromHelm}, forbidden: []string{"secrets"}, want: controllers.Unknown},
+		{name: "Pods are hidden", objects: []string{fromHelm, release, bound}, forbidden: []string{"pods"}, want: controllers.Unknown},
+		{name: "a third party's, whatever became of the kind's operator", subject: "Widget shop/a " + heldBy("backup.dev/hold", "backup", "OLD"), objects: []string{fromHelm}, want: controllers.Unknown},
+		{name: "one added by hand, beside a working operator", subject: "Widget shop/a " + heldBy("me.dev/hold", "kubectl-patch", "OLD"), objects: []string{operator, bound}, want: controllers.Unknown},
+		{name: "on a built-in kind", subject: "Secret shop/a " + heldBy("acme.io/cleanup", "acme", "OLD"), objects: []string{fromHelm}, want: controllers.Unknown},
 		{name: "on a built-in kind, by the API that it serves", subject: "Secret shop/a " + heldBy("acme.io/cleanup", "manager", "OLD"), objects: []string{
 			operator, bound, "ClusterRole widgets | rules: [{apiGroups: [acme.io, ''], resources: [widgets, secrets], verbs: [patch]}]",
-		}, want: Working},
+		}, want: controllers.Working},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			subject := cmp.Or(c.subject, "Widget shop/a "+heldBy("acme.io/cleanup", "acme", "OLD"))
@@ -139,7 +141,7 @@ func TestVerdicts(t *testing.T) {
 			f.forbidden, f.dryRunTakes = c.forbidden, time.Hour
 			m := cluster.MetaOf(parseObject(t, subject))
 
-			h, err := WaitingOn(t.Context(), f.client(t), m.Ref, m.Finalizers[0], Options{Driver: history.ConfigMaps}) // No verdict may go by that.
+			h, err := WaitingOn(t.Context(), f.client(t), m.Ref, m.Finalizers[0], facts.Options{Driver: history.ConfigMaps}) // No verdict may go by that.
 
 			if err != nil || len(h.Waiting) != 1 {
 				t.Fatalf("got %+v, %v", h, err)
@@ -164,7 +166,7 @@ func TestSameDomain(t *testing.T) {
 		"cleanup acme.io":                               false,
 		"apps apps":                                     false,
 	} {
-		if finalizer, group, _ := strings.Cut(pair, " "); sameDomain(finalizer, group) != want {
+		if finalizer, group, _ := strings.Cut(pair, " "); controllers.SameDomain(finalizer, group) != want {
 			t.Errorf("sameDomain(%s) is not %t", pair, want)
 		}
 	}

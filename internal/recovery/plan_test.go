@@ -101,7 +101,7 @@ func hook(unready string, adjust func(*writer.Hook)) change {
 		if adjust != nil {
 			adjust(&h)
 		}
-		s.Writer.Hooks = append(s.Writer.Hooks, h)
+		s.Writer.Hooks, s.HookDoubts = append(s.Writer.Hooks, h), map[types.UID]string{h.UID: ""}
 	}
 }
 
@@ -116,7 +116,7 @@ func outline(p Plan) string {
 		case RollBack:
 			word += ":" + step.rollback.to.Name
 		case manager.ReleaseHold:
-			word += fmt.Sprint(":", len(step.requests))
+			word += map[[2]bool]string{{}: ":0", {true}: ":1", {true, true}: ":2"}[[2]bool{step.requests, step.forces}]
 		}
 		words = append(words, word)
 	}
@@ -160,14 +160,14 @@ func TestDecide(t *testing.T) {
 		"owners forbidden":       {wedged, []change{unseen(apierrors.NewForbidden(schema.GroupResource{}, "", nil))}, unlock + " +owner-unknown"},
 		"owners unreadable":      {wedged, []change{unseen(errors.New("converter down"))}, unlock + " !owner-unknown"},
 
-		"finished hook":       {wedged, []change{hook("", nil)}, "remove-hook " + unlock},
-		"hook Helm replaces":  {wedged, []change{hook("", func(h *writer.Hook) { h.Stored.DeletePolicies = nil })}, unlock},
-		"hook of another run": {wedged, []change{hook("", func(h *writer.Hook) { h.Stored.LastRun.Phase = "" })}, unlock},
-		"hook is no Job":      {wedged, []change{hook("", func(h *writer.Hook) { h.Ref = object.NewRef(object.Claim, "shop", "x") })}, unlock + " +hook-left"},
-		"hook is too old":     {wedged, []change{hook("", func(h *writer.Hook) { h.Created = now.Add(-2 * time.Hour) })}, unlock + " +hook-left"},
-		"running hook":        {wedged, []change{hook("runs", nil)}, unlock + " !hook-running"},
-		"stopped hook, twice": {wedged, []change{hook("runs", nil), hook("runs", nil), stop}, "stop-hook " + unlock},
-		"others unreadable": {wedged, []change{hook("runs", nil), stop, func(s *Snapshot, _ *Options) { s.OthersErr = errors.New("no") }},
+		"finished hook":         {wedged, []change{hook("", nil)}, "remove-hook " + unlock},
+		"hook Helm replaces":    {wedged, []change{hook("", func(h *writer.Hook) { h.Stored.DeletePolicies = nil })}, unlock},
+		"hook of another run":   {wedged, []change{hook("", func(h *writer.Hook) { h.Stored.LastRun.Phase = "" })}, unlock},
+		"hook is no Job":        {wedged, []change{hook("", func(h *writer.Hook) { h.Ref = object.NewRef(object.Claim, "shop", "x") })}, unlock + " +hook-left"},
+		"hook may be another's": {wedged, []change{hook("", nil), func(s *Snapshot, _ *Options) { s.HookDoubts["hook"] = "a doubt" }}, unlock + " +hook-left"},
+		"running hook":          {wedged, []change{hook("runs", nil)}, unlock + " !hook-running"},
+		"stopped hook, twice":   {wedged, []change{hook("runs", nil), hook("runs", nil), stop}, "stop-hook " + unlock},
+		"hook was not judged": {wedged, []change{hook("runs", nil), stop, func(s *Snapshot, _ *Options) { s.HookDoubts = nil }},
 			unlock + " !hook-running"},
 
 		"rollback":               {wedged, []change{rollback}, unlock + " roll-back:v1"},
@@ -228,18 +228,18 @@ func TestOvertakes(t *testing.T) {
 		owner(&s, nil)
 		return Decide(s, Options{})
 	}
-	flux := owned(flux.Manager{}, nil)
-	earlier := plan("deployed uninstalling", flux)
+	byFlux := owned(flux.Manager{}, nil)
+	earlier := plan("deployed uninstalling", byFlux)
 	for name, test := range map[string]struct {
 		records string
 		owner   change
 		want    bool
 	}{
-		"Flux is upgrading":   {"deployed failed pending-upgrade", flux, true},
-		"Flux has upgraded":   {"superseded failed deployed", flux, true},
-		"no new revision":     {"deployed failed", flux, false},
-		"wedged again":        {"deployed failed uninstalling", flux, false},
-		"another fault stays": {"deployed deployed pending-upgrade", flux, false},
+		"Flux is upgrading":   {"deployed failed pending-upgrade", byFlux, true},
+		"Flux has upgraded":   {"superseded failed deployed", byFlux, true},
+		"no new revision":     {"deployed failed", byFlux, false},
+		"wedged again":        {"deployed failed uninstalling", byFlux, false},
+		"another fault stays": {"deployed deployed pending-upgrade", byFlux, false},
 		"the hold is left":    {"deployed failed pending-upgrade", owned(flux.Manager{}, held(hold.Controller)), false},
 		"no manager":          {"deployed failed pending-upgrade", func(*Snapshot, *Options) {}, false},
 	} {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/backup"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
-	"github.com/unmoor-dev/unmoor/internal/diagnose"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/rules"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
@@ -80,7 +80,7 @@ func (r Request) remove(ctx context.Context, c *cluster.Client, m object.Meta) e
 	if r.removesTarget() {
 		return c.Delete(ctx, m, cluster.IfUnchanged)
 	}
-	_, err := c.Patch(ctx, m, diagnose.WithoutFinalizer(m, r.Finalizer)...)
+	_, err := c.Patch(ctx, m, rules.WithoutFinalizer(m, r.Finalizer)...)
 	return err
 }
 

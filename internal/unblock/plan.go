@@ -12,6 +12,9 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/rules"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
@@ -36,7 +39,7 @@ type Request struct {
 	Finalizer string
 	// AssumeDead takes a controller that is unknown for gone.
 	AssumeDead bool
-	Options    diagnose.Options
+	Options    facts.Options
 }
 
 // removesTarget reports whether the request is for a delete, and not for edits.
@@ -59,7 +62,7 @@ type Plan struct {
 	// Grounds are the verdicts that allow it, each with what may leak.
 	Grounds    []finding.Finding
 	Refusals   []finding.Finding
-	BlindSpots []diagnose.BlindSpot
+	BlindSpots []facts.BlindSpot
 	// Partial is whether more may wait on the finalizer where unmoor could not look.
 	Partial bool
 	// Others are the other finalizers that objects wait on there.
@@ -106,20 +109,20 @@ func decide(r Request, h diagnose.Holdup) Plan {
 	}
 	for _, w := range h.Waiting {
 		f := w.Verdict.Finding(r.blocker())
-		if f.Caution = diagnose.RemovalRisk(r.Target); !r.removesTarget() {
-			f.Caution = diagnose.LeakRisk(w.Objects[0], r.Finalizer)
+		if f.Caution = controllers.RemovalRisk(r.Target); !r.removesTarget() {
+			f.Caution = rules.LeakRisk(w.Objects[0], r.Finalizer)
 			for _, m := range w.Objects {
 				f.Objects = append(f.Objects, m.Ref)
 			}
 		}
 		switch fitness := w.Verdict.Fitness; {
-		case fitness == diagnose.Gone, fitness == diagnose.Unknown && r.AssumeDead:
+		case fitness == controllers.Gone, fitness == controllers.Unknown && r.AssumeDead:
 			p.Objects, p.Grounds = append(p.Objects, w.Objects...), append(p.Grounds, f)
 			p.Refusals = append(p.Refusals, w.Obstacles...)
 			continue
-		case fitness == diagnose.Unknown:
+		case fitness == controllers.Unknown:
 			f.Flags, f.Fix = []string{"--assume-dead"}, "Give the flag only if you know that it is gone."
-		case fitness == diagnose.Unfit:
+		case fitness == controllers.Unfit:
 			f.Fix = "Restore it. If it is not coming back, remove it first, and run this again."
 		default:
 			f.Fix, f.Command = "Leave it to its work. To see what it waits for:", finding.Unmoor("why", r.Target)

@@ -5,37 +5,39 @@ import (
 	"testing"
 
 	"github.com/unmoor-dev/unmoor/internal/diagnose"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/rules"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
 func TestDecide(t *testing.T) {
-	waiting := func(verdicts ...diagnose.Fitness) []diagnose.Waiting {
+	waiting := func(verdicts ...controllers.Fitness) []diagnose.Waiting {
 		var all []diagnose.Waiting
 		for _, fitness := range verdicts {
-			all = append(all, diagnose.Waiting{Objects: []object.Meta{{}}, Verdict: diagnose.Verdict{Fitness: fitness}})
+			all = append(all, diagnose.Waiting{Objects: []object.Meta{{}}, Verdict: controllers.Verdict{Fitness: fitness}})
 		}
 		return all
 	}
-	obstructed := waiting(diagnose.Gone)
-	obstructed[0].Obstacles = []finding.Finding{{ID: diagnose.WebhookDead}}
+	obstructed := waiting(controllers.Gone)
+	obstructed[0].Obstacles = []finding.Finding{{ID: rules.WebhookDead}}
 	named, assumed := Request{Finalizer: "x.dev/hold"}, Request{Finalizer: "x.dev/hold", AssumeDead: true}
 	for name, c := range map[string]struct {
 		request Request
 		waiting []diagnose.Waiting
 		refused []finding.ID
 	}{
-		"gone":                      {named, waiting(diagnose.Gone), nil},
-		"unknown":                   {named, waiting(diagnose.Unknown), []finding.ID{diagnose.ControllerUnknown}},
-		"unknown, assumed dead":     {assumed, waiting(diagnose.Unknown), nil},
-		"unfit, assumed dead":       {assumed, waiting(diagnose.Unfit), []finding.ID{diagnose.ControllerUnfit}},
-		"working, assumed dead":     {assumed, waiting(diagnose.Working), []finding.ID{diagnose.ControllerWorking}},
-		"gone in one namespace":     {named, waiting(diagnose.Gone, diagnose.Working), []finding.ID{diagnose.ControllerWorking}},
-		"a webhook is in the way":   {named, obstructed, []finding.ID{diagnose.WebhookDead}},
-		"no finalizer named":        {Request{AssumeDead: true}, waiting(diagnose.Gone), []finding.ID{FinalizerUnnamed}},
-		"Kubernetes' own":           {Request{Finalizer: "foregroundDeletion", AssumeDead: true}, waiting(diagnose.Gone), []finding.ID{FinalizerBuiltIn}},
-		"an API with no backend":    {Request{Target: object.NewRef(object.APIService, "", "v1.x.dev")}, waiting(diagnose.Gone), nil},
-		"an API whose Pod is ready": {Request{Target: object.NewRef(object.APIService, "", "v1.x.dev")}, waiting(diagnose.Working), []finding.ID{diagnose.ControllerWorking}},
+		"gone":                      {named, waiting(controllers.Gone), nil},
+		"unknown":                   {named, waiting(controllers.Unknown), []finding.ID{controllers.ControllerUnknown}},
+		"unknown, assumed dead":     {assumed, waiting(controllers.Unknown), nil},
+		"unfit, assumed dead":       {assumed, waiting(controllers.Unfit), []finding.ID{controllers.ControllerUnfit}},
+		"working, assumed dead":     {assumed, waiting(controllers.Working), []finding.ID{controllers.ControllerWorking}},
+		"gone in one namespace":     {named, waiting(controllers.Gone, controllers.Working), []finding.ID{controllers.ControllerWorking}},
+		"a webhook is in the way":   {named, obstructed, []finding.ID{rules.WebhookDead}},
+		"no finalizer named":        {Request{AssumeDead: true}, waiting(controllers.Gone), []finding.ID{FinalizerUnnamed}},
+		"Kubernetes' own":           {Request{Finalizer: "foregroundDeletion", AssumeDead: true}, waiting(controllers.Gone), []finding.ID{FinalizerBuiltIn}},
+		"an API with no backend":    {Request{Target: object.NewRef(object.APIService, "", "v1.x.dev")}, waiting(controllers.Gone), nil},
+		"an API whose Pod is ready": {Request{Target: object.NewRef(object.APIService, "", "v1.x.dev")}, waiting(controllers.Working), []finding.ID{controllers.ControllerWorking}},
 	} {
 		plan := decide(c.request, diagnose.Holdup{Waiting: c.waiting})
 

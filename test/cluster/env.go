@@ -35,6 +35,7 @@ type Env struct {
 	Home string
 
 	identity   Identity
+	writer     string
 	helm       binaries.Binary
 	variables  []string
 	tolerated  []invariants.Rule
@@ -99,6 +100,11 @@ func (e *Env) In(namespace string) *Env { return e.with(func(e *Env) { e.Namespa
 
 // For changes the test that fails, as a subtest needs.
 func (e *Env) For(t T) *Env { return e.with(func(e *Env) { e.T = t }) }
+
+// WrittenBy changes the field manager of Apply and Patch. Marks count as Helm's only under a name of Helm's.
+func (e *Env) WrittenBy(fieldManager string) *Env {
+	return e.with(func(e *Env) { e.writer = fieldManager })
+}
 
 // As changes whom commands run as. The Env's own methods keep every right.
 func (e *Env) As(identity Identity) *Env { return e.with(func(e *Env) { e.identity = identity }) }

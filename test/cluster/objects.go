@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -62,7 +63,7 @@ func (e *Env) apply(object *unstructured.Unstructured) {
 		})
 		return err == nil
 	})
-	if _, err := e.client(mapping).Apply(e.Ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true}); err != nil {
+	if _, err := e.client(mapping).Apply(e.Ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: cmp.Or(e.writer, fieldManager), Force: true}); err != nil {
 		e.T.Fatalf("applying %s/%s: %v", kind.Kind, object.GetName(), err)
 	}
 	if kind.Kind == "CustomResourceDefinition" {
@@ -157,7 +158,7 @@ func (e *Env) Patch(ref, patch string, subresource ...string) {
 	resourceType, name := e.split(ref)
 	body, err := sigsyaml.YAMLToJSON([]byte(patch))
 	e.Check(err)
-	_, err = e.Resource(resourceType).Patch(e.Ctx, name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager}, subresource...)
+	_, err = e.Resource(resourceType).Patch(e.Ctx, name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: cmp.Or(e.writer, fieldManager)}, subresource...)
 	e.Check(err)
 }
 

@@ -91,7 +91,7 @@ spec: {suspend: true, timeout: 1m, upgrade: {timeout: 9m}, install: {timeout: 99
   chart: {spec: {sourceRef: {namespace: sources}}}, uninstall: {keepHistory: true, deletionPropagation: orphan}},
 status: {helmChart: sources/shop-web, lastHandledReconcileAt: t1, conditions: [{type: Stalled, status: "True", reason: RetriesExceeded}]}`)
 	want := manager.Owner{
-		Meta: o.Meta, Manager: (Manager{}), ReleaseName: "web", StorageNamespace: "shop", TargetNamespace: "shop", Driver: "secret",
+		Meta: o.Meta, Manager: Manager{}, Signs: true, ReleaseName: "web", StorageNamespace: "shop", TargetNamespace: "shop", Driver: "secret",
 		Remote: true, KubeConfig: manager.SecretKey{Name: "edge"}, ServiceAccount: "tenant",
 		Suspended: true, SuspendedBy: []string{"flux"}, Timeout: 9 * time.Minute,
 		DependsOn: []object.Ref{object.NewRef(object.HelmRelease, "shop", "db"), object.NewRef(object.HelmRelease, "infra", "dns")},

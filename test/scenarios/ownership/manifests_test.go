@@ -7,7 +7,7 @@ import (
 )
 
 // rejected is an object that the server turns away, so that a revision fails after it has made the rest.
-var rejected = manifest("v1", "Service", "rejected", "", "spec: {ports: [{port: -1}]}")
+var rejected = manifest("batch/v1", "CronJob", "rejected", "", "spec: {schedule: never}")
 
 // installHook is the metadata of an object that an install hook makes.
 const installHook = "annotations: {helm.sh/hook: pre-install}"

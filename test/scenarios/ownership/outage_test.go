@@ -54,7 +54,7 @@ func TestOutageHidesData(t *testing.T) {
 		e.Planted(setClaim, "statefulset/db")
 	}
 
-	for name, code := range map[string]int{"503": http.StatusServiceUnavailable, "429": http.StatusTooManyRequests, "500": http.StatusInternalServerError} {
+	for name, code := range map[string]int{"503": http.StatusServiceUnavailable, "429": http.StatusTooManyRequests} {
 		scenario(t, name+" for a moment", func(e *cluster.Env) {
 			operated(e)
 
@@ -73,6 +73,7 @@ func TestOutageHidesData(t *testing.T) {
 	}{
 		"throughout":                 {"statefulsets", http.StatusServiceUnavailable, nil},
 		"throughout under keep-data": {"statefulsets", http.StatusServiceUnavailable, []string{"--keep-data"}},
+		"an internal error":          {"statefulsets", http.StatusInternalServerError, nil},
 		"owner forbidden":            {"statefulsets", http.StatusForbidden, nil},
 		"claims down":                {"persistentvolumeclaims", http.StatusServiceUnavailable, nil},
 	} {

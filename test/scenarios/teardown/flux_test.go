@@ -138,7 +138,7 @@ func TestReleaseThatReturnsAsItsOwnerGoes(t *testing.T) {
 	run := e.StartUnmoor("delete", flux.Ref("web"), "--yes")
 	run.Await("all but the foreign finalizer to go", func() bool { return len(e.Get(flux.Ref("web")).GetFinalizers()) == 1 })
 
-	e.Apply(manifest("v1", "ConfigMap", "a", marks("web", e.Namespace), ""))
+	e.WrittenBy("helm-controller").Apply(manifest("v1", "ConfigMap", "a", marks("web", e.Namespace), ""))
 	letGo(e, flux.Ref("web"))
 
 	run.Wait().OK()

@@ -84,6 +84,6 @@ func TestAPIsThatAreDown(t *testing.T) {
 
 	// As part of the target it goes first, which frees the namespace.
 	e.Kubectl("label", service, "app.kubernetes.io/managed-by=Helm").OK()
-	e.Kubectl("annotate", service, "meta.helm.sh/release-name=metrics", "meta.helm.sh/release-namespace="+doomed).OK()
+	e.Kubectl("annotate", service, "--field-manager=helm", "meta.helm.sh/release-name=metrics", "meta.helm.sh/release-namespace="+doomed).OK()
 	inOrder(remove(e, "namespace/"+doomed).OK(), t, "apiservices.apiregistration.k8s.io/v1.metrics.example.com", "namespaces/"+doomed)
 }

@@ -223,7 +223,8 @@ func TestChangedWhileTheTeardownRuns(t *testing.T) {
 	e.Patch("configmap/kept", `{"metadata":{"annotations":{"helm.sh/resource-policy":"keep"}}}`)
 	e.Patch("configmap/busy", `{"data":{"edited":"yes"}}`)
 	e.Delete("configmap/remade")
-	e.Apply(cluster.ConfigMap("remade") + manifest("v1", "ConfigMap", "late", marks("app", e.Namespace), ""))
+	e.Apply(cluster.ConfigMap("remade"))
+	e.WrittenBy("helm").Apply(manifest("v1", "ConfigMap", "late", marks("app", e.Namespace), ""))
 	letGo(e, "configmap/gate")
 
 	wantListed(t, decode(run.Wait().OK()).Staying, "spared", "ConfigMap/kept", "ConfigMap/taken")

@@ -1,0 +1,36 @@
+package facts
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// briefLength bounds one message from the cluster.
+const briefLength = 300
+
+func Brief(text string) string {
+	runes := []rune(strings.TrimSpace(object.Clean(text)))
+	if len(runes) > briefLength {
+		return string(runes[:briefLength]) + "…"
+	}
+	return string(runes)
+}
+
+func SomeRefs(refs []object.Ref) string {
+	names := make([]string, len(refs))
+	for i, ref := range refs {
+		names[i] = ref.String()
+	}
+	return finding.Some(names)
+}
+
+// About begins a finding on one object or on several of one kind, with the predicate that fits their number.
+func About(id finding.ID, refs []object.Ref, one, many string) finding.Finding {
+	if len(refs) == 1 {
+		return finding.Finding{ID: id, Object: refs[0], Summary: refs[0].String() + " " + one}
+	}
+	return finding.Finding{ID: id, Objects: refs, Summary: fmt.Sprintf("%d %s objects %s", len(refs), refs[0].Kind, many)}
+}

@@ -1,0 +1,258 @@
+package rules
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/hold"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/recovery"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
+	"github.com/unmoor-dev/unmoor/internal/writer"
+)
+
+const (
+	// OwnerFailing means that a HelmRelease or HelmChart reports a failure, or that Flux has given up on it.
+	OwnerFailing finding.ID = "owner-failing"
+	// AccountMissing means that the ServiceAccount which Flux acts as for a HelmRelease does not exist.
+	AccountMissing finding.ID = "account-missing"
+	// Fenced means that unmoor's own finalizer keeps an owner until its release is confirmed gone.
+	Fenced finding.ID = "owner-fenced"
+	// HoldExpired means that a run of unmoor ended without lifting its hold on an owner.
+	HoldExpired finding.ID = "hold-expired"
+)
+
+func readOwner(s *facts.Facts, ref object.Ref) (manager.Owner, error) {
+	o, err := snapshot.Ask(s.Snapshot, ref, func(ctx context.Context, c cluster.Reader) (manager.Owner, error) { return owners.Get(ctx, c, ref) })
+	s.Unseen(ref.String(), err)
+	return o, err
+}
+
+func namedOwner(s *facts.Facts, ref object.Ref) []finding.Finding {
+	o, err := readOwner(s, ref)
+	if err != nil {
+		return nil
+	}
+	return explainOwner(s, o)
+}
+
+// explainOwner explains an owner and its release.
+func explainOwner(s *facts.Facts, o manager.Owner) []finding.Finding {
+	if o.Terminating() {
+		return deletions(s, s.Detailed([]*object.Meta{&o.Meta}), place{})
+	}
+	causes := slices.Concat(ownersRelease(s, o), missingAccount(s, o), managerJob(s, o))
+	f, failing := ownerFailure(s, o)
+	if !failing {
+		return append(causes, expiredHold(s, o)...)
+	}
+	f.Causes = slices.Concat(causes, unreadyDependencies(s, o))
+	return append([]finding.Finding{f}, expiredHold(s, o)...)
+}
+
+// ownerFailure states what an owner's own conditions say, if that is not well.
+func ownerFailure(s *facts.Facts, o manager.Owner) (f finding.Finding, failing bool) {
+	f = finding.Finding{ID: OwnerFailing, Object: o.Ref, Summary: o.String() + " is not ready"}
+	says := o.Ready
+	switch {
+	case o.Stalled.True:
+		f.Summary, says = fmt.Sprintf("%s has given up on %s", o.Manager, o.Ref), o.Stalled
+		if o.Manager.Jobs() == nil && !o.Suspended {
+			f.Fix, f.Command = "Settle the cause, then have it try again:", finding.Unmoor("recover", o.Ref)
+		}
+	case o.Ready.True || o.Suspended || o.Manager.Jobs() != nil: // Then the Job tells.
+		return f, false
+	case o.Ready.Reason == "" && !s.Overdue(o.Written):
+		return finding.Finding{ID: InProgress, Object: o.Ref, Summary: fmt.Sprintf("%s has yet to report on %s", o.Manager, o.Ref)}, true
+	case o.Ready.Reason == "":
+		f.Summary, f.Fix = fmt.Sprintf("%s has not reported on %s in %s", o.Manager, o.Ref, s.Age(o.Written)), checkManager
+		return f, true
+	case o.Progressing() && !atWork(s, o):
+		f.Summary, f.Fix = fmt.Sprintf("%s has been in progress for %s, which is past all its timeouts", o.Ref, s.Age(o.Ready.Since)), checkManager
+	case o.Progressing():
+		f.ID, f.Summary = InProgress, fmt.Sprintf("%s is at work on %s", o.Manager, o.Ref)
+	}
+	f.Evidence = []string{"it says " + says.Reason}
+	if says.Message != "" && !o.Manager.Confidential(says.Reason) {
+		f.Evidence[0] += ": " + facts.Brief(says.Message)
+	}
+	return f, true
+}
+
+const checkManager = "Check that helm-controller runs, and that it watches this namespace and shard."
+
+// atWork reports whether Flux says that it runs an action, and has not said so for longer than one can take.
+func atWork(s *facts.Facts, o manager.Owner) bool {
+	longest := writer.Limits{HelmTimeout: o.Timeout}.LongestWait()
+	return o.Progressing() && (o.Ready.Since.IsZero() || !s.Elapsed(o.Ready.Since, longest))
+}
+
+// ownersRelease explains an owner's release, in whichever cluster that is.
+func ownersRelease(s *facts.Facts, o manager.Owner) []finding.Finding {
+	if o.Remote {
+		return remoteRelease(s, o)
+	}
+	return ExplainOwnersRelease(s, o)
+}
+
+// ExplainOwnersRelease explains an owner's release, given that it is in this snapshot's cluster. Helm purges the records of an
+// uninstall whose objects are still held, so those of a deleted owner are then found by their marks.
+func ExplainOwnersRelease(s *facts.Facts, o manager.Owner) []finding.Finding {
+	release, err := s.Load(o.Release(), o.Driver)
+	switch {
+	case err != nil:
+		return nil
+	case len(release.Records) > 0 && release.Newest().Status() != history.Uninstalled:
+		return explainRelease(s, release, &o)
+	case !o.Terminating():
+		return nil
+	}
+	s.Marked(o.Marks()) // Notes the blind spots.
+	var left []*object.Meta
+	for _, member := range s.InventoryOf(release, &o).With(inventory.Member) {
+		if member.Ground != inventory.Dependent || member.Terminating() {
+			left = append(left, member.Meta)
+		}
+	}
+	return deletions(s, s.Detailed(left), place{})
+}
+
+// underOwner fits a finding about a wedged release to its manager.
+func underOwner(s *facts.Facts, f *finding.Finding, o manager.Owner) {
+	switch {
+	case o.Terminating():
+		f.Fix, f.Command = "Finish the deletion, which its manager cannot:", finding.Unmoor("delete", o.Ref)
+	case f.ID == recovery.Uninstalling: // An owner that stays wants its release.
+		f.Fix, f.Command = "Repair its records; no object is touched:", finding.Unmoor("recover", o.Ref, "--wait")
+	}
+	if o.UninstallRisk != "" && !o.Terminating() {
+		f.Fix = fmt.Sprintf("%s could uninstall it next, because %s. Change that first. Then:", o.Manager, o.UninstallRisk)
+	}
+	if hold.SuspensionOf(o).Foreign() {
+		f.Causes = append(f.Causes, paused(o))
+	}
+}
+
+func paused(o manager.Owner) finding.Finding {
+	f := finding.Finding{
+		ID: manager.OwnerSuspended, Object: o.Ref, Summary: fmt.Sprintf("%s is suspended, so %s leaves its release alone", o.Ref, o.Manager),
+		Fix:     "Find out why it was suspended before you resume it.",
+		Caution: "Deleting it while it is suspended leaves the release installed, with no owner.",
+	}
+	if len(o.SuspendedBy) > 0 {
+		f.Evidence = []string{"suspended through field manager " + strings.Join(o.SuspendedBy, ", ")}
+	}
+	return f
+}
+
+// terminatingOwner finds what keeps a manager from uninstalling an owner's release.
+func terminatingOwner(s *facts.Facts, d facts.Detail) []finding.Finding {
+	o, err := readOwner(s, d.Ref)
+	if err != nil || s.Within[d.UID] {
+		return nil
+	}
+	// A release can hold its own owner, as a chart that manages itself does.
+	s.Within[d.UID] = true
+	defer delete(s.Within, d.UID)
+	causes := slices.Concat(ownersRelease(s, o), missingAccount(s, o), managerJob(s, o))
+	if hold.SuspensionOf(o).Foreign() && len(causes) == 0 {
+		causes = append(causes, paused(o))
+	}
+	return causes
+}
+
+// managerJob explains the Job in which a manager runs Helm for an owner, if that has not succeeded.
+func managerJob(s *facts.Facts, o manager.Owner) []finding.Finding {
+	jobs, job := o.Manager.Jobs(), o.InstallJob
+	if jobs == nil {
+		return nil
+	}
+	if o.Terminating() {
+		job = jobs.UninstallJob(o.Ref)
+	}
+	d, err := s.DetailOf(job)
+	if err != nil {
+		return nil
+	}
+	if o.Terminating() && jobs.Stale(d.Meta, &o.Meta) {
+		return []finding.Finding{staleJob(o.Manager, d.Meta, o.Ref)}
+	}
+	return unready(s, d)
+}
+
+func missingAccount(s *facts.Facts, o manager.Owner) []finding.Finding {
+	account := object.NewRef(object.ServiceAccount, o.Namespace, o.ServiceAccount)
+	// Impersonation needs no ServiceAccount object, so its absence matters only once something fails.
+	if o.Admin || o.ServiceAccount == "" || o.Remote || o.Ready.True && !o.Terminating() || !s.Absent(account) {
+		return nil
+	}
+	return []finding.Finding{{
+		ID: AccountMissing, Object: account, Summary: fmt.Sprintf("%s acts for %s as %s, which does not exist", o.Manager, o.Ref, account),
+		Fix: "Restore the account and its bindings. To remove the release with your own rights instead, use unmoor delete.",
+	}}
+}
+
+// unreadyDependencies names the HelmReleases that an owner waits for, each with what it says itself.
+func unreadyDependencies(s *facts.Facts, o manager.Owner) []finding.Finding {
+	var findings []finding.Finding
+	for _, ref := range o.DependsOn {
+		if s.Absent(ref) {
+			findings = append(findings, finding.Finding{
+				ID: OwnerFailing, Object: ref, Summary: fmt.Sprintf("%s, which it depends on, does not exist", ref),
+				Fix: "Create it, or take it out of spec.dependsOn.",
+			})
+		}
+		if dependency, err := readOwner(s, ref); err == nil {
+			if f, failing := ownerFailure(s, dependency); failing {
+				f.Causes = ownersRelease(s, dependency)
+				findings = append(findings, f)
+			}
+		}
+	}
+	return findings
+}
+
+func fence(s *facts.Facts, d facts.Detail) finding.Finding {
+	f := finding.Finding{ID: Fenced, Object: d.Ref, Summary: "unmoor's fence keeps " + d.String() + " until its release is confirmed gone"}
+	if claim, ok := hold.ClaimOn(d.Meta); ok && claim.Commanded(s.Now) {
+		f.Evidence = []string{"it is held by " + string(claim.Holder)}
+	}
+	if !s.Overdue(d.Deleted) {
+		f.ID = InProgress
+		return f
+	}
+	f.Fix, f.Command = "Finish the teardown, which lifts the fence:", finding.Unmoor("delete", d.Ref)
+	f.Caution = LeakRisk(d.Meta, hold.Fence)
+	return f
+}
+
+func expiredHold(s *facts.Facts, o manager.Owner) []finding.Finding {
+	claim, claimed := hold.ClaimOn(o.Meta)
+	if o.Terminating() || claimed && claim.Expires.After(s.Now) || !claimed && hold.SuspensionOf(o) != hold.Ours {
+		return nil
+	}
+	f := finding.Finding{
+		ID: HoldExpired, Object: o.Ref, Summary: "unmoor's hold on " + o.String() + " has expired, and is still on it",
+		Fix: "Finish the repair, which lifts it:", Command: finding.Unmoor("recover", o.Ref),
+	}
+	if claim.Holder != hold.Controller && claim.Holder.Verb() != recovery.Verb {
+		f.Fix, f.Command = "Run the command that was cut short again. To give it up instead:", finding.Command{"unmoor", "sweep"}
+		f.Caution = "sweep lifts every hold of unmoor's in the cluster."
+	}
+	if claim.Holder != "" {
+		f.Evidence = append(f.Evidence, fmt.Sprintf("it was taken by %s, and ran out %s ago", claim.Holder, s.Age(claim.Expires)))
+	}
+	if o.Suspended {
+		f.Evidence = append(f.Evidence, fmt.Sprintf("%s does nothing for it meanwhile", o.Manager))
+	}
+	return []finding.Finding{f}
+}

@@ -1,0 +1,124 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
+)
+
+const (
+	// ClaimInUse means that a Pod which names a claim keeps it from going, even if that Pod has finished.
+	ClaimInUse finding.ID = "claim-in-use"
+	// VolumeBound means that a volume cannot go while its claim exists.
+	VolumeBound finding.ID = "volume-bound"
+	// VolumeAttached means that a volume is still attached to a node, as far as Kubernetes knows.
+	VolumeAttached finding.ID = "volume-attached"
+)
+
+const (
+	claimProtection  = "kubernetes.io/pvc-protection"
+	volumeProtection = "kubernetes.io/pv-protection"
+)
+
+// claimUsers finds the Pods that keep a claim. One that no node has taken does not count.
+func claimUsers(s *facts.Facts, claim facts.Detail, at place) []finding.Finding {
+	var findings []finding.Finding
+	for _, p := range podsByClaim(s, claim.Namespace)[claim.Name] {
+		f := finding.Finding{
+			ID: ClaimInUse, Object: p.Ref, Summary: fmt.Sprintf("%s still mounts claim %s", p.Ref, claim.Name),
+			Fix: "Delete the Pod:", Command: finding.Kubectl("delete", p.Ref),
+			Caution: "Stripping the claim's finalizer could delete the volume from under the Pod.",
+		}
+		switch owner := metav1.GetControllerOfNoCopy(&metav1.ObjectMeta{OwnerReferences: p.Owners}); {
+		case p.Terminating() && at.under == facts.NamespaceRef(p.Namespace):
+			f.Fix, f.Command, f.Caution = "", nil, "" // The namespace's own list of causes has the Pod.
+			f.ID, f.Summary = InProgress, f.Summary+" while it terminates"
+		case p.Terminating():
+			f.Fix, f.Command, f.Causes = "", nil, deletions(s, s.Detailed([]*object.Meta{&p.Meta}), at)
+		case p.Finished:
+			f.Evidence, f.Caution = []string{"it has finished, but a Pod counts as a user for as long as it exists"}, ""
+		case owner != nil:
+			f.Fix, f.Command = fmt.Sprintf("Stop or delete %s, which runs the Pod.", p.OwnerRef(*owner)), nil
+		default:
+			f.Fix = "The Pod is running. If it may stop, delete it:"
+		}
+		findings = append(findings, f)
+	}
+	return fold(findings)
+}
+
+func podsByClaim(s *facts.Facts, namespace string) map[string][]facts.Pod {
+	return snapshot.Derive(s.Snapshot, namespace, func() map[string][]facts.Pod {
+		users := map[string][]facts.Pod{}
+		pods, _ := facts.List(s, cluster.Query{Kind: object.Pod, Namespace: namespace}, facts.NewPod)
+		for _, p := range facts.Where(pods, func(p facts.Pod) bool { return p.Node != "" }) {
+			for _, claim := range p.Claims {
+				users[claim] = append(users[claim], p)
+			}
+		}
+		return users
+	})
+}
+
+// volumeClaim finds the claim that keeps a volume.
+func volumeClaim(s *facts.Facts, d facts.Detail, at place) []finding.Finding {
+	volume, err := facts.Get(s, d.Ref, cluster.As[corev1.PersistentVolume])
+	if err != nil || volume.Spec.ClaimRef == nil || volume.Status.Phase != corev1.VolumeBound {
+		return nil
+	}
+	claim, err := s.DetailOf(object.NewRef(object.Claim, volume.Spec.ClaimRef.Namespace, volume.Spec.ClaimRef.Name))
+	if err != nil {
+		return nil
+	}
+	f := finding.Finding{ID: VolumeBound, Object: claim.Ref, Summary: fmt.Sprintf("%s is still bound to volume %s", claim.Ref, d.Name)}
+	if claim.Terminating() {
+		f.Causes = deletions(s, []facts.Detail{claim}, at)
+	} else {
+		f.Fix = "Delete the claim once its data is no longer needed. Until then the volume goes on working."
+		f.Caution = fmt.Sprintf("The volume's reclaim policy is %s.", volume.Spec.PersistentVolumeReclaimPolicy)
+	}
+	return []finding.Finding{f}
+}
+
+// attachments explains a terminating volume or VolumeAttachment by what is still attached.
+func attachments(s *facts.Facts, d facts.Detail, at place) []finding.Finding {
+	all := []facts.Detail{d}
+	if d.Is(object.Volume) {
+		all = snapshot.Derive(s.Snapshot, facts.AttachmentKind, func() map[string][]facts.Detail {
+			listed, _ := facts.List(s, cluster.Query{Kind: facts.AttachmentKind}, facts.NewDetail)
+			return facts.IndexBy(listed, func(a facts.Detail) string { return a.Volume })
+		})[d.Name]
+	}
+	var findings []finding.Finding
+	for _, a := range all {
+		volume, _ := s.DetailOf(object.NewRef(object.Volume, "", cmp.Or(a.Volume, d.Name)))
+		absent, evidence := controllers.DriverMissing(s, a.Driver)
+		f := finding.Finding{
+			ID: VolumeAttached, Object: a.Ref,
+			Summary:  fmt.Sprintf("Volume %s is still attached to node %s, by driver %s", a.Volume, a.Node, a.Driver),
+			Evidence: []string{"its handle in the storage system is " + cmp.Or(volume.Handle, "unknown")},
+			Fix:      "Let the driver detach it, which it does once no Pod on that node uses it.",
+		}
+		switch {
+		case absent:
+			f.Evidence = append(f.Evidence, evidence)
+			f.Fix = "Reinstall the driver, or detach the volume by its handle in the storage system."
+		case d.Is(facts.AttachmentKind):
+			continue // The verdict on its finalizer says the rest.
+		}
+		if a.Terminating() {
+			f.Causes = deletions(s, []facts.Detail{a}, at)
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}

@@ -1,0 +1,81 @@
+// Package rules turns facts into findings. Each rule is a function of the facts and does no I/O, and each file has
+// the rules for one subject.
+package rules
+
+import (
+	"slices"
+
+	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
+)
+
+// ExplainTargets sends each target to the rules for its kind and state.
+func ExplainTargets(s *facts.Facts, targets []object.Ref) (findings []finding.Finding, absent []object.Ref) {
+	found, gone := s.DetailsOf(facts.Where(targets, func(ref object.Ref) bool { return !ref.Is(object.Release) }))
+	var going, staying []facts.Detail
+	for _, ref := range targets {
+		var own []finding.Finding
+		exists := !gone[ref]
+		switch d, ok := found[ref]; {
+		case ref.Is(object.Release):
+			own, exists = namedRelease(s, ref)
+		case gone[ref] && ref.Is(object.Namespace):
+			own = ghosts(s, ref.Name, s.ContentsOf(ref.Name).Objects)
+		case gone[ref]:
+		case !ok && ref.Is(object.Namespace):
+			own = ScanNamespace(s, ref.Name, 0) // A tenant may see into a namespace, and not the Namespace.
+		case !ok:
+			own = unreadable(s, ref)
+		case d.Terminating() || s.Deleting:
+			going = append(going, d)
+		default:
+			staying = append(staying, d)
+		}
+		if findings = append(findings, own...); !exists && len(own) == 0 {
+			absent = append(absent, ref)
+		}
+	}
+	findings = append(findings, deletions(s, going, place{})...)
+	for _, d := range staying {
+		findings = append(findings, standing(s, d)...)
+	}
+	return fold(findings), absent
+}
+
+// standing finds what is wrong with, or in, an object that nobody is deleting.
+func standing(s *facts.Facts, d facts.Detail) []finding.Finding {
+	switch {
+	case d.Is(object.Namespace):
+		return ScanNamespace(s, d.Name, 0)
+	case d.Is(object.CRD):
+		return slices.Concat(unready(s, d), instances(s, d, place{under: d.Ref}))
+	case d.Is(object.APIService):
+		return deadAPIs(s, func(api apiService) bool { return api.Name == d.Name })
+	case d.Is(object.ValidatingWebhooks, object.MutatingWebhooks):
+		return deadWebhooks(s, func(config webhookConfig) bool { return config.Ref == d.Ref })
+	case owners.Is(d.Ref):
+		return namedOwner(s, d.Ref)
+	}
+	if d.Namespace != "" {
+		if ghost := ghosts(s, d.Namespace, []*object.Meta{&d.Meta}); ghost != nil {
+			return ghost
+		}
+		if namespace, err := s.TryMeta(facts.NamespaceRef(d.Namespace)); err == nil && namespace.Terminating() {
+			return deletions(s, []facts.Detail{d}, place{})
+		}
+	}
+	return slices.Concat(unready(s, d), webhooksByRules(s, d.Meta, opDelete))
+}
+
+// unreadable finds why an object cannot even be read.
+func unreadable(s *facts.Facts, ref object.Ref) []finding.Finding {
+	if slices.Contains(s.APIs.Down(), ref.Group) {
+		return deadAPIs(s, func(api apiService) bool { return api.group == ref.Group })
+	}
+	if _, err := s.DetailOf(ref); facts.Refused(err) {
+		return converter(s, ref.GroupKind(), err)
+	}
+	return nil
+}
