@@ -98,7 +98,7 @@ func (d *Drainer) judge(ctx context.Context, o *manager.Owner, last bool) (Outco
 	ctx, cancel := half(ctx)
 	defer cancel()
 	s := uninstalljob.Situation{
-		Owner: *o, NextLeader: !d.sweeping(),
+		Owner: *o, NextLeader: !d.sweeping(), Stopping: true,
 		Remains: func() uninstalljob.Remains { return uninstalljob.Inspect(ctx, d.Keeper.Client, d.Reach, *o) },
 		Successor: func(o manager.Owner) (manager.Owner, bool) {
 			successor, taken, _ := owners.Successor(ctx, d.Keeper.Client, o) // An owner that cannot be seen is not yielded to.

@@ -85,17 +85,26 @@ func (j *judge) groundOf(entry *manager.Entry, m *object.Meta) (Ground, string) 
 }
 
 // DoubtAboutHook says why a live object that has the name of one of a unit's hooks may not be the unit's, if it may not.
+// It is for a repair, and reads only the namespace of the records.
 func DoubtAboutHook(s *snapshot.Snapshot, u *manager.Unit, m *object.Meta) string {
 	i := slices.IndexFunc(u.Entries, func(entry manager.Entry) bool { return entry.Ref == m.Ref })
 	switch marks, marked := u.Store.MarksOf(m); {
 	case i < 0 || !m.IsHook():
-		return m.Ref.String() + " was not made as a Helm hook"
+		return "it was not made as a Helm hook"
 	case marked && marks != u.Marks:
-		return fmt.Sprintf("%s belongs to release %s", m.Ref, marks)
+		return "it belongs to release " + marks.String()
 	}
-	j := judge{s: s, u: u, op: Operation{Hooks: AllHookObjects}}
-	if ground, evidence := j.groundOfHook(&u.Entries[i], m); ground != FromHook {
-		return evidence
+	return doubtAboutHook(&u.Entries[i], m, u.Store.Doubts(s, m, false), nil)
+}
+
+func doubtAboutHook(entry *manager.Entry, m *object.Meta, doubts []manager.Doubt, with map[object.Ref]bool) string {
+	if instance := m.Instance(); instance != "" && instance != entry.Meta().Instance() {
+		return "it is labelled for the release " + instance
+	}
+	for _, doubt := range doubts {
+		if !with[doubt.Rival] {
+			return doubt.Evidence
+		}
 	}
 	return ""
 }
@@ -105,13 +114,8 @@ func (j *judge) groundOfHook(entry *manager.Entry, m *object.Meta) (Ground, stri
 	if j.op.Hooks == NoHookObjects {
 		return HookLeft, "Helm never deletes what a hook has left"
 	}
-	if instance := m.Instance(); instance != "" && instance != entry.Meta().Instance() {
-		return DoubtfulHook, fmt.Sprintf("%s is labelled for the release %s", m.Ref, instance)
-	}
-	for _, doubt := range j.u.Store.Doubts(j.s, m) {
-		if !j.op.With[doubt.Rival] {
-			return DoubtfulHook, doubt.Evidence
-		}
+	if doubt := doubtAboutHook(entry, m, j.u.Store.Doubts(j.s, m, true), j.op.With); doubt != "" {
+		return DoubtfulHook, fmt.Sprintf("%s: %s", m.Ref, doubt)
 	}
 	if j.op.Hooks == HomeHookObjects && m.Namespace != j.u.ID.Namespace {
 		return HookLeft, "It is outside namespace " + j.u.ID.Namespace

@@ -89,7 +89,8 @@ type Object struct {
 	Entry *manager.Entry
 	// Via is a dependent's owner, or the StatefulSet of a claim.
 	Via object.Ref
-	// Unproven is whether a member rests on nothing but the word of someone who may be able to write in one namespace only.
+	// Unproven is whether a member's marks could be a tenant's claim, or a copy. It keeps the unit from being gone, and is
+	// deleted only under a flag.
 	Unproven bool
 }
 

@@ -174,16 +174,18 @@ func TestState(t *testing.T) {
 			purged(s)
 			s.x(object.ConfigMap).Labelled("owner", "helm").Labelled("name", "web")
 		}, Present},
-		"a stray":                               {func(s *scene) { ended(s); s.x(object.Service).MarkedFor(s.web.Marks) }, Present},
-		"a kept object":                         {func(s *scene) { purged(s); s.x(object.Service).In(s.web).Kept() }, Gone},
-		"a lookalike":                           {func(s *scene) { purged(s); s.Add(object.Service, "restored", "x").MarkedFor(s.web.Marks) }, Gone},
-		"a terminating member":                  {func(s *scene) { purged(s); s.x(object.Service).In(s.web).Deleted = paper.Now }, Leaving},
-		"its Pod":                               {func(s *scene) { purged(s); orphan(s).Labelled(object.InstanceLabel, "web") }, Leaving},
-		"a Pod that may be its":                 {func(s *scene) { purged(s); orphan(s) }, Leaving},
-		"another release's Pod":                 {func(s *scene) { purged(s); orphan(s).Labelled(object.InstanceLabel, "other") }, Gone},
-		"no record, and a forbidden kind":       {func(s *scene) { purged(s); s.Fail(paper.Gadget, paper.ErrForbidden) }, StateUnknown},
-		"a record, and a forbidden kind":        {func(s *scene) { ended(s); s.Fail(paper.Gadget, paper.ErrForbidden) }, Gone},
-		"a record, and a failure that may pass": {func(s *scene) { ended(s); s.Fail(object.StatefulSet, paper.ErrUnavailable) }, StateUnknown},
+		"a stray":       {func(s *scene) { ended(s); s.x(object.Service).MarkedFor(s.web.Marks) }, Present},
+		"a kept object": {func(s *scene) { purged(s); s.x(object.Service).In(s.web).Kept() }, Gone},
+		"marks of a program that may have run Helm": {func(s *scene) { purged(s); s.x(object.Service).MarkedFor(s.web.Marks).By("deployer") }, Present},
+		"marks of a program that cannot have":       {func(s *scene) { purged(s); s.x(object.Service).MarkedFor(s.web.Marks).By("velero-server") }, Gone},
+		"a lookalike":                               {func(s *scene) { purged(s); s.Add(object.Service, "restored", "x").MarkedFor(s.web.Marks) }, Gone},
+		"a terminating member":                      {func(s *scene) { purged(s); s.x(object.Service).In(s.web).Deleted = paper.Now }, Leaving},
+		"its Pod":                                   {func(s *scene) { purged(s); orphan(s).Labelled(object.InstanceLabel, "web") }, Leaving},
+		"a Pod that may be its":                     {func(s *scene) { purged(s); orphan(s) }, Leaving},
+		"another release's Pod":                     {func(s *scene) { purged(s); orphan(s).Labelled(object.InstanceLabel, "other") }, Gone},
+		"no record, and a forbidden kind":           {func(s *scene) { purged(s); s.Fail(paper.Gadget, paper.ErrForbidden) }, StateUnknown},
+		"a record, and a forbidden kind":            {func(s *scene) { ended(s); s.Fail(paper.Gadget, paper.ErrForbidden) }, Gone},
+		"a record, and a failure that may pass":     {func(s *scene) { ended(s); s.Fail(object.StatefulSet, paper.ErrUnavailable) }, StateUnknown},
 		"a record, and a kind that it names is forbidden": {func(s *scene) {
 			ended(s)
 			s.x(paper.Gadget).In(s.web)

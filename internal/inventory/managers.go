@@ -20,7 +20,7 @@ func OtherManager(u *manager.Unit, marked []*object.Meta) manager.Sign {
 	}
 	var signs []manager.Sign
 	for _, m := range marked {
-		if len(m.Owners) == 0 && !m.MadeByKubernetes() && u.Store.Copier(m) == "" {
+		if _, copied := u.Store.Copier(m); len(m.Owners) == 0 && !m.MadeByKubernetes() && !copied {
 			signs = append(signs, manager.Recognize(m))
 		}
 	}

@@ -32,6 +32,9 @@ func (j *judge) judgeMarked() {
 		o := Object{Meta: m}
 		if o.Ground, o.Evidence = j.groundOfMarked(m); o.Ground != 0 {
 			o.Unproven = o.Ground == ByMarks && !vouchedFor(j.u, m)
+			if program, _ := j.u.Store.Copier(m); o.Ground == ByMarks && program != "" && len(m.Owners) == 0 {
+				o.Unproven, o.Evidence = true, fmt.Sprintf("The marks were written by %s, and no record shows whether that program ran Helm", program)
+			}
 			j.give(o)
 		}
 	}
@@ -39,7 +42,7 @@ func (j *judge) judgeMarked() {
 
 // groundOfMarked returns no ground for an object that is deleted with its owner, or not at all.
 func (j *judge) groundOfMarked(m *object.Meta) (Ground, string) {
-	copier := j.u.Store.Copier(m)
+	copier, copied := j.u.Store.Copier(m)
 	// Controllers copy marks to what they make, as a Deployment's reach its ReplicaSets.
 	fromOwner := len(m.Owners) > 0 && (copier != "" || !slices.ContainsFunc(m.Writers, func(w object.Writer) bool { return w.Marks }))
 	switch {
@@ -51,7 +54,7 @@ func (j *judge) groundOfMarked(m *object.Meta) (Ground, string) {
 		return 0, ""
 	case m.Namespace != "" && !slices.Contains(j.namespaces, m.Namespace):
 		return CopiedMarks, "The release is not known to have used namespace " + m.Namespace
-	case copier != "" && !fromOwner:
+	case copied && !fromOwner:
 		return CopiedMarks, fmt.Sprintf("The marks on %s were written by %s, and not by Helm", m.Ref, copier)
 	case len(j.u.Twins) > 0:
 		return MarkedOtherwise, "A release of the same name, under the other storage driver, has the same marks"

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
@@ -116,16 +115,16 @@ type Store interface {
 	// Selector selects the objects that carry the marks of any unit of this kind, and MarksOf reads them.
 	Selector() string
 	MarksOf(*object.Meta) (object.Marks, bool)
-	// Copier returns the program that wrote an object's marks, if managedFields show that it was not the manager.
-	Copier(*object.Meta) string
+	// Copier returns the program that wrote an object's marks, if managedFields do not show the manager. It
+	// reports whether that is sure to be another program than the manager.
+	Copier(*object.Meta) (program string, sure bool)
 	// Spares says why the manager leaves an object in an uninstall, or in an upgrade, if it does. The entry can be nil.
 	Spares(upgrade bool, entry *Entry, live *object.Meta) string
-	// Doubts returns all that speaks against an object without marks having been made from its entry.
-	Doubts(*snapshot.Snapshot, *object.Meta) []Doubt
+	// Doubts returns all that speaks against an object without marks having been made from its entry. Unless it is
+	// to look everywhere, it compares only with the units that are stored beside this one.
+	Doubts(s *snapshot.Snapshot, m *object.Meta, everywhere bool) []Doubt
 	// SetAside reports whether an object is a copy that a repair made of one of the unit's records.
 	SetAside(*object.Meta) bool
-	// RecordKinds are the kinds of the objects that can be records.
-	RecordKinds() []schema.GroupKind
 	// ReadRecords returns the records that the unit has now.
 	ReadRecords(context.Context, cluster.Reader) ([]object.Meta, error)
 	// Journal returns what writes the unit's journal.
@@ -134,6 +133,7 @@ type Store interface {
 
 // Doubt is one reason why an object may not be a unit's.
 type Doubt struct {
+	// Evidence is a clause about the object, such as "it was written by kubectl".
 	Evidence string
 	// Rival is the other unit that names it, if that is the reason.
 	Rival object.Ref

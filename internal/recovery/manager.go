@@ -34,10 +34,11 @@ func (p *Plan) planForManager(s Snapshot, options Options, found Classification)
 
 func stepsOf(asked []manager.RepairStep) (steps []Step) {
 	for _, step := range asked {
-		steps = append(steps, Step{
-			Action: step.Action, Object: step.Object.Ref, Summary: step.Summary,
-			record: history.Record{Meta: step.Object}, requests: step.Requests, forces: step.Forces,
-		})
+		planned := Step{Action: step.Action, Object: step.Object.Ref, Summary: step.Summary, requests: step.Requests, forces: step.Forces}
+		if step.Action == manager.RerunJob {
+			planned.record = history.Record{Meta: step.Object} // It is deleted, so it is saved first.
+		}
+		steps = append(steps, planned)
 	}
 	return steps
 }

@@ -3,8 +3,8 @@ package release
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -59,15 +59,15 @@ func phaseCounts(record history.Record, index int, event string) bool {
 
 // Doubts is for the object of a hook. Hooks carry no marks, so only who made it, when, and who else names it can tell
 // whose it is.
-func (r store) Doubts(s *snapshot.Snapshot, m *object.Meta) []manager.Doubt {
+func (r store) Doubts(s *snapshot.Snapshot, m *object.Meta, everywhere bool) []manager.Doubt {
 	if program := r.otherProgram(m.Writers); program != "" {
-		return []manager.Doubt{{Evidence: fmt.Sprintf("%s was written by %s, and not by Helm", m.Ref, program)}}
+		return []manager.Doubt{{Evidence: "it was written by " + program + ", and not by Helm"}}
 	}
 	if !m.WrittenBy(cluster.FieldManager) && !r.ranAt(m.Created) {
-		return []manager.Doubt{{Evidence: fmt.Sprintf("%s was made at a time when Helm was not running for %s", m.Ref, r.Ref())}}
+		return []manager.Doubt{{Evidence: "it was made at a time when Helm was not running for this release"}}
 	}
 	var doubts []manager.Doubt
-	others, err := r.neighbours(s, m)
+	others, err := r.neighbours(s, m, everywhere)
 	for _, record := range others {
 		named, readErr := hooksIn(s, record.Ref)
 		// Anyone can store a record that is too large to read, and that must not bear on other namespaces.
@@ -75,11 +75,11 @@ func (r store) Doubts(s *snapshot.Snapshot, m *object.Meta) []manager.Doubt {
 			err = errors.Join(err, readErr)
 		}
 		if rival := object.NewRef(object.Release, record.Namespace, record.Labels["name"]); named[m.Ref] {
-			doubts = append(doubts, manager.Doubt{Rival: rival, Evidence: fmt.Sprintf("%s also names %s as a hook", rival, m.Ref)})
+			doubts = append(doubts, manager.Doubt{Rival: rival, Evidence: "release " + strings.TrimPrefix(rival.Path(), r.StorageNamespace+"/") + " names it too"})
 		}
 	}
 	if err != nil {
-		doubts = append(doubts, manager.Doubt{Evidence: fmt.Sprintf("It is not known whether another release names %s: %v", m.Ref, err)})
+		doubts = append(doubts, manager.Doubt{Evidence: "it could be another release's: " + err.Error()})
 	}
 	return doubts
 }
@@ -101,8 +101,8 @@ func ranAt(record history.Record, t time.Time) bool {
 
 // neighbours returns the records of other releases that may name an object: the newest of each release that is stored
 // beside this one or beside the object, and any that Helm may have been running for when the object was made.
-func (r store) neighbours(s *snapshot.Snapshot, m *object.Meta) ([]history.Record, error) {
-	others, err := otherReleases(s, r.StorageNamespace)
+func (r store) neighbours(s *snapshot.Snapshot, m *object.Meta, everywhere bool) ([]history.Record, error) {
+	others, err := r.otherReleases(s, everywhere)
 	var records []history.Record
 	for _, other := range others {
 		if other.Ref() == r.Ref() && other.Newest().Kind == r.Newest().Kind || other.Newest().LabelStatus() == history.Uninstalled {
@@ -118,19 +118,23 @@ func (r store) neighbours(s *snapshot.Snapshot, m *object.Meta) ([]history.Recor
 	return records, err
 }
 
-// otherReleases lists the releases of the cluster or, for a user who may not, of one namespace.
-func otherReleases(s *snapshot.Snapshot, namespace string) ([]history.Release, error) {
+// otherReleases lists the releases that are stored beside this one or, if the user may, those of the whole cluster.
+func (r store) otherReleases(s *snapshot.Snapshot, everywhere bool) ([]history.Release, error) {
+	if !everywhere {
+		found, err := listRecords(s, cluster.Query{Kind: r.Newest().GroupKind(), Namespace: r.StorageNamespace, Labels: history.Selector})
+		return history.Group(found), err
+	}
 	type listing struct {
 		releases []history.Release
 		err      error
 	}
-	listed := snapshot.Derive(s, namespace, func() listing {
+	listed := snapshot.Derive(s, r.StorageNamespace, func() listing {
 		var all []object.Meta
 		var failed error
 		for _, kind := range history.AnyDriver.Kinds() {
 			found, err := listRecords(s, cluster.Query{Kind: kind, Labels: history.Selector})
 			if apierrors.IsForbidden(err) {
-				found, err = listRecords(s, cluster.Query{Kind: kind, Namespace: namespace, Labels: history.Selector})
+				found, err = listRecords(s, cluster.Query{Kind: kind, Namespace: r.StorageNamespace, Labels: history.Selector})
 			}
 			if all = append(all, found...); !apierrors.IsForbidden(err) {
 				failed = errors.Join(failed, err)

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
@@ -24,14 +23,21 @@ func (store) Selector() string { return object.MarkedSelector }
 
 func (store) MarksOf(m *object.Meta) (object.Marks, bool) { return m.Marks() }
 
-func (store) RecordKinds() []schema.GroupKind { return history.AnyDriver.Kinds() }
-
 func (r store) SetAside(m *object.Meta) bool {
 	return m.Namespace == r.StorageNamespace && m.Labels[history.AsideLabel] == r.Name
 }
 
-func (r store) Copier(m *object.Meta) string {
-	return r.otherProgram(slices.DeleteFunc(slices.Clone(m.Writers), func(w object.Writer) bool { return !w.Marks }))
+// neverHelm begin the names of field managers that write marks, and do not run Helm.
+var neverHelm = []string{
+	"kubectl", "kube-", "k3s", "before-first-apply", "velero", "argocd", "kustomize-controller", "kapp", "reflector", "kubed", "config-syncer",
+	"replicator", "kubernetes-replicator", "kyverno", "background-controller", "hnc", "external-secrets", "cert-manager",
+}
+
+// Copier is sure if a record shows under which name Helm wrote. With none, any program may have had Helm's SDK.
+func (r store) Copier(m *object.Meta) (string, bool) {
+	program := r.otherProgram(slices.DeleteFunc(slices.Clone(m.Writers), func(w object.Writer) bool { return !w.Marks }))
+	known := slices.ContainsFunc(neverHelm, func(prefix string) bool { return strings.HasPrefix(program, prefix) })
+	return program, program != "" && (known || len(r.Records) > 0)
 }
 
 // otherProgram returns the first of some field managers, unless one of them is Helm. Helm's SDK writes under the name
@@ -67,7 +73,7 @@ func (store) Spares(upgrade bool, entry *manager.Entry, live *object.Meta) strin
 
 func (r store) ReadRecords(ctx context.Context, c cluster.Reader) ([]object.Meta, error) {
 	var all []object.Meta
-	for _, kind := range r.RecordKinds() {
+	for _, kind := range history.AnyDriver.Kinds() {
 		found, err := c.ListMeta(ctx, cluster.Query{Kind: kind, Namespace: r.StorageNamespace, Labels: selectorOf(r.Name)})
 		// A user who may not list a kind that the release does not use could not have stored it there.
 		if used := len(r.Records) > 0 && r.Newest().Is(kind); err != nil && (used || !apierrors.IsForbidden(err)) {

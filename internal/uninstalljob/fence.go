@@ -34,6 +34,8 @@ type Situation struct {
 	Over string
 	// NextLeader is whether another process is going to look after the fence.
 	NextLeader bool
+	// Stopping is whether this process will start no Job, as is plain to whoever stops it.
+	Stopping bool
 
 	// Successor returns the owner that has taken an owner's unit.
 	Successor func(manager.Owner) (manager.Owner, bool)
@@ -82,7 +84,7 @@ func DecideFence(s Situation) Decision {
 		return decide(HandOver, remains.Why)
 	case s.Over != "":
 		return decide(LetGo, s.Over+", and "+remains.Why)
-	case remains.Former != nil:
+	case remains.Former != nil, s.Stopping && remains.State == Present && !o.Suspended:
 		return decide(LetGo, remains.Why)
 	case s.Job == Failed, remains.State == Unreadable, remains.MayPass:
 		return decide(LookAgain, remains.Why)

@@ -27,12 +27,14 @@ func gatherRemains(s *snapshot.Snapshot, r *waitedRelease, left inventory.Invent
 		set.unsettled = true
 	}
 	for _, o := range left.Objects {
-		switch {
+		switch marks, marked := o.Marks(); {
 		case o.Verdict == inventory.Member, o.Verdict == inventory.Unknown, o.Ground == inventory.TwinRecord && len(left.Unit.Records) == 0:
 			set.add(cluster.Awaited(*o.Meta))
 			r.had[o.UID], set.unsettled = o.Meta, true
 		case o.Ground == inventory.KeptByPolicy:
 			set.skipped = append(set.skipped, o.Ref.String()+" is kept by its resource policy")
+		case marked && marks != left.Unit.Marks:
+			set.skipped = append(set.skipped, fmt.Sprintf("%s now belongs to the release %s", o.Ref, marks))
 		case o.Verdict == inventory.Kept && o.Ground != inventory.KeptData && o.Ground != inventory.NeededByData:
 		default:
 			set.skipped = append(set.skipped, fmt.Sprintf("%s is left out: %s", o.Ref, o.Evidence))
@@ -49,7 +51,7 @@ func gatherRemains(s *snapshot.Snapshot, r *waitedRelease, left inventory.Invent
 		causes, set.retry = append(causes, err.Error()), set.retry || cluster.MayPass(err)
 	}
 	if len(causes) > 0 {
-		set.blind = append(set.blind, fmt.Sprintf("%s could not be searched for what is left of %s; the first: %s",
+		set.blind = append(set.blind, fmt.Sprintf("%s could not be searched everywhere for what is left of %s; the first: %s",
 			finding.Count(len(causes), "kind"), r.Ref, slices.Min(causes)))
 	}
 }
@@ -86,7 +88,7 @@ func namesakes(s *snapshot.Snapshot, u *manager.Unit) []string {
 			continue
 		}
 		other := inventory.Of(s, release.ByMarks(s, marks), inventory.Operation{})
-if members := other.With(inventory.Member); len(members) > 0 && !other.OtherManager.Found() {
+		if members := other.With(inventory.Member); len(members) > 0 && !other.OtherManager.Found() {
 			doubts = append(doubts, fmt.Sprintf("%s has the marks of %s, which has no records and may be this release; -n %s waits for that one",
 				members[0].Ref, marks, marks.Namespace))
 		}

@@ -158,6 +158,9 @@ func (u *unit) isKept(l *life) bool {
 		if _, spared := answer.Metadata.Annotations[resourcePolicy]; spared { // Helm's uninstall spares any value.
 			return true
 		}
+		if answer.Metadata.Annotations["unmoor.dev/kept"] != "" && !u.has("--delete-data") { // An earlier --keep-data.
+			return true
+		}
 	}
 	switch l.resourceType {
 	case "persistentvolumeclaims", "persistentvolumes":

@@ -183,6 +183,10 @@ func TestRefusals(t *testing.T) {
 			s.Add(widget, "ns", "pvc-1").In(u)
 			s.Add(object.Volume, "", "pv").With("spec: {csi: {driver: d, volumeHandle: pvc-1}}")
 		}, cascade.Options{Data: cascade.KeepData}, "data-cannot-stay: "},
+		"marks of a program that may have run Helm": {func(s *scene, u *paper.Release) {
+			s.Remove(u.Record)
+			s.Add(object.ConfigMap, "ns", "c").In(u).By("deployer")
+		}, cascade.Options{}, "foreign-objects: --delete-foreign=configmap"},
 		"a platform's add-on": {func(s *scene, u *paper.Release) {
 			s.Add(object.ConfigMap, "ns", "c").Labelled("kubernetes.azure.com/managedby", "aks").In(u)
 		}, cascade.Options{}, "other-manager: --ignore-manager"},

@@ -128,6 +128,10 @@ func foreignRefusal(s *snapshot.Snapshot, c *cascade.Cascade, items []*cascade.I
 		refusal.Evidence = []string{
 			"Marks alone count only within one namespace, and the manager's labels on the objects do not lead back to this release's owner.",
 		}
+		if u := items[0].Unit; !u.Recorded && u.Origin == nil {
+			refusal.Evidence = []string{items[0].BeyondManager}
+			return refusal
+		}
 		refusal.Caution = "Someone who can write only in one namespace can set this up, to have you delete another's release."
 		return refusal
 	}

@@ -1,0 +1,137 @@
+package ownership_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/test/cluster"
+	"github.com/unmoor-dev/unmoor/test/cluster/k3s"
+)
+
+// conformance is one manager, as the scenarios that every manager has to pass see it.
+type conformance struct {
+	// install deploys a manifest as the release web, and returns the target by which a user names it.
+	install func(e *cluster.Env, manifest string) (target string)
+	// suspend is a merge patch. It is empty for a manager with no owner.
+	suspend string
+}
+
+// managers are by [manager.Manager.String].
+var managers = map[string]conformance{
+	"Helm": {install: func(e *cluster.Env, manifest string) string {
+		install(e, "web", manifest)
+		return "release/web"
+	}},
+	"Flux": {suspend: "spec: {suspend: true}", install: func(e *cluster.Env, manifest string) string {
+		fluxRelease(e, manifest, "install: {disableWait: true}", "upgrade: {disableWait: true}")
+		return helmRelease
+	}},
+	"k3s": {suspend: `metadata: {annotations: {helmcharts.helm.cattle.io/unmanaged: "true"}}`, install: func(e *cluster.Env, manifest string) string {
+		k := k3s.Start(e)
+		k.Chart("web", e.ChartOf(manifest), "failurePolicy: retry")
+		k.AwaitInstalled("web")
+		return k3s.Ref("web")
+	}},
+}
+
+func TestEveryManagerHasTheConformanceScenarios(t *testing.T) {
+	for _, m := range owners.Managers() {
+		if managers[m.String()].install == nil {
+			t.Errorf("add %s to the table of managers", m)
+		}
+	}
+}
+
+var conformanceScenarios = map[string]struct {
+	needsOwner bool
+	steps      func(e *cluster.Env, m conformance)
+}{
+	"deletes all and only its own": {steps: func(e *cluster.Env, m conformance) {
+		target := m.install(e, cluster.ConfigMap("a")+cluster.Deployment("web"))
+		e.Plant(configMap("copy", "labels: {app.kubernetes.io/managed-by: Helm}, annotations: {meta.helm.sh/release-name: web, meta.helm.sh/release-namespace: "+e.Namespace+"}"))
+
+		remove(e, succeeds, target).wantStaying(ref{"ConfigMap", e.Namespace, "copy"}, "lookalike")
+
+		e.Absent("configmap/a", "deployment/web")
+		e.WantStatuses("web", "")
+		if m.suspend != "" {
+			e.Absent(target)
+		}
+	}},
+
+	"is found by its release": {needsOwner: true, steps: func(e *cluster.Env, m conformance) {
+		target := m.install(e, cluster.ConfigMap("a"))
+
+		remove(e, succeeds, "release/web")
+
+		e.Absent(target, "configmap/a")
+		wantNoLeak(e)
+	}},
+
+	"keeps its history through a stall": {steps: func(e *cluster.Env, m conformance) {
+		target := m.install(e, cluster.ConfigMap("gate"))
+		hold(e, "configmap/gate")
+
+		remove(e, []int{2}, target, briefly)
+		e.WantStatuses("web", "uninstalling")
+
+		letGo(e, "configmap/gate")
+		remove(e, succeeds, target)
+		e.WantStatuses("web", "")
+	}},
+
+	"leaves what is kept when it uninstalls by itself": {needsOwner: true, steps: func(e *cluster.Env, m conformance) {
+		target := m.install(e, cluster.ConfigMap("gate")+cluster.ConfigMap("other")+cluster.ConfigMap("kept")+claim("data", ""))
+		e.Patch("configmap/kept", "metadata: {annotations: {helm.sh/resource-policy: keep}}")
+		hold(e, "configmap/gate")
+		remove(e, []int{3}, target).wantRefusal("--keep-data")
+		remove(e, []int{2}, target, "--keep-data", briefly)
+		e.Planted("configmap/kept")
+		letGo(e, "configmap/gate")
+
+		// It is what the manager runs once the hold is lifted.
+		e.Helm("uninstall", "web").OK()
+
+		e.Absent("configmap/other")
+		if e.Get("pvc/data").GetDeletionTimestamp() != nil {
+			e.T.Errorf("the claim is being deleted")
+		}
+	}},
+
+	"is refused while someone has it suspended": {needsOwner: true, steps: func(e *cluster.Env, m conformance) {
+		target := m.install(e, cluster.ConfigMap("a"))
+		e.Patch(target, m.suspend)
+
+		refused := remove(e, []int{3}, target)
+
+		if len(refused.Refusals) != 1 || refused.Refusals[0].ID != "owner-suspended-by-other" {
+			e.T.Fatalf("want one refusal, for the suspension: %s", refused.Result)
+		}
+		paste(e, refused.Refusals[0].Command)
+		remove(e, succeeds, target)
+	}},
+
+	"is repaired without an uninstall": {steps: func(e *cluster.Env, m conformance) {
+		target := m.install(e, cluster.ConfigMap("a"))
+		before := e.Get("configmap/a").GetUID()
+		e.SetStatus("web", "uninstalling")
+
+		e.Unmoor("recover", target, "--yes", "--assume-dead").OK()
+
+		if statuses := e.Statuses("web"); strings.Contains(statuses, "uninstalling") || e.Get("configmap/a").GetUID() != before {
+			e.T.Errorf("the release is %s, or its object was made again", statuses)
+		}
+	}},
+}
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	for managerName, m := range managers {
+		for name, c := range conformanceScenarios {
+			if m.suspend != "" || !c.needsOwner {
+				scenario(t, managerName+" "+name, func(e *cluster.Env) { c.steps(e, m) })
+			}
+		}
+	}
+}
