@@ -51,6 +51,14 @@ linters:
           files: ["**/cmd/unmoor/**", "**/internal/**", "**/wait/**", "!$test"]
           deny:
             - {pkg: github.com/unmoor-dev/unmoor/test, desc: only tests may import the test harness}
+        managers:
+          files: ["**/cmd/**", "**/internal/**", "!**/internal/owners/owners.go", "!$test"]
+          deny:
+            - {pkg: github.com/unmoor-dev/unmoor/internal/manager/, desc: only the list in package owners names a manager}
+        decisions:
+          files: ["**/internal/teardown/cascade/*.go", "**/internal/teardown/plan/*.go", "!$test"]
+          deny:
+            - {pkg: context, desc: a decision asks the snapshot, and has no client}
         wait:
           files: ["**/wait/*.go", "!$test"]
           deny:

@@ -14,7 +14,7 @@ func TestBreachesInPodsAreReported(t *testing.T) {
 	t.Parallel()
 	e := Shared(t)
 	image := e.Program(func(_ context.Context, c *node.Container) int {
-		e.unmoorPods.Store(c.Pod.UID, c)
+		e.unmoorPods.Store(c.Pod.UID, podRun{container: c})
 		fmt.Fprintln(c.Log, "\x1b[2J")
 		return 0
 	})
