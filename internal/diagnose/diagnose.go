@@ -66,6 +66,16 @@ func Scan(ctx context.Context, c cluster.Reader, namespace string, options facts
 	})
 }
 
+// WaitingOn is [rules.WaitingOn] for the cluster behind a reader.
+func WaitingOn(ctx context.Context, c cluster.Reader, target object.Ref, finalizer string, options facts.Options) (rules.Holdup, error) {
+	return facts.Gather(ctx, c, options, func(s *facts.Facts) rules.Holdup { return rules.WaitingOn(s, target, finalizer) })
+}
+
+// Backend is [rules.Backend] for the cluster behind a reader.
+func Backend(ctx context.Context, c cluster.Reader, extension object.Ref, options facts.Options) (rules.Holdup, error) {
+	return facts.Gather(ctx, c, options, func(s *facts.Facts) rules.Holdup { return rules.Backend(s, extension) })
+}
+
 func newReport(s *facts.Facts, findings []finding.Finding) Report {
 	r := Report{State: Stuck, Findings: findings, BlindSpots: s.BlindSpots()}
 	switch {

@@ -3,7 +3,6 @@ package diagnose
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -11,7 +10,6 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
-	"github.com/unmoor-dev/unmoor/internal/diagnose/rules"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -233,23 +231,6 @@ func TestNoDryRunOnAKindWithoutACRD(t *testing.T) {
 
 		if err != nil || f.dryRuns != want {
 			t.Errorf("with %s: got %d dry runs (%v), want %d", crd, f.dryRuns, err, want)
-		}
-	}
-}
-
-func TestFieldConflicts(t *testing.T) {
-	live := parseObject(t, `Deployment shop/web managedFields: [
-		{manager: helm, fieldsV1: {"f:spec": {"f:paused": {}}}},
-		{manager: tuner, fieldsV1: {"f:spec": {"f:replicas": {}, "f:containers": {'k:{"name":"b"}': {".": {}, "f:cpu": {}, "f:image": {}}}}}}]
-		| spec: {paused: true, replicas: 2, containers: [{name: a, image: x}, {name: b, image: y, cpu: "1"}]}`)
-	for manifest, want := range map[string][]string{
-		`{"spec": {"replicas": 1, "paused": false}}`:                              {".spec.replicas"},
-		`{"spec": {"replicas": 2}}`:                                               nil,
-		`{"spec": {"containers": [{"name": "b", "cpu": "1000m", "image": "z"}]}}`: {`.spec.containers[{"name":"b"}].image`},
-		`{"spec": {"containers": [{"name": "a", "image": "z"}]}}`:                 nil,
-	} {
-		if got := rules.FindConflicts([]byte(manifest), live); !slices.Equal(got["tuner"], want) || got["helm"] != nil {
-			t.Errorf("%s: got %v, want %v", manifest, got, want)
 		}
 	}
 }

@@ -71,7 +71,7 @@ type Plan struct {
 
 // Prepare makes a plan. If the target does not exist, the error wraps [cluster.ErrAbsent].
 func Prepare(ctx context.Context, c *cluster.Client, r Request) (Plan, error) {
-	var holdup diagnose.Holdup
+	var holdup rules.Holdup
 	var err error
 	if r.removesTarget() {
 		holdup, err = diagnose.Backend(ctx, c, r.Target, r.Options)
@@ -102,7 +102,7 @@ func Prepare(ctx context.Context, c *cluster.Client, r Request) (Plan, error) {
 }
 
 // decide turns what was seen into a plan, without I/O. One object that may not be unblocked refuses the whole plan.
-func decide(r Request, h diagnose.Holdup) Plan {
+func decide(r Request, h rules.Holdup) Plan {
 	p := Plan{Request: r, BlindSpots: h.BlindSpots, Partial: h.Partial, Others: h.Others}
 	if p.Refusals = misuse(r, h); p.Refusals != nil {
 		return p
@@ -133,7 +133,7 @@ func decide(r Request, h diagnose.Holdup) Plan {
 }
 
 // misuse returns the refusals that no verdict could lift.
-func misuse(r Request, h diagnose.Holdup) []finding.Finding {
+func misuse(r Request, h rules.Holdup) []finding.Finding {
 	f := finding.Finding{Object: r.Target, Fix: "To see what holds it:", Command: finding.Unmoor("why", r.Target)}
 	switch {
 	case r.removesTarget():

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/unmoor-dev/unmoor/internal/diagnose"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/rules"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -12,10 +11,10 @@ import (
 )
 
 func TestDecide(t *testing.T) {
-	waiting := func(verdicts ...controllers.Fitness) []diagnose.Waiting {
-		var all []diagnose.Waiting
+	waiting := func(verdicts ...controllers.Fitness) []rules.Waiting {
+		var all []rules.Waiting
 		for _, fitness := range verdicts {
-			all = append(all, diagnose.Waiting{Objects: []object.Meta{{}}, Verdict: controllers.Verdict{Fitness: fitness}})
+			all = append(all, rules.Waiting{Objects: []object.Meta{{}}, Verdict: controllers.Verdict{Fitness: fitness}})
 		}
 		return all
 	}
@@ -24,7 +23,7 @@ func TestDecide(t *testing.T) {
 	named, assumed := Request{Finalizer: "x.dev/hold"}, Request{Finalizer: "x.dev/hold", AssumeDead: true}
 	for name, c := range map[string]struct {
 		request Request
-		waiting []diagnose.Waiting
+		waiting []rules.Waiting
 		refused []finding.ID
 	}{
 		"gone":                      {named, waiting(controllers.Gone), nil},
@@ -39,7 +38,7 @@ func TestDecide(t *testing.T) {
 		"an API with no backend":    {Request{Target: object.NewRef(object.APIService, "", "v1.x.dev")}, waiting(controllers.Gone), nil},
 		"an API whose Pod is ready": {Request{Target: object.NewRef(object.APIService, "", "v1.x.dev")}, waiting(controllers.Working), []finding.ID{controllers.ControllerWorking}},
 	} {
-		plan := decide(c.request, diagnose.Holdup{Waiting: c.waiting})
+		plan := decide(c.request, rules.Holdup{Waiting: c.waiting})
 
 		var refused []finding.ID
 		for _, f := range plan.Refusals {

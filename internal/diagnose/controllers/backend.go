@@ -95,6 +95,7 @@ func MostAlive(verdicts []Verdict) Verdict {
 	return slices.MinFunc(verdicts, func(a, b Verdict) int { return slices.Index(order, a.Fitness) - slices.Index(order, b.Fitness) })
 }
 
+// CalledByURL is the verdict on a webhook that is outside the cluster.
 func CalledByURL(name string) Verdict {
 	return Verdict{Fitness: Unknown, Evidence: []string{fmt.Sprintf("webhook %s is called by URL, so its backend cannot be seen", name)}}
 }

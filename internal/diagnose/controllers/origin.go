@@ -123,7 +123,7 @@ func blueprintOf(s *facts.Facts, release history.Release) (blueprint, error) {
 // newBlueprint takes what it can parse. What it misses can only make a verdict unknown.
 func newBlueprint(apis *cluster.APIs, payload *history.Payload) blueprint {
 	b := blueprint{subcharts: payload.Subcharts}
-	var rbac []facts.RbacObject
+	var rbac []facts.RBACObject
 	entries, _ := history.ParseManifest(payload.Manifest)
 	for _, entry := range entries {
 		isRBAC := entry.Is(object.Role, object.ClusterRole, object.RoleBinding, object.ClusterRoleBinding)
@@ -164,7 +164,7 @@ func neverMeantTo(s *facts.Facts, w facts.Workload, kind cluster.Kind) bool {
 	}
 	b, err := blueprintOf(s, release)
 	// A role that the chart only refers to, such as cluster-admin, may have given it the right.
-	ownRoles := len(b.policy.Bindings) > 0 && !slices.ContainsFunc(b.policy.Bindings, func(binding facts.RbacObject) bool {
+	ownRoles := len(b.policy.Bindings) > 0 && !slices.ContainsFunc(b.policy.Bindings, func(binding facts.RBACObject) bool {
 		_, ok := b.policy.Roles[binding.RoleRef()]
 		return !ok
 	})

@@ -55,6 +55,7 @@ func (s *Facts) unseenKind(kind schema.GroupKind, namespace string, err error) {
 	s.Unseen(what, err)
 }
 
+// BlindSpots returns all that the pass could not see, by reason.
 func (s *Facts) BlindSpots() []BlindSpot {
 	var spots []BlindSpot
 	for _, reason := range slices.Sorted(maps.Keys(s.blind)) {
@@ -68,6 +69,7 @@ func (s *Facts) NoteBlind(reason string, unseen ...string) {
 	s.blind[reason] = append(s.blind[reason], unseen...)
 }
 
+// ConversionFailed reports whether a request failed in a conversion webhook.
 func ConversionFailed(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "conversion webhook")
 }

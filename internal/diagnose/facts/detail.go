@@ -63,6 +63,7 @@ type Write struct {
 	Finalizers []string
 }
 
+// Condition is one of an object's conditions.
 type Condition struct {
 	Typ, Status, Reason, message string
 	Changed                      time.Time
@@ -79,6 +80,7 @@ func (c Condition) String() string {
 	return text
 }
 
+// NewDetail keeps what the rules use of an object.
 func NewDetail(u *unstructured.Unstructured) (Detail, error) {
 	text := func(path ...string) string {
 		value, _, _ := unstructured.NestedString(u.Object, path...)
@@ -148,6 +150,7 @@ func ConditionsOf(u *unstructured.Unstructured) []Condition {
 	return conditions
 }
 
+// Condition returns the condition of a type, which is zero if the object lacks it.
 func (d Detail) Condition(typ string) Condition {
 	if i := slices.IndexFunc(d.Conditions, func(c Condition) bool { return c.Typ == typ }); i >= 0 {
 		return d.Conditions[i]
@@ -155,6 +158,7 @@ func (d Detail) Condition(typ string) Condition {
 	return Condition{}
 }
 
+// DetailOf reads one object.
 func (s *Facts) DetailOf(ref object.Ref) (Detail, error) {
 	return Get(s, ref, NewDetail)
 }
@@ -238,6 +242,7 @@ func SharedNamespace(refs []object.Ref) string {
 	return refs[0].Namespace
 }
 
+// RefsOf returns the names of some objects.
 func RefsOf(objects []Detail) []object.Ref {
 	refs := make([]object.Ref, len(objects))
 	for i, d := range objects {
@@ -246,6 +251,7 @@ func RefsOf(objects []Detail) []object.Ref {
 	return refs
 }
 
+// The kinds of storage that the rules know.
 var (
 	AttachmentKind = schema.GroupKind{Group: storagev1.GroupName, Kind: "VolumeAttachment"}
 	CsiDriverKind  = schema.GroupKind{Group: storagev1.GroupName, Kind: "CSIDriver"}

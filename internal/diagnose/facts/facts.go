@@ -153,6 +153,7 @@ func Refused(err error) bool {
 	return err != nil && !errors.Is(err, snapshot.ErrPending) && !apierrors.IsForbidden(err) && !cluster.Absent(err)
 }
 
+// NamespaceRef names a Namespace.
 func NamespaceRef(name string) object.Ref {
 	return object.NewRef(object.Namespace, "", name)
 }

@@ -24,6 +24,7 @@ type Lease struct {
 // leaseSlack allows for the time that the reads take.
 const leaseSlack = 15 * time.Second
 
+// NewLease keeps what the rules use of a Lease.
 func NewLease(u *unstructured.Unstructured) (Lease, error) {
 	read, err := cluster.As[coordinationv1.Lease](u)
 	m := cluster.MetaOf(u)
@@ -44,6 +45,7 @@ func NewLease(u *unstructured.Unstructured) (Lease, error) {
 	return l, err
 }
 
+// Live reports whether a Lease has been renewed in time.
 func (s *Facts) Live(l Lease) bool {
 	return l.Holder != "" && s.Now.Sub(l.Renewed) < l.term+leaseSlack
 }

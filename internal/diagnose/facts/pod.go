@@ -14,6 +14,7 @@ import (
 // MaxForced bounds the Pods that one printed command names. A selector could catch a Pod that is not terminating.
 const MaxForced = 10
 
+// Pod is what the rules use of a Pod.
 type Pod struct {
 	Workload
 	Node     string
@@ -27,6 +28,7 @@ type Pod struct {
 	StopConfirmed bool
 }
 
+// NewPod keeps what the rules use of a Pod.
 func NewPod(u *unstructured.Unstructured) (Pod, error) {
 	read, err := cluster.As[corev1.Pod](u)
 	p := Pod{Workload: workloadOf(cluster.MetaOf(u), read.Spec), Node: read.Spec.NodeName}

@@ -15,8 +15,8 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
-// RbacObject is a role or a binding, of either scope.
-type RbacObject struct {
+// RBACObject is a role or a binding, of either scope.
+type RBACObject struct {
 	ref object.Ref
 	// stock is whether Kubernetes ships it.
 	stock    bool
@@ -28,7 +28,8 @@ type RbacObject struct {
 	aggregates []metav1.LabelSelector
 }
 
-func NewRBACObject(u *unstructured.Unstructured) (RbacObject, error) {
+// NewRBACObject keeps what the rules use of a role or a binding.
+func NewRBACObject(u *unstructured.Unstructured) (RBACObject, error) {
 	read, err := cluster.As[struct {
 		Rules       []rbacv1.PolicyRule    `json:"rules"`
 		Subjects    []rbacv1.Subject       `json:"subjects"`
@@ -36,14 +37,14 @@ func NewRBACObject(u *unstructured.Unstructured) (RbacObject, error) {
 		Aggregation rbacv1.AggregationRule `json:"aggregationRule"`
 	}](u)
 	m := cluster.MetaOf(u)
-	return RbacObject{
+	return RBACObject{
 		ref: m.Ref, stock: m.Labels["kubernetes.io/bootstrapping"] == "rbac-defaults", labels: m.Labels,
 		rules: read.Rules, subjects: read.Subjects, role: read.RoleRef, aggregates: read.Aggregation.ClusterRoleSelectors,
 	}, err
 }
 
 // Aggregate fills in the rules of a manifest's aggregated ClusterRoles, as the cluster would.
-func Aggregate(objects []RbacObject) {
+func Aggregate(objects []RBACObject) {
 	for i := range objects {
 		for _, part := range objects {
 			selected := slices.ContainsFunc(objects[i].aggregates, func(selector metav1.LabelSelector) bool { return Selects(&selector, part.labels) })
@@ -55,7 +56,7 @@ func Aggregate(objects []RbacObject) {
 }
 
 // RoleRef names a binding's role.
-func (o RbacObject) RoleRef() object.Ref {
+func (o RBACObject) RoleRef() object.Ref {
 	if o.role.Kind == object.Role.Kind {
 		return object.NewRef(object.Role, o.ref.Namespace, o.role.Name)
 	}
@@ -64,14 +65,15 @@ func (o RbacObject) RoleRef() object.Ref {
 
 // Policy is a set of roles and bindings.
 type Policy struct {
-	Roles    map[object.Ref]RbacObject
-	Bindings []RbacObject
+	Roles    map[object.Ref]RBACObject
+	Bindings []RBACObject
 	// Err is why there may be more.
 	Err error
 }
 
-func NewPolicy(objects []RbacObject, err error) Policy {
-	p := Policy{Roles: map[object.Ref]RbacObject{}, Err: err}
+// NewPolicy returns the policy of some roles and bindings. The error says why some are missing.
+func NewPolicy(objects []RBACObject, err error) Policy {
+	p := Policy{Roles: map[object.Ref]RBACObject{}, Err: err}
 	for _, o := range objects {
 		if o.ref.Is(object.Role, object.ClusterRole) {
 			p.Roles[o.ref] = o
@@ -82,6 +84,7 @@ func NewPolicy(objects []RbacObject, err error) Policy {
 	return p
 }
 
+// PolicyOf returns the cluster's policy or, for a user who may not read that, a namespace's.
 func (s *Facts) PolicyOf(fallback string) Policy {
 	clusterRoles, err1 := List(s, cluster.Query{Kind: object.ClusterRole}, NewRBACObject)
 	clusterBindings, err2 := List(s, cluster.Query{Kind: object.ClusterRoleBinding}, NewRBACObject)
@@ -150,6 +153,7 @@ func (g Grant) Account() (object.Ref, bool) {
 	return object.NewRef(object.ServiceAccount, namespace, name), ok
 }
 
+// IsFor reports whether a ServiceAccount has the grant.
 func (g Grant) IsFor(account object.Ref) bool {
 	if own, ok := g.Account(); ok {
 		return own == account
@@ -158,10 +162,12 @@ func (g Grant) IsFor(account object.Ref) bool {
 		slices.Contains([]string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + account.Namespace}, g.Subject.Name)
 }
 
+// OneOf reports whether a list of a rule has a value, or a wildcard.
 func OneOf[T comparable](list []T, wanted ...T) bool {
 	return slices.ContainsFunc(list, func(item T) bool { return slices.Contains(wanted, item) })
 }
 
+// Selects reports whether a selector matches some labels.
 func Selects(selector *metav1.LabelSelector, set labels.Set) bool {
 	if selector == nil {
 		return true

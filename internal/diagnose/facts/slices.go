@@ -2,6 +2,7 @@ package facts
 
 import "slices"
 
+// Where returns the items that match.
 func Where[T any](all []T, keep func(T) bool) []T {
 	var kept []T
 	for _, item := range all {
@@ -26,10 +27,12 @@ func GroupBy[T any, K comparable](items []T, key func(T) K) [][]T {
 	return groups
 }
 
+// SortedSet returns each string once, in order.
 func SortedSet(items []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(items)))
 }
 
+// IndexBy groups items by a key.
 func IndexBy[T any, K comparable](items []T, key func(T) K) map[K][]T {
 	index := map[K][]T{}
 	for _, item := range items {

@@ -11,6 +11,7 @@ import (
 // briefLength bounds one message from the cluster.
 const briefLength = 300
 
+// Brief shortens text from the cluster.
 func Brief(text string) string {
 	runes := []rune(strings.TrimSpace(object.Clean(text)))
 	if len(runes) > briefLength {
@@ -19,6 +20,7 @@ func Brief(text string) string {
 	return string(runes)
 }
 
+// SomeRefs names the first few objects, and counts the rest.
 func SomeRefs(refs []object.Ref) string {
 	names := make([]string, len(refs))
 	for i, ref := range refs {

@@ -49,6 +49,7 @@ type Workload struct {
 	Conditions []Condition
 }
 
+// NewWorkload keeps what the rules use of a workload.
 func NewWorkload(u *unstructured.Unstructured) (Workload, error) {
 	read, err := cluster.As[struct {
 		Spec struct {
@@ -91,6 +92,7 @@ func (s *Facts) Workloads(fallback string) (all []Workload, err error) {
 	return all, err
 }
 
+// WorkloadsIn lists the workloads of a namespace, or of all if it is empty.
 func (s *Facts) WorkloadsIn(namespace string) (all []Workload, err error) {
 	for _, kind := range WorkloadKinds {
 		some, failed := List(s, cluster.Query{Kind: kind, Namespace: namespace}, NewWorkload)

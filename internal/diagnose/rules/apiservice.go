@@ -25,7 +25,7 @@ type apiService struct {
 	available facts.Condition
 }
 
-func NewAPIService(u *unstructured.Unstructured) (apiService, error) {
+func newAPIService(u *unstructured.Unstructured) (apiService, error) {
 	e, err := snapshot.NewExtension(u)
 	api := apiService{Meta: e.Meta, group: e.Group, available: facts.Detail{Conditions: facts.ConditionsOf(u)}.Condition("Available")}
 	if len(e.Services) > 0 {
@@ -37,7 +37,7 @@ func NewAPIService(u *unstructured.Unstructured) (apiService, error) {
 // deadAPIs reports those of the chosen APIServices that are down.
 func deadAPIs(s *facts.Facts, chosen func(apiService) bool) []finding.Finding {
 	var findings []finding.Finding
-	all, err := facts.List(s, cluster.Query{Kind: object.APIService}, NewAPIService)
+	all, err := facts.List(s, cluster.Query{Kind: object.APIService}, newAPIService)
 	if err != nil {
 		// Discovery is open to everyone, and shows the group if not its backend.
 		for _, group := range facts.Where(s.APIs.Down(), func(group string) bool { return chosen(apiService{group: group}) }) {
@@ -52,7 +52,7 @@ func deadAPIs(s *facts.Facts, chosen func(apiService) bool) []finding.Finding {
 		if api.service.Name == "" || !down {
 			continue
 		}
-		v := ApiBackend(s, api)
+		v := apiBackend(s, api)
 		f := finding.Finding{
 			ID: APIServiceDown, Object: api.Ref, Summary: api.String() + " is down, so no namespace can be deleted",
 			Evidence: v.Evidence, Causes: v.Causes,
@@ -63,8 +63,8 @@ func deadAPIs(s *facts.Facts, chosen func(apiService) bool) []finding.Finding {
 	return findings
 }
 
-// ApiBackend judges what serves an APIService.
-func ApiBackend(s *facts.Facts, api apiService) controllers.Verdict {
+// apiBackend judges what serves an APIService.
+func apiBackend(s *facts.Facts, api apiService) controllers.Verdict {
 	if api.service.Name == "" {
 		return controllers.Verdict{Fitness: controllers.Working, Evidence: []string{"the API server serves it itself"}}
 	}

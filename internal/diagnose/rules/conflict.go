@@ -49,7 +49,7 @@ func fieldConflicts(s *facts.Facts, release history.Release, record history.Reco
 			if err != nil {
 				return nil, err
 			}
-			return FindConflicts(entry.JSON, live), nil
+			return findConflicts(entry.JSON, live), nil
 		})
 		for _, manager := range slices.Sorted(maps.Keys(found)) {
 			findings = append(findings, finding.Finding{
@@ -63,7 +63,7 @@ func fieldConflicts(s *facts.Facts, release history.Release, record history.Reco
 	return findings
 }
 
-func FindConflicts(manifest []byte, live *unstructured.Unstructured) conflicts {
+func findConflicts(manifest []byte, live *unstructured.Unstructured) conflicts {
 	var wanted map[string]any
 	if utiljson.Unmarshal(manifest, &wanted) != nil {
 		return nil

@@ -39,20 +39,20 @@ func terminatingCRD(s *facts.Facts, f *finding.Finding, d facts.Detail, at place
 	if !AllSlow(f.Causes) {
 		f.Caution = "Stripping the CRD's own finalizer would strand its instances in etcd, to return with the next CRD of that name."
 	}
-	_, _, err := InstancesOf(s, d.Name)
+	_, _, err := instancesOf(s, d.Name)
 	return err == nil
 }
 
 // instances explains a CRD's instances: all if it is being deleted, else those that are.
 func instances(s *facts.Facts, crd facts.Detail, at place) []finding.Finding {
-	kind, objects, err := InstancesOf(s, crd.Name)
+	kind, objects, err := instancesOf(s, crd.Name)
 	if !crd.Terminating() {
 		objects = facts.Where(objects, (*object.Meta).Terminating)
 	}
 	return slices.Concat(converter(s, kind, err), deletions(s, s.Detailed(objects), at))
 }
 
-func InstancesOf(s *facts.Facts, crd string) (schema.GroupKind, []*object.Meta, error) {
+func instancesOf(s *facts.Facts, crd string) (schema.GroupKind, []*object.Meta, error) {
 	definition, err := definitionOf(s, crd)
 	if err != nil || !definition.Established {
 		return schema.GroupKind{}, nil, err

@@ -53,7 +53,7 @@ func (p place) below(d facts.Detail) place {
 func deletions(s *facts.Facts, objects []facts.Detail, at place) []finding.Finding {
 	var findings []finding.Finding
 	objects = facts.Where(objects, func(d facts.Detail) bool { return !slices.Contains(at.path, d.UID) })
-	for _, group := range facts.GroupBy(objects, func(d facts.Detail) likeness { return LikenessOf(s, d) }) {
+	for _, group := range facts.GroupBy(objects, func(d facts.Detail) likeness { return likenessOf(s, d) }) {
 		if group[0].Terminating() {
 			findings = append(findings, held(s, group, at))
 		} else {
@@ -73,7 +73,7 @@ type likeness struct {
 	alone types.UID
 }
 
-func LikenessOf(s *facts.Facts, d facts.Detail) likeness {
+func likenessOf(s *facts.Facts, d facts.Detail) likeness {
 	l := likeness{kind: d.GroupKind(), terminating: d.Terminating(), finalizers: strings.Join(d.Finalizers, " "), node: d.Node}
 	operation := opDelete
 	if d.Terminating() {
@@ -119,7 +119,7 @@ func held(s *facts.Facts, group []facts.Detail, at place) finding.Finding {
 	for _, name := range facts.SortedSet(d.Finalizers) {
 		f.Causes = append(f.Causes, finalizer(s, name, d, group, at)...)
 	}
-	if ghosts := GhostsAmong(s, group); ghosts != nil {
+	if ghosts := ghostsAmong(s, group); ghosts != nil {
 		f.Causes = append(ghosts, f.Causes...)
 	} else if len(d.OutsideFinalizers()) > 0 || len(f.Causes) == 0 {
 		f.Causes = append(finalizerEdit(s, d), f.Causes...)

@@ -58,10 +58,10 @@ func finalizerEdit(s *facts.Facts, d facts.Detail) []finding.Finding {
 	if len(names) == 0 {
 		return nil
 	}
-	return RemovalOf(s, d, names[0])
+	return removalOf(s, d, names[0])
 }
 
-func RemovalOf(s *facts.Facts, d facts.Detail, finalizer string) []finding.Finding {
+func removalOf(s *facts.Facts, d facts.Detail, finalizer string) []finding.Finding {
 	return admission(s, d, opUpdate, "the removal of finalizer "+finalizer, func(ctx context.Context, c cluster.Reader) error {
 		return c.TryPatch(ctx, d.Meta, WithoutFinalizer(d.Meta, finalizer)...)
 	})

@@ -90,8 +90,8 @@ func ghosts(s *facts.Facts, namespace string, objects []*object.Meta) []finding.
 	return []finding.Finding{f}
 }
 
-// GhostsAmong reports those of some objects whose namespaces are absent.
-func GhostsAmong(s *facts.Facts, group []facts.Detail) []finding.Finding {
+// ghostsAmong reports those of some objects whose namespaces are absent.
+func ghostsAmong(s *facts.Facts, group []facts.Detail) []finding.Finding {
 	var findings []finding.Finding
 	objects := make([]*object.Meta, len(group))
 	for i := range group {

@@ -127,7 +127,7 @@ func ExplainOwnersRelease(s *facts.Facts, o manager.Owner) []finding.Finding {
 }
 
 // underOwner fits a finding about a wedged release to its manager.
-func underOwner(s *facts.Facts, f *finding.Finding, o manager.Owner) {
+func underOwner(f *finding.Finding, o manager.Owner) {
 	switch {
 	case o.Terminating():
 		f.Fix, f.Command = "Finish the deletion, which its manager cannot:", finding.Unmoor("delete", o.Ref)

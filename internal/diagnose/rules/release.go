@@ -98,7 +98,7 @@ func wedges(s *facts.Facts, release history.Release, owner *manager.Owner) []fin
 			explainLock(s, f, release, target, limits, s.Lenient || owner != nil && atWork(s, *owner) && f.ID == recovery.Locked)
 		}
 		if owner != nil && f.ID != InProgress {
-			underOwner(s, f, *owner)
+			underOwner(f, *owner)
 		}
 	}
 	return append(findings, classification.Unknown...)

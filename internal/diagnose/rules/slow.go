@@ -16,6 +16,7 @@ func Slow(f finding.Finding) bool {
 	return slices.Contains(symptom, f.ID) && AllSlow(f.Causes)
 }
 
+// AllSlow reports whether [Slow] is true of every finding.
 func AllSlow(findings []finding.Finding) bool {
 	return !slices.ContainsFunc(findings, func(f finding.Finding) bool { return !Slow(f) })
 }

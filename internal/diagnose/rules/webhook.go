@@ -36,7 +36,7 @@ type webhook struct {
 	config object.Ref
 }
 
-func NewWebhookConfig(u *unstructured.Unstructured) (webhookConfig, error) {
+func newWebhookConfig(u *unstructured.Unstructured) (webhookConfig, error) {
 	read, err := cluster.As[admissionv1.ValidatingWebhookConfiguration](u)
 	config := webhookConfig{Meta: cluster.MetaOf(u)}
 	for _, hook := range read.Webhooks {
@@ -51,8 +51,8 @@ func (w webhook) failsClosed() bool {
 
 func webhookConfigs(s *facts.Facts) []webhookConfig {
 	return snapshot.Derive(s.Snapshot, "", func() []webhookConfig {
-		mutating, _ := facts.List(s, cluster.Query{Kind: object.MutatingWebhooks}, NewWebhookConfig)
-		validating, _ := facts.List(s, cluster.Query{Kind: object.ValidatingWebhooks}, NewWebhookConfig)
+		mutating, _ := facts.List(s, cluster.Query{Kind: object.MutatingWebhooks}, newWebhookConfig)
+		validating, _ := facts.List(s, cluster.Query{Kind: object.ValidatingWebhooks}, newWebhookConfig)
 		return slices.Concat(mutating, validating)
 	})
 }
@@ -65,8 +65,8 @@ func webhookBackend(s *facts.Facts, hook webhook) controllers.Verdict {
 	return controllers.JudgeBackend(s, object.NewRef(object.Service, service.Namespace, service.Name))
 }
 
-// ConfigBackend judges a whole configuration, since that is what can be removed.
-func ConfigBackend(s *facts.Facts, config webhookConfig) controllers.Verdict {
+// configBackend judges a whole configuration, since that is what can be removed.
+func configBackend(s *facts.Facts, config webhookConfig) controllers.Verdict {
 	var verdicts []controllers.Verdict
 	for _, hook := range config.hooks {
 		verdicts = append(verdicts, webhookBackend(s, hook))
@@ -160,7 +160,7 @@ func deadWebhook(s *facts.Facts, hook webhook, v controllers.Verdict) finding.Fi
 		Evidence: slices.Clone(v.Evidence), Causes: v.Causes,
 	}
 	for _, config := range facts.Where(webhookConfigs(s), func(config webhookConfig) bool { return config.Ref == hook.config }) {
-		ConfigBackend(s, config).OfferRemoval(&f, config.Ref)
+		configBackend(s, config).OfferRemoval(&f, config.Ref)
 	}
 	return f
 }

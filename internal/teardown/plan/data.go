@@ -46,12 +46,12 @@ func dataRefusals(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
 		}
 	}
 	for _, item := range data[:min(len(data), 5)] {
-		refusal.Evidence = append(refusal.Evidence, describeData(s, c, item))
+		refusal.Evidence = append(refusal.Evidence, describeData(s, item))
 	}
 	return []finding.Finding{refusal}
 }
 
-func describeData(s *snapshot.Snapshot, c *cascade.Cascade, item *cascade.Item) string {
+func describeData(s *snapshot.Snapshot, item *cascade.Item) string {
 	text := item.Path()
 	var volume *corev1.PersistentVolume
 	if backing, backs := inventory.Backs(s, item.Meta); backs {

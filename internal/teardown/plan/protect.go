@@ -78,7 +78,7 @@ func retainVolumes(s *snapshot.Snapshot, c *cascade.Cascade) (retain []*object.M
 	for _, item := range c.Where(func(item *cascade.Item) bool { return item.Data }) {
 		if !item.Is(object.Claim) {
 			refusals = append(refusals, finding.Finding{
-				ID: DataCannotStay, Object: item.Ref, Evidence: []string{describeData(s, c, item)},
+				ID: DataCannotStay, Object: item.Ref, Evidence: []string{describeData(s, item)},
 				Summary: fmt.Sprintf("%s holds a volume's data, and cannot stay when %s is deleted", item.Ref, item.Via),
 			})
 			continue

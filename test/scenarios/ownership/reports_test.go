@@ -2,6 +2,7 @@ package ownership_test
 
 import (
 	"encoding/json"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -104,6 +105,9 @@ func remove(e *cluster.Env, exits []int, args ...string) report {
 // awaitGone waits for the release "web" to be gone.
 func awaitGone(e *cluster.Env, exits []int, timeout string) report {
 	e.T.Helper()
+	if slices.Equal(exits, succeeds) {
+		e = withoutNamesakes(e)
+	}
 	return run(e, exits, "wait", "--for", "deleted", "release/web", timeout)
 }
 
@@ -176,4 +180,18 @@ func paste(e *cluster.Env, command string) {
 	}
 	shell := binaries.Binary{Name: "sh", Path: func() (string, error) { return "/bin/sh", nil }}
 	e.WithEnv("PATH="+bin).Start(shell, "-c", command).Wait().OK()
+}
+
+// withoutNamesakes hides what Flux has applied for other tests. Their releases have the same name, so while one of them
+// has lost its records, wait cannot tell it from this one.
+func withoutNamesakes(e *cluster.Env) *cluster.Env {
+	return e.WithProxy(func(apiServer http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if query := r.URL.Query(); query.Get("labelSelector") == "app.kubernetes.io/managed-by=Helm" && !strings.Contains(r.URL.Path, "/namespaces/") {
+				query.Set("labelSelector", query.Get("labelSelector")+",!helm.toolkit.fluxcd.io/name")
+				r.URL.RawQuery = query.Encode()
+			}
+			apiServer.ServeHTTP(w, r)
+		})
+	})
 }

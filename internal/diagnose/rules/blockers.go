@@ -1,0 +1,97 @@
+package rules
+
+import (
+	"slices"
+
+	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// Waiting is like objects that wait on one finalizer, with the verdict on its controller.
+type Waiting struct {
+	Objects []object.Meta
+	Verdict controllers.Verdict
+	// Obstacles would make the finalizer's removal fail.
+	Obstacles []finding.Finding
+}
+
+// Holdup is what waits on one finalizer at or under a target.
+type Holdup struct {
+	// Target is zero, and Err says why, if it could not be read.
+	Target  object.Meta
+	Err     error
+	Waiting []Waiting
+	// Others are the other finalizers that terminating objects wait on there, Kubernetes' own aside.
+	Others     []string
+	BlindSpots []facts.BlindSpot
+	// Partial is whether some of a namespace's contents, or of a CRD's instances, could not be listed.
+	Partial bool
+}
+
+// WaitingOn finds the terminating objects that have a finalizer: the target itself and, if that is a namespace or a
+// CRD, its contents or instances.
+func WaitingOn(s *facts.Facts, target object.Ref, finalizer string) Holdup {
+	d, err := s.DetailOf(target)
+	if err != nil {
+		return Holdup{Err: err}
+	}
+	h := Holdup{Target: d.Meta}
+	objects := []*object.Meta{&d.Meta}
+	switch {
+	case d.Is(object.Namespace):
+		in := s.ContentsOf(d.Name)
+		objects, h.Partial = append(objects, in.Objects...), !in.Whole() || len(s.APIs.Down()) > 0
+	case d.Is(object.CRD):
+		_, instances, err := instancesOf(s, d.Name)
+		objects, h.Partial = append(objects, instances...), err != nil
+	}
+	objects = facts.Where(objects, (*object.Meta).Terminating)
+	for _, m := range objects {
+		h.Others = append(h.Others, facts.Where(m.OutsideFinalizers(), func(name string) bool { return name != finalizer })...)
+	}
+	h.Others = facts.SortedSet(h.Others)
+	if !object.BuiltInFinalizer(finalizer) {
+		h.Waiting = waiting(s, facts.Where(objects, func(m *object.Meta) bool { return slices.Contains(m.Finalizers, finalizer) }), finalizer)
+	}
+	h.BlindSpots = s.BlindSpots()
+	return h
+}
+
+func waiting(s *facts.Facts, objects []*object.Meta, finalizer string) []Waiting {
+	var all []Waiting
+	held := facts.Where(s.Detailed(objects), func(d facts.Detail) bool { return slices.Contains(d.Finalizers, finalizer) })
+	for _, group := range facts.GroupBy(held, func(d facts.Detail) string {
+		return d.Kind + controllers.JudgeFinalizer(s, d, finalizer).Key() + likenessOf(s, d).Webhooks
+	}) {
+		w := Waiting{Verdict: controllers.JudgeFinalizer(s, group[0], finalizer), Obstacles: ghostsAmong(s, group)}
+		if w.Obstacles == nil {
+			w.Obstacles = removalOf(s, group[0], finalizer)
+		}
+		for _, c := range group[0].Reasons() {
+			w.Verdict.Evidence = append(slices.Clip(w.Verdict.Evidence), group[0].String()+" says "+c.String())
+		}
+		for _, d := range group {
+			w.Objects = append(w.Objects, d.Meta)
+		}
+		all = append(all, w)
+	}
+	return all
+}
+
+// Backend judges what stands behind a webhook configuration or an APIService. A configuration is as alive as the
+// liveliest of its webhooks. The result has the object as the one thing that waits.
+func Backend(s *facts.Facts, extension object.Ref) Holdup {
+	var h Holdup
+	var v controllers.Verdict
+	if extension.Is(object.APIService) {
+		api, err := facts.Get(s, extension, newAPIService)
+		h.Target, h.Err, v = api.Meta, err, apiBackend(s, api)
+	} else {
+		config, err := facts.Get(s, extension, newWebhookConfig)
+		h.Target, h.Err, v = config.Meta, err, configBackend(s, config)
+	}
+	h.Waiting, h.BlindSpots = []Waiting{{Objects: []object.Meta{h.Target}, Verdict: v}}, s.BlindSpots()
+	return h
+}
