@@ -29,6 +29,9 @@ type Plan struct {
 	// Withdrawn are those of their groups that have no backend. Their objects cease to exist with the APIService.
 	Withdrawn map[string]bool
 
+	// Existed are the UIDs of all objects that were seen, in the plan or not.
+	Existed map[types.UID]bool
+
 	// Stays is what was considered and is not deleted.
 	Stays []Staying
 	Notes []finding.Finding
@@ -80,6 +83,7 @@ func Decide(s *snapshot.Snapshot, request cascade.Request) (*Plan, error) {
 	}
 	p := &Plan{Cascade: c, Steps: schedule(placed, protection, hooks, mentions), Protection: protection, Stays: staying(s, c, extensions)}
 	p.Servers, p.Withdrawn = extensions.servers(c)
+	p.Existed = uidsOf(s.All())
 
 	blind := judgeBlindSpots(s, p)
 	writers, writersErr := liveWriters(s, c)

@@ -256,19 +256,21 @@ func TestANewPlanNeedsAnAnswerForAllButDependents(t *testing.T) {
 		change func(s *scene, u *paper.Release, web *paper.Object)
 		want   string
 	}{
-		"nothing":        {func(*scene, *paper.Release, *paper.Object) {}, ""},
-		"less":           {func(s *scene, _ *paper.Release, web *paper.Object) { s.Remove(web) }, ""},
-		"a new Pod":      {func(s *scene, _ *paper.Release, web *paper.Object) { s.Add(object.Pod, "ns", "pod").Under(web) }, ""},
-		"a new claim":    {func(s *scene, _ *paper.Release, web *paper.Object) { s.Add(object.Claim, "ns", "data").Under(web) }, "data"},
-		"a new member":   {func(s *scene, u *paper.Release, _ *paper.Object) { s.Add(object.Secret, "ns", "new").In(u) }, "new"},
-		"another UID":    {func(_ *scene, _ *paper.Release, web *paper.Object) { web.UID = "again" }, "web"},
-		"another record": {func(_ *scene, u *paper.Release, _ *paper.Object) { u.Record.UID = "again" }, "record-of-r"},
+		"nothing":                    {func(*scene, *paper.Release, *paper.Object) {}, ""},
+		"less":                       {func(s *scene, _ *paper.Release, web *paper.Object) { s.Remove(web) }, ""},
+		"a new Pod":                  {func(s *scene, _ *paper.Release, web *paper.Object) { s.Add(object.Pod, "ns", "pod").Under(web) }, ""},
+		"an object that was adopted": {func(s *scene, _ *paper.Release, web *paper.Object) { s.Objects[0].Under(web) }, "bystander"},
+		"a new claim":                {func(s *scene, _ *paper.Release, web *paper.Object) { s.Add(object.Claim, "ns", "data").Under(web) }, "data"},
+		"a new member":               {func(s *scene, u *paper.Release, _ *paper.Object) { s.Add(object.Secret, "ns", "new").In(u) }, "new"},
+		"another UID":                {func(_ *scene, _ *paper.Release, web *paper.Object) { web.UID = "again" }, "web"},
+		"another record":             {func(_ *scene, u *paper.Release, _ *paper.Object) { u.Record.UID = "again" }, "record-of-r"},
 		"a new delete hook": {func(s *scene, u *paper.Release, _ *paper.Object) {
 			s.Remove(s.Add(object.Job, "ns", "hook").HookOf(u, "pre-delete"))
 		}, "hook"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var s scene
+			s.Add(object.ConfigMap, "ns", "bystander")
 			u, options := s.AddRelease("ns", "r"), cascade.Options{Data: cascade.DeleteData}
 			web := s.Add(object.Deployment, "ns", "web").In(u)
 			approved := s.decide(t, options)

@@ -16,8 +16,8 @@ func (p *Plan) Beyond(approved *Plan, known map[types.UID]bool) []object.Ref {
 	var beyond []object.Ref
 	for _, step := range p.Steps {
 		for _, item := range slices.Concat(step.Items, step.Along) {
-			shown := approved.Item(item.UID)
-			if !known[item.UID] && !needsNoAnswer(item) && (shown == nil || item.Foreign && !shown.Foreign || item.Data && !shown.Data) {
+			shown, madeMeanwhile := approved.Item(item.UID), !approved.Existed[item.UID] && needsNoAnswer(item)
+			if !known[item.UID] && !madeMeanwhile && (shown == nil || item.Foreign && !shown.Foreign || item.Data && !shown.Data) {
 				beyond = append(beyond, item.Ref)
 			}
 		}
@@ -41,6 +41,14 @@ func (p *Plan) Beyond(approved *Plan, known map[types.UID]bool) []object.Ref {
 		}
 	}
 	return beyond
+}
+
+func uidsOf(objects []*object.Meta) map[types.UID]bool {
+	uids := make(map[types.UID]bool, len(objects))
+	for _, m := range objects {
+		uids[m.UID] = true
+	}
+	return uids
 }
 
 // needsNoAnswer reports whether an item is only what a controller has made for another.
