@@ -11,6 +11,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/recovery"
 	"github.com/unmoor-dev/unmoor/internal/report"
 )
@@ -211,13 +212,13 @@ func (r *recoverRun) printResult(result recoverResult) {
 	case result.Does(recovery.RollBack):
 		r.out.Linef(report.Good, "Recovered release %s, and rolled it back.", result.Release.Path())
 	case result.Does(manager.Force):
-		r.out.Linef(report.Good, "Asked Flux to try %s once more. To follow it:", result.Owner)
+		r.out.Linef(report.Good, "Asked %s to try %s once more. To follow it:", owners.ManagerOf(result.Owner), result.Owner)
 		r.printFollow(result.Owner)
 	case result.Does(manager.ReleaseHold):
-		r.out.Linef(report.Good, "Recovered release %s. To follow Flux:", result.Release.Path())
+		r.out.Linef(report.Good, "Recovered release %s. To follow %s:", result.Release.Path(), owners.ManagerOf(result.Owner))
 		r.printFollow(result.Owner)
 	case result.Does(manager.RerunJob):
-		r.out.Linef(report.Good, "Recovered release %s. k3s now runs Helm again.", result.Release.Path())
+		r.out.Linef(report.Good, "Recovered release %s. %s now runs Helm again.", result.Release.Path(), owners.ManagerOf(result.Owner))
 	default:
 		r.out.Linef(report.Good, "Recovered release %s. It can be upgraded again.", result.Release.Path())
 	}

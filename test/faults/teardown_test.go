@@ -23,6 +23,7 @@ var teardowns = []flow{
 	{"delete-crd", deleteCRD},
 	{"delete-namespace", deleteNamespace},
 	{"delete-helmrelease", deleteHelmRelease},
+	{"delete-owned-data", deleteOwnedData},
 	{"delete-helmchart", deleteHelmChart},
 	{"delete-several", deleteSeveral},
 }
@@ -161,6 +162,15 @@ func deleteHelmRelease(s *stage) {
 	fx.ReleaseFromRepository(release, s.ChartOf(settings))
 	fx.AwaitReady(release)
 	s.delete([]string{flux.Ref(release)}, "helmrepositories.source.toolkit.fluxcd.io/"+release)
+}
+
+// deleteOwnedData has a claim that is protected in the record, since Flux's own uninstall would delete it.
+func deleteOwnedData(s *stage) {
+	fx := flux.Start(s.Env)
+	fx.ReleaseFromRepository(release, s.ChartOf(settings+object("v1", "PersistentVolumeClaim", "name: data", claimSpec)))
+	fx.AwaitReady(release)
+	s.delete([]string{flux.Ref(release), "--keep-data"}, "helmrepositories.source.toolkit.fluxcd.io/"+release, "pvc/data")
+	s.andCheck(s.unharmed("pvc/data"))
 }
 
 func deleteHelmChart(s *stage) {
