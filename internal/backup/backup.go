@@ -21,7 +21,7 @@ import (
 )
 
 const header = `# A backup by unmoor. It holds objects, Secrets among them, and not the contents of volumes.
-# Restore it with: kubectl apply --server-side --force-conflicts -f FILE
+# Restore it with: kubectl apply --server-side --force-conflicts --field-manager=helm -f FILE
 # If it holds a CRD and its instances, run that twice.
 `
 

@@ -149,7 +149,10 @@ func (d *deleteAsker) show(p *plan.Plan, heading string, beyond []object.Ref) {
 	printer := d.planPrinter(&d.flags.writing)
 	if heading != "" {
 		printer.Linef(report.Warn, "%s", heading)
-		printer.Objects("  ", beyond)
+		if len(beyond) > 0 {
+			printer.Linef(report.Plain, "These were not in the plan before:")
+			printer.Objects("  ", beyond)
+		}
 		printer.Blank()
 	}
 	printPlan(printer, d.session, p.Targets, p)
@@ -168,7 +171,7 @@ func (d *deleteAsker) Approve(ctx context.Context, p *plan.Plan, changed bool, b
 }
 
 func (d *deleteAsker) ApproveMore(ctx context.Context, p *plan.Plan, beyond []object.Ref) bool {
-	d.show(p, "The cluster has changed. To finish, these have to be deleted too:", beyond)
+	d.show(p, "The cluster has changed during the teardown, and there is a new plan.", beyond)
 	return d.ask(ctx, "Delete all of this?")
 }
 

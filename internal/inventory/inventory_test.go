@@ -125,6 +125,12 @@ func TestVerdicts(t *testing.T) {
 			owner := s.Add(paper.Widget, "shop", "db").In(s.web)
 			s.Add(object.Claim, "shop", "data").Under(owner)
 			s.Add(object.Pod, "shop", "db").With("spec: {volumes: [{persistentVolumeClaim: {claimName: data}}, {secret: {secretName: x}}]}")
+			return s.x(object.Secret).Under(s.Add(paper.Gadget, "shop", "user").In(s.web))
+		}, Operation{Data: NoData}, NeededByData},
+
+		"a password that an operator made, and no Pod names": {func(s *scene) *paper.Object {
+			owner := s.Add(paper.Widget, "shop", "db").In(s.web)
+			s.Add(object.Claim, "shop", "data").Under(owner)
 			return s.x(object.Secret).Under(owner)
 		}, Operation{Data: NoData}, NeededByData},
 
@@ -178,6 +184,7 @@ func TestState(t *testing.T) {
 		"a kept object": {func(s *scene) { purged(s); s.x(object.Service).In(s.web).Kept() }, Gone},
 		"marks of a program that may have run Helm": {func(s *scene) { purged(s); s.x(object.Service).MarkedFor(s.web.Marks).By("deployer") }, Present},
 		"marks of a program that cannot have":       {func(s *scene) { purged(s); s.x(object.Service).MarkedFor(s.web.Marks).By("velero-server") }, Gone},
+		"a workload that was restored":              {func(s *scene) { purged(s); s.x(object.Deployment).MarkedFor(s.web.Marks).By("kubectl") }, Present},
 		"a lookalike":                               {func(s *scene) { purged(s); s.Add(object.Service, "restored", "x").MarkedFor(s.web.Marks) }, Gone},
 		"a terminating member":                      {func(s *scene) { purged(s); s.x(object.Service).In(s.web).Deleted = paper.Now }, Leaving},
 		"its Pod":                                   {func(s *scene) { purged(s); orphan(s).Labelled(object.InstanceLabel, "web") }, Leaving},

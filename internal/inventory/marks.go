@@ -25,15 +25,19 @@ func Marked(s *snapshot.Snapshot, u *manager.Unit) []*object.Meta {
 
 // judgeMarked gives a verdict on each object that carries the unit's marks and is in no record.
 func (j *judge) judgeMarked() {
+	// A workload beside which no record is left is the release itself, as a restore leaves it, whoever wrote its marks.
+	restored := !j.u.Recorded && slices.ContainsFunc(Marked(j.s, j.u), func(m *object.Meta) bool {
+		return m.IsWorkload() && len(m.Owners) == 0 && m.Namespace == j.u.Marks.Namespace
+	})
 	for _, m := range Marked(j.s, j.u) {
 		if _, judged := j.verdictOn(m.UID); judged {
 			continue
 		}
 		o := Object{Meta: m}
-		if o.Ground, o.Evidence = j.groundOfMarked(m); o.Ground != 0 {
+		if o.Ground, o.Evidence = j.groundOfMarked(m, restored); o.Ground != 0 {
 			o.Unproven = o.Ground == ByMarks && !vouchedFor(j.u, m)
 			if program, _ := j.u.Store.Copier(m); o.Ground == ByMarks && program != "" && len(m.Owners) == 0 {
-				o.Unproven, o.Evidence = true, fmt.Sprintf("The marks were written by %s, and no record shows whether that program ran Helm", program)
+				o.Unproven, o.Evidence = true, fmt.Sprintf("The marks were written by %s, and no record shows whether they are copies", program)
 			}
 			j.give(o)
 		}
@@ -41,7 +45,7 @@ func (j *judge) judgeMarked() {
 }
 
 // groundOfMarked returns no ground for an object that is deleted with its owner, or not at all.
-func (j *judge) groundOfMarked(m *object.Meta) (Ground, string) {
+func (j *judge) groundOfMarked(m *object.Meta, restored bool) (Ground, string) {
 	copier, copied := j.u.Store.Copier(m)
 	// Controllers copy marks to what they make, as a Deployment's reach its ReplicaSets.
 	fromOwner := len(m.Owners) > 0 && (copier != "" || !slices.ContainsFunc(m.Writers, func(w object.Writer) bool { return w.Marks }))
@@ -54,8 +58,8 @@ func (j *judge) groundOfMarked(m *object.Meta) (Ground, string) {
 		return 0, ""
 	case m.Namespace != "" && !slices.Contains(j.namespaces, m.Namespace):
 		return CopiedMarks, "The release is not known to have used namespace " + m.Namespace
-	case copied && !fromOwner:
-		return CopiedMarks, fmt.Sprintf("The marks on %s were written by %s, and not by Helm", m.Ref, copier)
+	case copied && !fromOwner && !restored:
+		return CopiedMarks, "The marks were written by " + copier + ", and not by Helm"
 	case len(j.u.Twins) > 0:
 		return MarkedOtherwise, "A release of the same name, under the other storage driver, has the same marks"
 	}

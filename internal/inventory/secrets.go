@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -38,8 +39,8 @@ func (j *judge) keepWhatDataNeeds() {
 	}
 }
 
-// NeededBy returns those of some Secrets that the users of some claims refer to, each with the evidence. The users are
-// looked for among the Pods, the claims' owners, some StatefulSets and some entries.
+// NeededBy returns those of some Secrets that the users of some claims refer to, or that an operator made with a claim,
+// each with the evidence. The users are looked for among the Pods, the claims' owners, some StatefulSets and some entries.
 func NeededBy(s *snapshot.Snapshot, claims, secrets, sets []*object.Meta, entries []manager.Entry) map[types.UID]string {
 	needed, candidates := map[types.UID]string{}, map[string][]*object.Meta{}
 	for _, secret := range secrets {
@@ -48,6 +49,13 @@ func NeededBy(s *snapshot.Snapshot, claims, secrets, sets []*object.Meta, entrie
 	for _, claim := range claims {
 		if len(candidates[claim.Namespace]) == 0 {
 			continue
+		}
+		for _, maker := range makersOf(s, claim, sets) {
+			for _, secret := range candidates[claim.Namespace] {
+				if slices.ContainsFunc(secret.Owners, func(owner metav1.OwnerReference) bool { return owner.UID == maker.UID }) {
+					needed[secret.UID] = fmt.Sprintf("The operator of %s made them, and also %s, which stays", maker.Ref, claim.Ref)
+				}
+			}
 		}
 		for _, user := range usersOf(s, claim, sets, entries) {
 			for _, secret := range candidates[claim.Namespace] {
@@ -62,6 +70,25 @@ func NeededBy(s *snapshot.Snapshot, claims, secrets, sets []*object.Meta, entrie
 		}
 	}
 	return needed
+}
+
+// makersOf returns the custom resources that own a claim, or own the StatefulSet that made it.
+func makersOf(s *snapshot.Snapshot, claim *object.Meta, sets []*object.Meta) (makers []*object.Meta) {
+	for _, m := range append(setsThatMade(s, claim, sets), claim) {
+		for _, reference := range m.Owners {
+			if owner, err := s.Owner(m, reference); err == nil && owner.IsCustom() {
+				makers = append(makers, owner)
+			}
+		}
+	}
+	return makers
+}
+
+func setsThatMade(s *snapshot.Snapshot, claim *object.Meta, sets []*object.Meta) []*object.Meta {
+	return slices.DeleteFunc(slices.Clone(sets), func(m *object.Meta) bool {
+		set, _ := snapshot.Get[*appsv1.StatefulSet](s, m.Ref) // A teardown refuses a set that cannot be read.
+		return set == nil || !MadeBy(claim, set)
+	})
 }
 
 // user is an object that may use a claim. Kubernetes has no one way to refer to a Secret, so names has every string in
@@ -89,10 +116,8 @@ func usersOf(s *snapshot.Snapshot, claim *object.Meta, sets []*object.Meta, entr
 			users = append(users, recorded)
 		}
 	}
-	for _, m := range sets {
-		if set, _ := snapshot.Get[*appsv1.StatefulSet](s, m.Ref); set != nil && MadeBy(claim, set) {
-			users = append(users, liveUser(s, m.Ref))
-		}
+	for _, m := range setsThatMade(s, claim, sets) {
+		users = append(users, liveUser(s, m.Ref))
 	}
 	for _, reference := range claim.Owners {
 		if owner, err := s.Owner(claim, reference); err == nil {

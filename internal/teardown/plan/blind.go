@@ -29,6 +29,8 @@ const (
 	NotConfirmed finding.ID = "not-confirmed"
 )
 
+const needsEveryKind = "With no record, it can be confirmed gone only by a user who can list every kind"
+
 // failures are the kinds that could not be read, each with the reason.
 type failures = map[schema.GroupKind]error
 
@@ -58,9 +60,12 @@ func judgeBlindSpots(s *snapshot.Snapshot, p *Plan) blindSpots {
 				failing[kind] = err
 			}
 		}
-		b.refusals = append(b.refusals, unknownContents(u.ID, failing)...)
+		for _, f := range unknownContents(u.ID, failing) {
+			f.Fix = needsEveryKind
+			b.refusals = append(b.refusals, f)
+		}
 		for _, f := range unknownContents(u.ID, forbidden) {
-			f.ID, f.Flags, f.Fix = NotConfirmed, nil, "With no record, only a user who may list every kind can confirm that it is gone"
+			f.ID, f.Flags, f.Fix = NotConfirmed, nil, needsEveryKind
 			b.unverifiable = append(b.unverifiable, f)
 		}
 	}

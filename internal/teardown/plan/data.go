@@ -97,6 +97,7 @@ func retainedVolumes(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding
 	}
 	return []finding.Finding{{
 		ID: VolumesRetained, Objects: volumes, Summary: "Volumes whose reclaim policy is Retain; they keep their contents, and lose their claims",
-		Fix: "To use one again, remove its spec.claimRef and name it in a new claim",
+		Fix:     "To use one again, remove its spec.claimRef and name it in a new claim",
+		Caution: "Passwords for that data are deleted with the claims' namespace or release. Keep the backup, which has them.",
 	}}
 }

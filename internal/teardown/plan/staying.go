@@ -45,12 +45,21 @@ type Staying struct {
 var stayTexts = map[inventory.Ground]finding.Finding{
 	inventory.KeptByPolicy: {ID: keptByPolicy, Summary: "Kept by helm.sh/resource-policy"},
 	inventory.KeptData:     {ID: keptData, Summary: "Data, kept by --keep-data"},
-	inventory.NeededByData: {ID: neededByData, Summary: "Secrets that data which stays may need, and that no manifest would make again"},
-	inventory.SetClaimLeft: {ID: unreachedClaim, Summary: "Claims of a StatefulSet, which Kubernetes leaves behind", Fix: "--delete-data deletes them too"},
-	inventory.CRDLeft:      {ID: chartCRD, Summary: "CRDs from the chart's crds/ folder, which Helm never removes", Fix: "--delete-crds deletes them too"},
-	inventory.HookLeft:     {ID: outsideHook, Summary: "Left from hooks outside the release's namespace, and left alone under --no-hooks"},
-	inventory.Orphaned:     {ID: orphaned, Summary: "Dependents, left alive by spec.uninstall.deletionPropagation"},
-	inventory.RecordCopy:   {ID: setAside, Summary: "Copies that unmoor recover made of unreadable records; they may hold the release's values"},
+	inventory.NeededByData: {
+		ID: neededByData, Summary: "Secrets that data which stays may need, and that no manifest would make again",
+		Caution: "If you install the release again, a hook may replace them. Save a copy first.",
+	},
+	inventory.SetClaimLeft: {
+		ID: unreachedClaim, Summary: "Claims of a StatefulSet, which Kubernetes leaves behind",
+		Fix: "--delete-data deletes them too. Once the release is gone, name them as targets",
+	},
+	inventory.CRDLeft: {
+		ID: chartCRD, Summary: "CRDs from the chart's crds/ folder, which Helm never removes",
+		Fix: "--delete-crds deletes them too. Once the release is gone, name them as targets",
+	},
+	inventory.HookLeft:   {ID: outsideHook, Summary: "Left from hooks outside the release's namespace, and left alone under --no-hooks"},
+	inventory.Orphaned:   {ID: orphaned, Summary: "Dependents, left alive by spec.uninstall.deletionPropagation"},
+	inventory.RecordCopy: {ID: setAside, Summary: "Copies that unmoor recover made of unreadable records; they may hold the release's values"},
 
 	inventory.MarkedOtherwise: {ID: notOwned, Summary: "Named by the release, but their live marks do not name it"},
 	inventory.ManagedByOther:  {ID: notOwned, Summary: "They have the release's marks, but another manager applies them now"},

@@ -8,9 +8,11 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/release"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
 )
@@ -51,7 +53,7 @@ func warnings(s *snapshot.Snapshot, c *cascade.Cascade, e extensions) []finding.
 			Fix: "To stop that, suspend it first",
 		})
 	}
-	return slices.Concat(notes, lostOperators(s, c), lostConverters(s, c), damagedReleases(c), comingBack(s, c), lostSnapshots(c))
+	return slices.Concat(notes, lostOperators(s, c), lostConverters(s, c), damagedReleases(s, c), comingBack(s, c), lostSnapshots(c))
 }
 
 func lostOperators(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
@@ -109,14 +111,14 @@ func lostConverters(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding 
 	}}
 }
 
-func damagedReleases(c *cascade.Cascade) []finding.Finding {
+func damagedReleases(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
 	going := map[object.Marks]bool{}
 	for _, u := range c.Units {
 		going[u.Marks] = true
 	}
 	lost := map[string][]object.Ref{}
 	for _, item := range c.Items {
-		if marks, ok := item.Marks(); ok && !going[marks] && item.Parent == nil && !item.Foreign {
+		if marks, ok := item.Marks(); ok && !going[marks] && item.Parent == nil && !item.Foreign && installed(s, marks) {
 			lost[marks.String()] = append(lost[marks.String()], item.Ref)
 		}
 	}
@@ -128,6 +130,17 @@ func damagedReleases(c *cascade.Cascade) []finding.Finding {
 		})
 	}
 	return notes
+}
+
+// installed reports whether a release may have records.
+func installed(s *snapshot.Snapshot, marks object.Marks) bool {
+	return snapshot.Derive(s, marks, func() bool {
+		if !history.ValidName(marks.Name) {
+			return false
+		}
+		_, found, err := release.StoredElsewhere(s, marks)
+		return found || err != nil
+	})
 }
 
 func comingBack(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {

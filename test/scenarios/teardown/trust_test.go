@@ -163,7 +163,7 @@ func TestBackupRestoresWhatNeedsItsAccount(t *testing.T) {
 	old := token()
 	backups := decode(remove(e, "serviceaccount/robot", "secret/token", "pod/debugged", "-o", "json").OK()).Backups
 
-	e.Kubectl("apply", "--server-side", "--force-conflicts", "-f", backups[0]).OK()
+	e.Kubectl("apply", "--server-side", "--force-conflicts", "--field-manager=helm", "-f", backups[0]).OK()
 
 	if e.Present("pod/debugged"); token() == old {
 		t.Error("the Secret has the token of the account that is gone")
