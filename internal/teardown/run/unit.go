@@ -121,6 +121,10 @@ func (r *run) endHistory(ctx context.Context, step plan.Step) error {
 			return err
 		}
 	}
+	// A record that was replaced just before its delete is a release that is still there.
+	if err := cluster.FirstError(cluster.Each(ctx, local, func(_ int, u *cascade.Unit) error { return r.sameRecords(ctx, u) })); err != nil {
+		return err
+	}
 	for _, u := range local {
 		if u.KeepsHistory(r.plan.Options) {
 			if err := r.journal(u).End(ctx); err != nil {
