@@ -77,7 +77,7 @@ func (r *record) ref() object.Ref {
 func trimMeta(kind schema.GroupKind, labels ...string) func(metav1.Object) object.Meta {
 	return func(o metav1.Object) object.Meta {
 		m := object.NewMeta(kind, o)
-		m.Labels, m.Annotations = ours(m.Labels, labels...), ours(m.Annotations)
+		m.Labels, m.Annotations, m.Writers = ours(m.Labels, labels...), ours(m.Annotations), nil
 		return m
 	}
 }
@@ -92,7 +92,7 @@ func trimOwner(o metav1.Object) manager.Owner {
 	}
 	owner.Labels, owner.Annotations = ours(owner.Labels), ours(owner.Annotations)
 	owner.Ready.Message, owner.Stalled.Message = "", ""
-	owner.Owners, owner.Parents, owner.Belongings, owner.DependsOn = nil, nil, nil, nil
+	owner.Owners, owner.Writers, owner.Parents, owner.Belongings, owner.DependsOn = nil, nil, nil, nil, nil
 	return owner
 }
 
