@@ -38,7 +38,7 @@ func (t Tools) save(ctx context.Context, c *Prepared) error {
 			}
 		}
 	}
-	for _, m := range slices.Concat(p.Retain, p.Spare, p.Detach) {
+	for _, m := range slices.Concat(p.Retain, p.Spare, p.Detach, p.Annotate) {
 		add(m)
 	}
 	label := "delete"
