@@ -4,7 +4,7 @@ RACE_DIR := $(CURDIR)/bin/race
 # The race build compiles every dependency once more. Inlining and debug information are much of that time.
 RACE_FLAGS := -race -gcflags=all="-l -dwarf=false"
 
-.PHONY: race race-scenarios test-after-race
+.PHONY: race race-scenarios
 
 # go test would vet every dependency again, which go vet has done.
 race: ## Run the unit tests and three controller scenarios with the race detector
@@ -23,6 +23,3 @@ race-scenarios:
 	rm -f "$(RACE_DIR)"/report.*
 	UNMOOR_TEST_BINARY="$(RACE_DIR)/unmoor" $(MAKE) test PACKAGES=./test/scenarios/controller TESTFLAGS="-vet=off -run '$(RACE_SCENARIOS)'"; \
 		status=$$?; ! grep -hs . "$(RACE_DIR)"/report.* && exit $$status
-
-test-after-race:
-	$(MAKE) test PACKAGES=./test/... TESTFLAGS="-vet=off -skip '$(RACE_SCENARIOS)'"

@@ -78,6 +78,9 @@ func (e *Env) Start(binary binaries.Binary, args ...string) *Command {
 	cmd := exec.Command(path, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = e.Home, &c.stdout, &c.stderr
 	cmd.Env = append(Environment(e.Home, c.Kubeconfig), e.variables...)
+	if binary.Name != binaries.Unmoor.Name && !e.options.NoBodies {
+		cmd.Env = append(cmd.Env, "GOGC=800") // It saves CPU. What is under test, or in a benchmark, keeps the default.
+	}
 	if e.stdin != "" {
 		cmd.Stdin = strings.NewReader(e.stdin)
 	}

@@ -64,7 +64,8 @@ func drainRepairHolds(s scene) {
 	}, "--leader-elect").Wait().OK().Says(`"Drained"`).Omits("never led")
 	s.expectMarks(map[string]string{"guard": "fence", "both": "fence", "command": held, "repair": "", "shared": "suspension"})
 
-	all := run.Writes()
+	// client-go records an Event of its own about the Lease, which may come after it.
+	all := run.Writes().Where(func(r *audit.Request) bool { return r.Resource != "events" })
 	if last := all[len(all)-1]; last.Resource != "leases" || s.Get("lease/unmoor").Object["spec"].(map[string]any)["holderIdentity"] != "" {
 		s.T.Errorf("want the Lease given up last, got:\n%s", all)
 	}

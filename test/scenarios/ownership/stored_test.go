@@ -3,6 +3,7 @@ package ownership_test
 import (
 	"fmt"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -48,7 +49,11 @@ func sweep(e *cluster.Env) {
 	e.T.Helper()
 	e.WithProxy(func(apiServer http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			r.URL.Path = strings.Replace(r.URL.Path, "/v2/helmreleases", "/v2/namespaces/"+e.Namespace+"/helmreleases", 1)
+			for _, list := range []string{"/apis/helm.toolkit.fluxcd.io/v2/helmreleases", "/apis/helm.cattle.io/v1/helmcharts"} {
+				if r.URL.Path == list {
+					r.URL.Path = path.Join(path.Dir(list), "namespaces", e.Namespace, path.Base(list))
+				}
+			}
 			apiServer.ServeHTTP(w, r)
 		})
 	}).Unmoor("sweep", "--yes").OK()
