@@ -15,6 +15,11 @@ func number(object map[string]any, path ...string) int64 {
 	return value
 }
 
+func flag(object map[string]any, path ...string) bool {
+	value, _, _ := unstructured.NestedBool(object, path...)
+	return value
+}
+
 func records(object map[string]any, path ...string) []map[string]any {
 	value, _, _ := unstructured.NestedFieldNoCopy(object, path...)
 	items, _ := value.([]any)

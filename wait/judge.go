@@ -24,6 +24,8 @@ type judge struct {
 	condition Condition
 	kind      schema.GroupKind
 	custom    StatusReader
+	// signs are from the kind's CRD.
+	signs signs
 	// whole is set where metadata is not enough for a verdict.
 	whole bool
 	// hasOutcome is set where a verdict can outlive the object.
@@ -97,7 +99,7 @@ func (j judge) ofBody(ctx context.Context, body *unstructured.Unstructured) (ver
 	case mustFinish:
 		return verdict, false
 	}
-	return readiness(j.kind, body), false
+	return readiness(j.kind, body, j.signs), false
 }
 
 // deletionReason says what keeps an object in existence.

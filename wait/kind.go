@@ -51,6 +51,13 @@ func (k *kind) follow(ctx context.Context, entries []*entry) {
 			return
 		}
 	}
+	var retry backoff
+	for err := k.readSigns(ctx, mapping.Resource); err != nil; err = k.readSigns(ctx, mapping.Resource) {
+		k.unserved(entries, lookup{problem: err}, false)
+		if k.tracker.check() || !retry.pause(ctx) {
+			return
+		}
+	}
 	if mapping.Scope.Name() == meta.RESTScopeNameRoot {
 		newScope(k, mapping.Resource, false, "", entries).follow(ctx)
 		return

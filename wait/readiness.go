@@ -11,11 +11,20 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// readiness is kstatus's verdict, with a reason that says what is lacking.
-func readiness(kind schema.GroupKind, body *unstructured.Unstructured) Verdict {
-	if paused, _, _ := unstructured.NestedBool(body.Object, "spec", "paused"); paused && kind == deploymentKind {
-		return Verdict{Met: true, Reason: "paused, so not waited for"}
+// readiness needs both kstatus's verdict and the kind's own signs.
+func readiness(kind schema.GroupKind, body *unstructured.Unstructured, columns signs) Verdict {
+	if reason := neverReady(kind, body); reason != "" {
+		return Verdict{Met: true, Reason: reason}
 	}
+	verdict := byKstatus(kind, body)
+	if own := signsFor(kind, body, columns).verdict(body); verdict.Met && !own.Met {
+		return own
+	}
+	return verdict
+}
+
+// byKstatus is kstatus's verdict, with a reason that says what is lacking.
+func byKstatus(kind schema.GroupKind, body *unstructured.Unstructured) Verdict {
 	// To kstatus a Pod that has ended is Current, however it ended.
 	if kind == podKind && podOutcome(body).Failed {
 		return podOutcome(body)

@@ -18,6 +18,7 @@ type tracker struct {
 	mu                   sync.Mutex
 	statuses             []Status
 	touched              []bool
+	notes                []string
 	met, settled, unread int
 	frozen, finished     bool
 }
@@ -64,6 +65,12 @@ func (t *tracker) publish(e *entry) {
 	}
 }
 
+func (t *tracker) note(text string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.notes = append(t.notes, text)
+}
+
 // check ends the wait if every object is settled, and reports whether it is over.
 func (t *tracker) check() (over bool) {
 	t.mu.Lock()
@@ -88,7 +95,9 @@ func (t *tracker) freeze() {
 }
 
 // result must not be called while workers run.
-func (t *tracker) result() Result { return Result{Objects: t.statuses} }
+func (t *tracker) result() Result {
+	return Result{Objects: t.statuses, Notes: slices.Sorted(slices.Values(t.notes))}
+}
 
 func count(b bool) int {
 	if b {

@@ -9,8 +9,9 @@ import (
 type Condition string
 
 const (
-	// Ready is kstatus's Current. A paused Deployment counts as ready, and so
-	// does a Job that has started.
+	// Ready is kstatus's Current, and for a custom resource also each sign of
+	// readiness that its CRD's printer columns show. A paused Deployment counts
+	// as ready, and so does a Job that has started.
 	Ready Condition = "ready"
 	// Jobs is Ready, except that Jobs must also complete.
 	Jobs Condition = "jobs"
@@ -97,6 +98,8 @@ func (s Status) settled() bool { return s.Met || s.Failed }
 type Result struct {
 	// Objects has one Status for each object given, in the same order.
 	Objects []Status
+	// Notes are sentences for the user on where the wait had to go by less than it should.
+	Notes []string
 }
 
 // Unmet returns the statuses of the objects that fell short.

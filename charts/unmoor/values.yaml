@@ -31,8 +31,9 @@ rbac:
   # have run out, and only an uninstall Job can confirm that a release is gone.
   listObjects: true
 
+# The Jobs that finish an uninstall which the manager skipped. They act as the owner's account.
 uninstaller:
-  # Allows the Jobs that finish an uninstall which the manager skipped. Their ServiceAccount is cluster-admin.
+  # Binds them to cluster-admin too, for owners that have no account: k3s's HelmCharts, and HelmReleases under unrestricted.
   enabled: false
   maxJobs: 5
   resources:

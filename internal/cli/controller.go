@@ -47,6 +47,7 @@ lines to standard error.`,
 	flags.DurationVar(&o.DrainTimeout, "drain-timeout", drain.DefaultTimeout, "Time to give up repair holds after SIGTERM")
 	addRightsFlags(flags, &o.Rights)
 	flags.StringVar(&o.Uninstaller, "uninstaller", "", "PodTemplate from which to make uninstall Jobs; without it none is run")
+	flags.BoolVar(&o.ImpersonatesOnly, "uninstaller-impersonates-only", false, "Run no uninstall Job that would need cluster-admin")
 	flags.IntVar(&o.MaxJobs, "max-uninstall-jobs", 5, "Most uninstall Jobs that run at once")
 	flags.StringVar(&o.OwnRelease, "own-release", "", "Release that installed this controller, whose owner is never fenced")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "Work only while holding the Lease, so that replicas can stand by")

@@ -14,8 +14,6 @@ import (
 	"github.com/unmoor-dev/unmoor/wait"
 )
 
-// waiting.Words complete the sentence "the object is".
-
 // waitOutcome is how a wait ended.
 type waitOutcome string
 
@@ -35,6 +33,7 @@ type waitDocument struct {
 	Objects    []waitedObject   `json:"objects"`
 	Skipped    []string         `json:"skipped,omitempty"`
 	BlindSpots []string         `json:"blindSpots,omitempty"`
+	Notes      []string         `json:"notes,omitempty"`
 	Diagnosis  *diagnose.Report `json:"diagnosis,omitempty"`
 }
 
@@ -51,7 +50,7 @@ type waitedObject struct {
 func newWaitDocument(condition wait.Condition, result waiting.Result, ended error) waitDocument {
 	d := waitDocument{
 		Header: report.NewHeader("Wait"), Condition: condition,
-		Objects: make([]waitedObject, len(result.Statuses)), Skipped: result.Skipped, BlindSpots: result.Blind,
+		Objects: make([]waitedObject, len(result.Statuses)), Skipped: result.Skipped, BlindSpots: result.Blind, Notes: result.Notes,
 	}
 	for i, s := range result.Statuses {
 		d.Objects[i] = waitedObject{cluster.RefOf(s.Object), s.Presence.String(), s.Met, s.Failed, s.Reason, s.Finalizers}
@@ -103,6 +102,9 @@ func (a *app) reportWait(d waitDocument) error {
 	}
 	for _, text := range d.BlindSpots {
 		a.out.Linef(report.Warn, "  Not seen: %s", text)
+	}
+	for _, text := range d.Notes {
+		a.out.Linef(report.Warn, "  Note: %s.", text)
 	}
 	a.printShortfall(d.Diagnosis)
 	return finish(a, d, exit)

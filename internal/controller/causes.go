@@ -51,7 +51,7 @@ func (d deletion) causes(ctx context.Context) string {
 	if d.o.Admin {
 		// That look was made with unmoor's own rights, which only an owner that its manager made admin has a claim to.
 		entitled = false
-		if d.Uninstaller != "" {
+		if d.adminJobs() {
 			entitled, _ = d.jobs.Granted(ctx, d.o)
 		}
 	}

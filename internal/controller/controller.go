@@ -41,7 +41,9 @@ type Options struct {
 
 	// Uninstaller names the PodTemplate of the uninstall Jobs. Without it none is run.
 	Uninstaller string
-	MaxJobs     int
+	// ImpersonatesOnly says that the Jobs' account is not cluster-admin.
+	ImpersonatesOnly bool
+	MaxJobs          int
 
 	LeaderElect bool
 	Lease       string
@@ -49,6 +51,11 @@ type Options struct {
 	LeaseDuration  time.Duration
 	MetricsAddress string
 	ProbeAddress   string
+}
+
+// adminJobs reports whether a Job can uninstall for an owner that acts as an admin.
+func (o Options) adminJobs() bool {
+	return o.Uninstaller != "" && !o.ImpersonatesOnly
 }
 
 // Run runs the controller until the context ends, and then drains.

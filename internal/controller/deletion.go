@@ -122,9 +122,11 @@ func (d deletion) obstacle(ctx context.Context) (string, error) {
 	case d.job.Phase == uninstalljob.Succeeded:
 		return "the uninstall Job has done all that it may", nil
 	case d.Uninstaller == "":
-		return "the uninstaller is off (uninstaller.enabled)", nil
+		return "the controller runs no Jobs (--uninstaller)", nil
 	case d.Rights.Confined(d.o):
 		return "there is no ServiceAccount to uninstall as (spec.serviceAccountName, --default-service-account or --unrestricted)", nil
+	case !d.adminJobs() && d.Rights.NeedsAdmin(d.o):
+		return "an uninstall would need cluster-admin, which the Jobs do not have (uninstaller.enabled)", nil
 	case !d.o.Admin:
 		return "", nil
 	}

@@ -28,7 +28,7 @@ func leftOver(o manager.Owner) bool {
 }
 
 func (r *reconciler) lacksGrant(o manager.Owner) bool {
-	return o.Admin && r.Uninstaller != "" && len(r.cache.grants.with(o.Ref)) == 0
+	return o.Admin && r.adminJobs() && len(r.cache.grants.with(o.Ref)) == 0
 }
 
 // settleFence lifts a hold whose holder is gone, and puts the standing fence on or takes it off.
@@ -61,7 +61,7 @@ func (r *reconciler) settleFence(ctx context.Context, o manager.Owner) (time.Dur
 		r.warn(ctx, n, o.Meta, reasonUnguarded, fmt.Sprintf("Its fence is left as it is until the release is deployed: %v", err))
 		return time.Minute, nil
 	}
-	if err == nil && guard && o.Admin && r.Uninstaller != "" {
+	if err == nil && guard && o.Admin && r.adminJobs() {
 		_, err = r.jobs.Granted(ctx, o)
 	}
 	return 0, err

@@ -26,6 +26,11 @@ func (r Rights) Confined(o manager.Owner) bool {
 	return !o.Admin && !o.Remote && r.account(o) == "" && !r.Unrestricted
 }
 
+// NeedsAdmin reports whether an owner has neither an account nor a kubeconfig to uninstall with.
+func (r Rights) NeedsAdmin(o manager.Owner) bool {
+	return o.Admin || !o.Remote && r.account(o) == ""
+}
+
 // Check returns an error that wraps [ErrRestricted] if unmoor may not even read the owner's records.
 func (r Rights) Check(o manager.Owner) error {
 	if r.Confined(o) && o.StorageNamespace != o.Namespace {

@@ -62,6 +62,8 @@ type Result struct {
 	Statuses []wait.Status
 	// Skipped says what was left out on purpose; Blind, what could not be looked at.
 	Skipped, Blind []string
+	// Notes are those of [wait.Result].
+	Notes []string
 }
 
 // run is one wait, over all its rounds.
@@ -76,6 +78,8 @@ type run struct {
 	shown map[object.Ref]string
 	// missing is a named object that did not exist at its first read.
 	missing object.Ref
+	// notes are those of the last round.
+	notes []string
 }
 
 // For waits until all that a request stands for meets its condition, one of them cannot, or ctx ends.
@@ -87,7 +91,7 @@ func For(ctx context.Context, c cluster.Reader, request Request) (Result, error)
 	}
 	for {
 		statuses, err := w.round(ctx, set)
-		result := Result{Statuses: statuses, Skipped: set.skipped, Blind: set.blind}
+		result := Result{Statuses: statuses, Skipped: set.skipped, Blind: set.blind, Notes: w.notes}
 		met := len(wait.Result{Objects: statuses}.Unmet()) == 0
 		if err != nil || len(set.changing) == 0 && !w.onlySelectedLeft(statuses) && (!met || !set.unsettled && !set.retry) {
 			return result, err
@@ -183,6 +187,7 @@ func (w *run) round(parent context.Context, set *objectSet) ([]wait.Status, erro
 	case w.missing != object.Ref{}:
 		return nil, &object.NotFoundError{Ref: w.missing}
 	}
+	w.notes = result.Notes
 	statuses := slices.Concat(set.known, result.Objects)
 	for i := range statuses {
 		statuses[i] = discreet(statuses[i])

@@ -61,7 +61,6 @@ rules:
   resources: [leases]
   resourceNames: [{{ $name }}]
   verbs: [get, update]
-{{- if .Values.uninstaller.enabled }}
 - apiGroups: [""]
   resources: [podtemplates]
   resourceNames: [{{ $name }}-uninstaller]
@@ -69,6 +68,7 @@ rules:
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [create]
+{{- if .Values.uninstaller.enabled }}
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [create]

@@ -41,9 +41,10 @@ spec:
         {{- if .Values.unrestricted }}
         - --unrestricted
         {{- end }}
-        {{- if .Values.uninstaller.enabled }}
         - --uninstaller={{ $name }}-uninstaller
         - --max-uninstall-jobs={{ int .Values.uninstaller.maxJobs }}
+        {{- if not .Values.uninstaller.enabled }}
+        - --uninstaller-impersonates-only
         {{- end }}
         ports:
         - {name: probes, containerPort: 8081}

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,7 +46,7 @@ type Detail struct {
 	Read       bool
 	Writes     []Write
 	Conditions []Condition
-	// Unready is why the object is not ready, and is empty if it is.
+	// Unready is why the object is not ready, without regard to its CRD. See [Facts.Unready].
 	Unready string
 	// Node is a Pod's or a VolumeAttachment's.
 	Node string
@@ -98,13 +97,7 @@ func NewDetail(u *unstructured.Unstructured) (Detail, error) {
 	case d.Is(AttachmentKind):
 		d.Node, d.Driver, d.Volume = text("spec", "nodeName"), text("spec", "attacher"), text("spec", "source", "persistentVolumeName")
 	}
-	// A status that kstatus cannot read says nothing either way.
-	if result, err := status.Compute(u); err == nil && result.Status != status.CurrentStatus && !d.Terminating() {
-		d.Unready = Brief(result.Message)
-		if ready, m := d.Condition("Ready"), owners.ManagerOf(d.Ref); m != nil && ready.Typ != "" {
-			d.Unready = m.Discreet(ready.String())
-		}
-	}
+	d.Unready = unreadiness(u, nil)
 	return d, nil
 }
 

@@ -17,6 +17,7 @@ import (
 func unready(s *facts.Facts, d facts.Detail) []finding.Finding {
 	f := finding.Finding{ID: controllers.NotReady, Object: d.Ref, Summary: d.String() + " is not ready"}
 	since, failed := d.Written, false
+	d.Unready = s.Unready(d)
 	switch {
 	case d.Is(object.Job):
 		if d.Condition("Complete").Status == "True" {

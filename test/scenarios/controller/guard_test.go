@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
+	"github.com/unmoor-dev/unmoor/test/cluster/audit"
 	"github.com/unmoor-dev/unmoor/test/cluster/chart"
 	"github.com/unmoor-dev/unmoor/test/cluster/flux"
 )
@@ -46,15 +47,38 @@ func TestGuardedOwnerStaysUntilItsObjectsAreGone(t *testing.T) {
 	chart.AwaitEvent(s.Env, "Uninstalled")
 }
 
-func TestWithoutTheUninstallerAReleaseIsLetGoByName(t *testing.T) {
+func TestDefaultValuesUninstallAsTheOwnersAccount(t *testing.T) {
 	s, unmoor := installed(t)
 	s.ServiceAccount("tenant", cluster.Everything)
-	s.ready("web", "serviceAccountName: tenant", "upgrade: {remediation: {retries: 1, strategy: uninstall}}")
+	s.ready("web", "serviceAccountName: tenant", armed)
+	s.wedge("web")
+	chart.Guard(s.Env, web)
+
+	s.Delete(web)
+
+	s.AwaitAbsent(web)
+	chart.AwaitEvent(s.Env, "Uninstalled")
+	s.Absent("cm/settings")
+	s.WantStatuses("web", "")
+	uninstaller := "system:serviceaccount:" + unmoor.Namespace + ":unmoor-uninstaller"
+	writes := s.History().Writes().Where(func(r *audit.Request) bool { return r.User == uninstaller && r.Namespace == s.Namespace })
+	if own := writes.Where(func(r *audit.Request) bool { return !strings.HasSuffix(r.Impersonated, ":tenant") }); len(own) > 0 || len(writes) == 0 {
+		t.Errorf("want only writes as the tenant, got:\n%s", writes)
+	}
+	s.Kubectl("auth", "can-i", "delete", "configmaps", "--as", uninstaller).Exits(1)
+}
+
+// armed keeps the controller from repairing a wedge.
+const armed = "upgrade: {remediation: {retries: 1, strategy: uninstall}}"
+
+func TestWithNoAccountAReleaseIsLetGoByName(t *testing.T) {
+	s, unmoor := installed(t)
+	s.ready("web", armed)
 	s.wedge("web")
 	chart.Guard(s.Env, web)
 	s.Delete(web)
 	s.AwaitAbsent(web)
-	chart.AwaitEvent(s.Env, "LetGoWithoutUninstall", "unmoor delete release/web -n "+s.Namespace, "uninstaller.enabled")
+	chart.AwaitEvent(s.Env, "LetGoWithoutUninstall", "unmoor delete release/web -n "+s.Namespace)
 	s.Present("cm/settings")
 	s.Eventually("it to be counted", func() bool { return unmoor.Metric("unmoor_let_go_total") > 0 })
 }

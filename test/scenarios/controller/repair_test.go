@@ -17,7 +17,7 @@ import (
 	"github.com/unmoor-dev/unmoor/test/cluster/flux"
 )
 
-// installed returns a scene on the cluster's one controller, which has the chart's default rights and no uninstaller.
+// installed returns a scene on the cluster's one controller, which has the chart's default rights.
 func installed(t *testing.T) (scene, chart.Installation) {
 	t.Parallel()
 	s := newScene(t)
