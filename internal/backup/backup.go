@@ -17,10 +17,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
-const header = `# A backup by unmoor. It holds objects, Secrets among them, and not the contents of volumes.
+const header = `# A backup by unmoor. It holds objects, Secrets among them, and not %s.
 # Restore it with: kubectl apply --server-side --force-conflicts --field-manager=helm -f FILE
 # If it holds a CRD and its instances, run that twice.
 `
@@ -28,8 +29,8 @@ const header = `# A backup by unmoor. It holds objects, Secrets among them, and 
 // Store writes backups into one folder. A nil Store saves nothing.
 type Store struct {
 	Dir string
-	// Saved, if set, is called with the path of each file once it is safely on disk.
-	Saved func(path string)
+	// Saved, if set, is called with the path of each file once it is safely on disk, and with what it does not hold.
+	Saved func(path, lacks string)
 }
 
 // DefaultDir returns unmoor's folder under XDG_STATE_HOME.
@@ -50,21 +51,25 @@ func (s *Store) Save(ctx context.Context, c cluster.Reader, label string, object
 	if s == nil || len(objects) == 0 {
 		return nil
 	}
-	batches := batch(objects)
+	apis, err := c.APIs(ctx)
+	if err != nil {
+		return fmt.Errorf("making a backup: %w", err)
+	}
+	batches, lacks := batch(objects), data.NotSaved(apis, objects)
 	documents := make([][][]byte, len(batches))
-	err := cluster.FirstError(cluster.Each(ctx, batches, func(i int, batch []object.Meta) (err error) {
+	err = cluster.FirstError(cluster.Each(ctx, batches, func(i int, batch []object.Meta) (err error) {
 		documents[i], err = read(ctx, c, batch)
 		return err
 	}))
 	if err != nil {
 		return fmt.Errorf("making a backup: %w", err)
 	}
-	path, err := s.write(label, slices.Concat(documents...))
+	path, err := s.write(label, lacks, slices.Concat(documents...))
 	if err != nil {
 		return fmt.Errorf("writing a backup: %w; give another --backup-dir, or --no-backup", err)
 	}
 	if s.Saved != nil {
-		s.Saved(path)
+		s.Saved(path, lacks)
 	}
 	return nil
 }
@@ -127,7 +132,7 @@ func read(ctx context.Context, c cluster.Reader, batch []object.Meta) ([][]byte,
 }
 
 // write gives the file its name only once it is whole, so that a crash leaves nothing that passes for a backup.
-func (s *Store) write(label string, documents [][]byte) (string, error) {
+func (s *Store) write(label, lacks string, documents [][]byte) (string, error) {
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return "", err
 	}
@@ -137,7 +142,7 @@ func (s *Store) write(label string, documents [][]byte) (string, error) {
 	}
 	// A bufio.Writer keeps its first error for Flush.
 	out := bufio.NewWriter(file)
-	_, _ = out.WriteString(header)
+	_, _ = fmt.Fprintf(out, header, lacks)
 	for _, document := range documents {
 		_, _ = out.WriteString("---\n")
 		_, _ = out.Write(document)

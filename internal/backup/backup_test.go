@@ -107,7 +107,7 @@ func TestSaveWritesOnePrivateFile(t *testing.T) {
 		"s1 s2 s3 s4 s5 s6 s7 s9 gone": "s1 s2 s3 s4 s5 s6 s7 s9",
 	} {
 		var saved string
-		store := &Store{Dir: filepath.Join(t.TempDir(), "state", "unmoor"), Saved: func(path string) { saved = path }}
+		store := &Store{Dir: filepath.Join(t.TempDir(), "state", "unmoor"), Saved: func(path, _ string) { saved = path }}
 		if err := store.Save(t.Context(), secretServer(t), "release/Web", metas(object.Secret, "shop", names)); err != nil {
 			t.Fatalf("%s: %v", names, err)
 		}
@@ -126,7 +126,7 @@ func TestSaveWritesOnePrivateFile(t *testing.T) {
 		for _, document := range documents[1:] {
 			got = append(got, (&unstructured.Unstructured{Object: decode(t, document)}).GetName())
 		}
-		if err != nil || documents[0] != header || strings.Join(got, " ") != want {
+		if err != nil || documents[0] != fmt.Sprintf(header, "volume contents") || strings.Join(got, " ") != want {
 			t.Errorf("%s: want %s, got the error %v and:\n%s", names, want, err, content)
 		}
 	}
@@ -145,7 +145,7 @@ func TestSaveLeavesNoFile(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, "file"), nil, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		store := &Store{Dir: filepath.Join(dir, c.folder), Saved: func(path string) { t.Errorf("%s: was told of %s", name, path) }}
+		store := &Store{Dir: filepath.Join(dir, c.folder), Saved: func(path, _ string) { t.Errorf("%s: was told of %s", name, path) }}
 		err := store.Save(t.Context(), secretServer(t), "web", metas(object.Secret, "shop", c.names))
 		if files, _ := os.ReadDir(store.Dir); (err != nil) != c.fails || len(files) > 0 {
 			t.Errorf("%s: got the error %v and the files %v", name, err, files)

@@ -13,7 +13,8 @@ import (
 
 // Encode returns an object as YAML, less what would stop it from being made again. It changes its argument.
 func Encode(u *unstructured.Unstructured) ([]byte, error) {
-	ref := cluster.MetaOf(u).Ref
+	meta := cluster.MetaOf(u)
+	ref := meta.Ref
 	remove := func(path ...string) { unstructured.RemoveNestedField(u.Object, path...) }
 	// With references to owners that are gone, a restored object would be collected at once.
 	for _, field := range []string{
@@ -29,6 +30,9 @@ func Encode(u *unstructured.Unstructured) ([]byte, error) {
 	}
 	switch {
 	case ref.Is(object.Job):
+		if meta.IsHook() { // A restore must not run a hook again.
+			_ = unstructured.SetNestedField(u.Object, true, "spec", "suspend") // A Job's spec is a map.
+		}
 		if manual, _, _ := unstructured.NestedBool(u.Object, "spec", "manualSelector"); !manual {
 			remove("spec", "selector")
 			for _, label := range []string{"controller-uid", "batch.kubernetes.io/controller-uid"} {
@@ -47,6 +51,10 @@ func Encode(u *unstructured.Unstructured) ([]byte, error) {
 		remove("data", corev1.ServiceAccountTokenKey)
 	case ref.Is(object.Pod):
 		remove("spec", "ephemeralContainers")
+		if meta.IsHook() {
+			remove("spec", "nodeName")
+			_ = unstructured.SetNestedSlice(u.Object, []any{map[string]any{"name": "unmoor.dev/restored-hook"}}, "spec", "schedulingGates") // So is a Pod's.
+		}
 	case ref.Is(object.Volume):
 		remove("spec", "claimRef", "uid")
 		remove("spec", "claimRef", "resourceVersion")

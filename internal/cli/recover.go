@@ -56,6 +56,8 @@ where a manager could answer the repair with an uninstall.`,
 	flags.BoolVar(&f.options.IgnoreManager, "ignore-manager", false, ignoreManagerUsage)
 	flags.StringVar(&f.strategy, "strategy", "unlock", "unlock, or rollback to also go back to the last good revision")
 	flags.BoolVar(&f.options.OutsideNamespace, "outside-namespace", false, "Let a rollback write outside the release's namespace")
+	flags.BoolVar(&f.options.AllowGrants, "allow-grants", false, "Let a rollback create or change RBAC objects")
+	flags.BoolVar(&f.options.SkipInstallHooks, "skip-install-hooks", false, "Give up install hooks that did not run, where a new install would replace data")
 	f.addFlags(flags)
 	return cmd
 }
@@ -72,6 +74,8 @@ func (f *recoverFlags) check(args []string) ([]target, error) {
 		return nil, fmt.Errorf("--helm-timeout is %s; it must be more than zero", f.options.HelmTimeout)
 	case f.options.OutsideNamespace && !f.options.Rollback:
 		return nil, errors.New("--outside-namespace goes with --strategy rollback")
+	case f.options.AllowGrants && !f.options.Rollback:
+		return nil, errors.New("--allow-grants goes with --strategy rollback")
 	case f.allNamespaces && !f.all:
 		return nil, errors.New("-A goes with --all; a target's namespace is given with -n")
 	case f.all && len(args) > 0:

@@ -219,6 +219,8 @@ func (r *recoverRun) printResult(result recoverResult) {
 		r.printFollow(result.Owner)
 	case result.Does(manager.RerunJob):
 		r.out.Linef(report.Good, "Recovered release %s. %s now runs Helm again.", result.Release.Path(), owners.ManagerOf(result.Owner))
+	case slices.ContainsFunc(result.Notes, func(f finding.Finding) bool { return f.ID == recovery.AwaitsInstall }):
+		r.out.Linef(report.Good, "Recovered release %s. The next helm upgrade --install finishes its install.", result.Release.Path())
 	default:
 		r.out.Linef(report.Good, "Recovered release %s. It can be upgraded again.", result.Release.Path())
 	}

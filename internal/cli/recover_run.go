@@ -133,7 +133,7 @@ func (r *recoverRun) decide(ctx context.Context, job *recoverJob) error {
 			}
 		}
 	}
-	snapshot, err := recovery.Observe(ctx, job.actor.Client, job.target, r.flags.options)
+	snapshot, err := recovery.Observe(ctx, r.session.Client, job.actor.Client, job.target, r.flags.options)
 	if err == nil {
 		job.plan = recovery.Decide(snapshot, r.flags.options)
 	}

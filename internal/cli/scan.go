@@ -33,7 +33,8 @@ func (a *app) scanCommand() *cobra.Command {
 		Short: "List what is stuck or leaked, each with its fix",
 		Long: `List wedged releases, stuck deletions and leaks, each with its causes and its
 fix. With -A that includes what belongs to no namespace, such as dead webhooks
-and APIServices. Nothing is changed.
+and APIServices. Notes list what still costs money or grants rights, and do not
+change the exit status. Nothing is changed.
 
 Exit status: 0 nothing was found; 2 something was; 4 nothing was found, but not
 everything could be seen.`,

@@ -19,6 +19,11 @@ const afterthought = 20 * time.Second
 func (a *app) printDiagnosis(subject string, r diagnose.Report) status {
 	a.progress.Done()
 	a.localize(r.Findings)
+	if a.localize(r.Notes); len(r.Notes) > 0 {
+		a.out.Linef(report.Heading, "Note")
+		a.out.Findings(report.Plain, r.Notes)
+		a.out.Blank()
+	}
 	exit := statusOK
 	if len(r.BlindSpots) > 0 {
 		exit = statusBlind

@@ -42,9 +42,9 @@ func (a *app) backupStore(w *writing) (*backup.Store, error) {
 		}
 		return nil, nil //nolint:nilnil // A nil store saves nothing.
 	}
-	store := &backup.Store{Dir: w.backupDir, Saved: func(path string) {
+	store := &backup.Store{Dir: w.backupDir, Saved: func(path, lacks string) {
 		w.backups = append(w.backups, path)
-		a.progress.Step("Backup (objects, not volume contents): " + path)
+		a.progress.Step("Backup (objects, not " + lacks + "): " + path)
 	}}
 	var err error
 	if store.Dir == "" {

@@ -26,6 +26,7 @@ type Kind struct {
 	Resource   string
 	Singular   string
 	ShortNames []string
+	Categories []string
 	Namespaced bool
 	Verbs      []string
 	// Versions are all that serve the kind, the preferred one first.
@@ -157,7 +158,7 @@ func groupKinds(group *metav1.APIGroup, byVersion map[string][]metav1.APIResourc
 				kinds = append(kinds, Kind{
 					GroupKind: schema.GroupKind{Group: group.Name, Kind: resource.Kind},
 					Version:   version.Version, Resource: resource.Name, Singular: resource.SingularName,
-					ShortNames: resource.ShortNames, Namespaced: resource.Namespaced, Verbs: resource.Verbs,
+					ShortNames: resource.ShortNames, Categories: resource.Categories, Namespaced: resource.Namespaced, Verbs: resource.Verbs,
 				})
 			}
 			if !slices.Contains(kinds[i].Versions, version.Version) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/uninstalljob"
 )
 
@@ -49,8 +50,9 @@ func (r *reconciler) seeThrough(ctx context.Context, o manager.Owner) (time.Dura
 
 func (d deletion) decide(ctx context.Context) (uninstalljob.Decision, error) {
 	var failed error
+	namespace, known := d.cache.namespaces.get(object.NewRef(object.Namespace, "", d.o.Namespace))
 	decision := uninstalljob.DecideFence(uninstalljob.Situation{
-		Owner: d.o, Job: d.job.Phase, Over: d.over(),
+		Owner: d.o, Job: d.job.Phase, Over: d.over(), Stranded: known && namespace.Terminating(),
 		Successor: func(o manager.Owner) (manager.Owner, bool) {
 			for _, other := range d.cache.rivals(o) {
 				if other.Supplants(o) {

@@ -60,7 +60,7 @@ func (p *repair) try(ctx context.Context, reach func() (*cluster.Client, error))
 	if err != nil {
 		return 0, err
 	}
-	snapshot, err := recovery.Observe(ctx, client, p.target, p.options)
+	snapshot, err := recovery.Observe(ctx, p.client, client, p.target, p.options)
 	if err != nil {
 		return 0, err
 	}

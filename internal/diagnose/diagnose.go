@@ -37,7 +37,9 @@ const (
 type Report struct {
 	State State `json:"state"`
 	// Findings are symptoms, each with its causes.
-	Findings   []finding.Finding `json:"findings"`
+	Findings []finding.Finding `json:"findings"`
+	// Notes are worth knowing, and do not change the state.
+	Notes      []finding.Finding `json:"notes,omitempty"`
 	BlindSpots []facts.BlindSpot `json:"blindSpots,omitempty"`
 	// Absent are the targets of which there is confirmed to be no trace.
 	Absent []object.Ref `json:"absent,omitempty"`
@@ -77,7 +79,9 @@ func Backend(ctx context.Context, c cluster.Reader, extension object.Ref, option
 }
 
 func newReport(s *facts.Facts, findings []finding.Finding) Report {
-	r := Report{State: Stuck, Findings: findings, BlindSpots: s.BlindSpots()}
+	notes := facts.Where(findings, rules.IsNote)
+	findings = facts.Where(findings, func(f finding.Finding) bool { return !rules.IsNote(f) })
+	r := Report{State: Stuck, Findings: findings, Notes: notes, BlindSpots: s.BlindSpots()}
 	switch {
 	case len(findings) == 0:
 		r.State, r.Findings = Clear, []finding.Finding{}

@@ -153,7 +153,7 @@ func TestHelmsErrorIsNotQuoted(t *testing.T) {
 func TestScan(t *testing.T) {
 	leaked := "ConfigMap shop/a " + marked("shop/web")
 	byFlux := strings.Replace(leaked, "labels: {", "labels: {helm.toolkit.fluxcd.io/name: web, helm.toolkit.fluxcd.io/namespace: shop, ", 1)
-	deployed := storedRelease(t, "shop/web", "deployed")
+	deployed := storedRelease(t, "shop/web", "deployed", "ConfigMap shop/a")
 	const deleteJob = "Job shop/helm-delete-web labels: {helmcharts.helm.cattle.io/chart: web}"
 	for _, c := range []struct {
 		name      string
@@ -161,6 +161,7 @@ func TestScan(t *testing.T) {
 		forbidden []string
 		want      string
 	}{
+		{name: "a stray", objects: []string{leaked, storedRelease(t, "shop/web", "deployed")}, want: "strays-left"},
 		{name: "a sound release", objects: []string{leaked, deployed}},
 		{name: "a failed one is not wedged", objects: []string{storedRelease(t, "shop/web", "failed")}},
 		{name: "a locked one", objects: []string{storedRelease(t, "shop/web", "pending-upgrade")}, want: "release-locked"},

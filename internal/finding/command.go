@@ -16,6 +16,15 @@ func Unmoor(verb string, target object.Ref, flags ...string) Command {
 	return slices.Concat(Command{"unmoor", verb}, target.Args(), flags)
 }
 
+// Delete returns the unmoor command that deletes some objects of one namespace.
+func Delete(objects []object.Ref) Command {
+	command := Command{"unmoor", "delete"}
+	for _, ref := range objects {
+		command = append(command, ref.Args()[0])
+	}
+	return append(command, objects[0].Args()[1:]...)
+}
+
 // Kubectl returns a kubectl command on one object. The verb may have several words, as "rollout restart" does.
 func Kubectl(verb string, target object.Ref, flags ...string) Command {
 	return slices.Concat(Command{"kubectl"}, strings.Fields(verb), target.Args(), flags)

@@ -65,3 +65,19 @@ func FuzzParseManifest(f *testing.F) {
 		}
 	})
 }
+
+func TestOutlineNamesWhatTheParserDoes(t *testing.T) {
+	for _, manifest := range []string{
+		"---\n# Source: a.yaml\napiVersion: apps/v1\nkind: Deployment\nmetadata:\n  labels:\n    name: other\n  name: web\nspec:\n  name: other\n",
+		"apiVersion: \"v1\"\r\nkind: 'Secret'\r\nmetadata:\r\n  name: \"a\"\r\n",
+		"roleRef:\n  name: view\nkind: RoleBinding\napiVersion: rbac.authorization.k8s.io/v1\nmetadata:\n    name: a\n",
+		"{apiVersion: v1, kind: Service, metadata: {name: a}}\n---\n# nothing\n",
+		"apiVersion: v1\nkind: List\nmetadata:\n  name: all\nitems:\n- {apiVersion: v1, kind: Service, metadata: {name: a}}\n",
+		"apiVersion: v1\nkind: Service # a comment\nmetadata:\n  name: a\n",
+	} {
+		want, _ := ParseManifest(manifest)
+		if got := outlineOf(manifest); len(got) != 1 || got[0].Ref != want[0].Ref || got[0].Version != want[0].Version {
+			t.Errorf("got %v for:\n%s", got, manifest)
+		}
+	}
+}

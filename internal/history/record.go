@@ -37,6 +37,9 @@ const Selector = "owner=helm"
 // AsideLabel is on each copy that a repair made of an unreadable record, with its release's name.
 const AsideLabel = "unmoor.dev/set-aside-from"
 
+// AwaitsInstallAnnotation is "true" on a record of which [Record.AwaitsInstall] is true. Helm drops it with its next write.
+const AwaitsInstallAnnotation = "unmoor.dev/awaits-install"
+
 // Record is one stored revision.
 type Record struct {
 	// Meta is the Secret or ConfigMap.
@@ -75,6 +78,17 @@ func (r Record) Status() Status {
 		return r.LabelStatus()
 	}
 	return r.Payload.Status
+}
+
+// AwaitsInstall reports whether a repair has marked the record uninstalled only so that the next install runs its hooks.
+// The release's objects are still there.
+func (r Record) AwaitsInstall() bool {
+	return r.Status() == Uninstalled && r.Annotations[AwaitsInstallAnnotation] == "true"
+}
+
+// Ended reports whether the record is that of an uninstall which has ended.
+func (r Record) Ended() bool {
+	return r.Status() == Uninstalled && !r.AwaitsInstall()
 }
 
 // Encoded returns the payload as it is stored. It holds the release's values: never print it.

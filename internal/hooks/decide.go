@@ -31,7 +31,7 @@ func stepFor(hook Hook, live object.Meta, resumed bool) step {
 		return leave
 	case live.UID == "" || live.Terminating():
 		return makeAnew
-	case Lasting(hook.Ref) || resumed && !hook.Runs():
+	case hook.lasting || resumed && !hook.Runs():
 		// A running Job's token would die with its ServiceAccount.
 		return leave
 	case hook.Runs() && hook.Phase == history.HookRunning:
@@ -51,7 +51,7 @@ func toTidy(reached []Hook, lastFailed bool) []int {
 		if lastFailed && i == len(reached)-1 {
 			policy = onFailure
 		}
-		if slices.Contains(hook.policies, policy) && !Lasting(hook.Ref) {
+		if slices.Contains(hook.policies, policy) && !hook.lasting {
 			indexes = append(indexes, i)
 		}
 	}

@@ -7,12 +7,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
 func hookOf(kind schema.GroupKind, phase string, policies ...string) Hook {
-	return Hook{Ref: object.NewRef(kind, "shop", "hook"), Phase: phase, policies: policies}
+	return Hook{Ref: object.NewRef(kind, "shop", "hook"), Phase: phase, policies: policies, lasting: Lasting(cluster.NewAPIs(nil), &object.Meta{Ref: object.NewRef(kind, "shop", "hook")})}
 }
 
 func TestStepFor(t *testing.T) {

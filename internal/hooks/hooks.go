@@ -10,8 +10,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
@@ -39,6 +41,7 @@ type Hook struct {
 	// Index is the hook's place in its record.
 	Index int `json:"-"`
 
+	lasting  bool
 	weight   int
 	policies []string
 	content  []byte
@@ -57,8 +60,8 @@ func (h Hook) Done() bool {
 
 // Lasting reports whether deleting an object would take data or other objects with it. Running hooks never deletes
 // such an object, whatever its policy says: that is for a plan to show.
-func Lasting(ref object.Ref) bool {
-	return ref.Is(object.CRD, object.Namespace, object.Claim, object.Volume)
+func Lasting(apis *cluster.APIs, m *object.Meta) bool {
+	return m.Is(object.CRD, object.Namespace) || data.MayBe(apis, m)
 }
 
 // For returns the hooks of an event, in the order in which Helm runs them. Those of a kind that the cluster no longer
@@ -87,6 +90,9 @@ func For(apis *cluster.APIs, payload *history.Payload, namespace, event string) 
 			if kind, _ := apis.Kind(ref.GroupKind()); !slices.Contains(kind.Versions, hook.version) {
 				hook.version = kind.Version
 			}
+			var recorded metav1.PartialObjectMetadata
+			_ = json.Unmarshal(entry.JSON, &recorded) // What does not decode here, the server rejects by name.
+			hook.lasting = Lasting(apis, &object.Meta{Ref: ref, Labels: recorded.Labels})
 			hook.describePods()
 			hooks = append(hooks, hook)
 		}

@@ -67,7 +67,7 @@ func TestWhatAHookIs(t *testing.T) {
 		want   Hook
 	}{
 		"its own namespace": {stored("v1", "ServiceAccount", "a, namespace: other", 0, ""), Hook{Ref: object.NewRef(object.ServiceAccount, "other", "a"), version: "v1"}},
-		"cluster-scoped":    {stored("v1", "Namespace", "a, namespace: other", 0, ""), Hook{Ref: object.NewRef(object.Namespace, "", "a"), version: "v1"}},
+		"cluster-scoped":    {stored("v1", "Namespace", "a, namespace: other", 0, ""), Hook{Ref: object.NewRef(object.Namespace, "", "a"), version: "v1", lasting: true}},
 		"a served version":  {stored("batch/v2", "Job", "a", 0, ""), Hook{Ref: job, ServiceAccount: "default", version: "v2"}},
 		"a removed version": {stored("batch/v1beta1", "Job", "a", 0, ""), Hook{Ref: job, ServiceAccount: "default", version: "v1"}},
 		"an earlier run":    {ran, Hook{Ref: job, ServiceAccount: "default", version: "v1", Phase: history.HookFailed, policies: []string{onFailure}}},

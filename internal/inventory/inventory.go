@@ -44,6 +44,7 @@ const (
 	InCRDFolder
 	SetClaim
 	Dependent
+	ClaimsVolume
 
 	// Of a kept object.
 	KeptByPolicy
@@ -87,16 +88,21 @@ type Object struct {
 	Evidence string
 	// Entry is nil if no record names it.
 	Entry *manager.Entry
-	// Via is a dependent's owner, or the StatefulSet of a claim.
+	// Via is a dependent's owner, the StatefulSet of a claim, or the claim of a volume.
 	Via object.Ref
 	// Unproven is whether a member's marks could be a tenant's claim, or a copy. It keeps the unit from being gone, and is
 	// deleted only under a flag.
 	Unproven bool
 }
 
+// Follows reports whether Kubernetes, or a provisioner, deletes the object once another is gone.
+func (o Object) Follows() bool {
+	return o.Ground == Dependent || o.Ground == ClaimsVolume
+}
+
 // ManagerLeaves reports whether a member would outlast its manager's own uninstall.
 func (o Object) ManagerLeaves() bool {
-	return o.Verdict == Member && o.Ground != Dependent && (o.Ground != InManifest || !o.Entry.Current)
+	return o.Verdict == Member && !o.Follows() && (o.Ground != InManifest || !o.Entry.Current)
 }
 
 // DataChoice is what is to become of a unit's data.
@@ -164,6 +170,7 @@ func Of(s *snapshot.Snapshot, u *manager.Unit, op Operation) Inventory {
 	j.judgeDependents()
 	j.keepWhatDataNeeds()
 	j.Blind, j.Unseen = j.sortBlindSpots(unlisted)
+	j.judgeVolumes()
 	return j.Inventory
 }
 
@@ -213,7 +220,7 @@ func (i Inventory) State() State {
 	recorded := len(i.Unit.Records) > 0 && i.Unit.Progress.Phase != manager.Uninstalled || len(i.Unit.Records) == 0 && len(i.Unit.Twins) > 0
 	members := i.With(Member)
 	switch {
-	case recorded, slices.ContainsFunc(members, func(o Object) bool { return o.Ground != Dependent && !o.Terminating() }):
+	case recorded, slices.ContainsFunc(members, func(o Object) bool { return !o.Follows() && !o.Terminating() }):
 		return Present
 	case len(members)+len(i.With(Unknown)) > 0:
 		return Leaving

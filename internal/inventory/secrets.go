@@ -145,6 +145,17 @@ func liveUser(s *snapshot.Snapshot, ref object.Ref) user {
 	return found
 }
 
+// PodsUsing returns the Pods that may mount a claim.
+func PodsUsing(s *snapshot.Snapshot, claim object.Ref) (found []object.Ref) {
+	pods, _ := podsWithClaims(s, claim.Namespace) // A teardown refuses if its workloads' Pods cannot be listed.
+	for _, pod := range pods {
+		if pod.names[claim.Name] {
+			found = append(found, pod.Ref)
+		}
+	}
+	return found
+}
+
 func podsWithClaims(s *snapshot.Snapshot, namespace string) ([]user, error) {
 	return snapshot.Ask(s, namespace, func(ctx context.Context, c cluster.Reader) ([]user, error) {
 		return cluster.Collect(ctx, c, cluster.Query{Kind: object.Pod, Namespace: namespace}, func(u *unstructured.Unstructured) (user, bool, error) {

@@ -57,6 +57,8 @@ type Manager interface {
 
 	// CheckWrite returns a [ProvokesError] if any write to an owner could make the manager uninstall.
 	CheckWrite(context.Context, cluster.Reader, Owner) error
+	// ReadRisks returns an owner with the risks of an uninstall that only other objects show.
+	ReadRisks(context.Context, cluster.Reader, Owner) Owner
 	// Finished is for an owner that is being deleted and lacks the manager's finalizer. It reports whether the manager
 	// has done all that it is going to.
 	Finished(Owner) bool

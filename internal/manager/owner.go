@@ -57,6 +57,9 @@ type Owner struct {
 	UninstallRisk string
 	// InstallRisk is Flux's UninstallRisk for a repair that leaves no record, after which the next action is an install.
 	InstallRisk string
+	// ChartSource says what the chart is called now, if a change from ChartName would make the manager uninstall.
+	ChartSource object.Ref
+	ChartName   string
 	// FailurePolicy says what the manager does after a failure, and PolicyFrom is the object that sets it.
 	FailurePolicy string
 	PolicyFrom    object.Ref

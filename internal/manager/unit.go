@@ -62,7 +62,7 @@ type Progress struct {
 	Record object.Meta
 	// Resumed is whether unmoor has begun a teardown of the unit.
 	Resumed bool
-	// Owners are objects that no entry names and that had dependents, which may outlast them.
+	// Owners are claims, and objects that no entry names and that had dependents. Their volumes and dependents may outlast them.
 	Owners []types.UID
 	// RanPreDelete is whether a pre-delete hook has succeeded.
 	RanPreDelete bool

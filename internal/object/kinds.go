@@ -39,6 +39,8 @@ var (
 
 	APIService         = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 	CRD                = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	CSIDriver          = schema.GroupKind{Group: "storage.k8s.io", Kind: "CSIDriver"}
+	StorageClass       = schema.GroupKind{Group: "storage.k8s.io", Kind: "StorageClass"}
 	EndpointSlice      = schema.GroupKind{Group: "discovery.k8s.io", Kind: "EndpointSlice"}
 	Lease              = schema.GroupKind{Group: "coordination.k8s.io", Kind: "Lease"}
 	MutatingWebhooks   = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "MutatingWebhookConfiguration"}

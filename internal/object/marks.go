@@ -18,8 +18,8 @@ const (
 	// KeptAnnotation is on an object that a teardown left for the sake of data, and on the entry of a record to which
 	// it gave the keep policy.
 	KeptAnnotation = "unmoor.dev/kept"
-	// ClaimedAnnotation is on a claim that a teardown is to delete, and names its unit as NAMESPACE/NAME. It ties the
-	// two together once the claim's StatefulSet is gone.
+	// ClaimedAnnotation is on a claim or a volume that is deleted in a teardown. It names the unit as NAMESPACE/NAME, or
+	// another target as KIND/NAMESPACE/NAME, and ties the two together once what was between them is gone.
 	ClaimedAnnotation = "unmoor.dev/claimed-by"
 
 	// InstanceLabel is where charts, by convention, put the release's name. Pods have it, and have no marks.

@@ -52,8 +52,10 @@ func (r Rights) Reach(ctx context.Context, c *cluster.Client, o manager.Owner) (
 		return c.Confine(o.Namespace)
 	case account != "" && !o.Remote:
 		// A binding outlives its account, and impersonation would still use it.
-		if _, err := c.GetMeta(ctx, object.NewRef(object.ServiceAccount, o.Namespace, account)); err != nil {
-			return nil, fmt.Errorf("acting as the account of %s: %s", o.Ref, err.Error())
+		if _, err := c.GetMeta(ctx, object.NewRef(object.ServiceAccount, o.Namespace, account)); errors.Is(err, cluster.ErrAbsent) {
+			return nil, fmt.Errorf("acting as the account of %s: %s", o.Ref, err.Error()) // It must not pass for an absent release.
+		} else if err != nil {
+			return nil, fmt.Errorf("acting as the account of %s: %w", o.Ref, err)
 		}
 	}
 	return ClientAs(ctx, c, o, r.DefaultAccount)

@@ -12,8 +12,6 @@ import (
 const (
 	// Strays are objects that only an interrupted run made, and that no later upgrade prunes.
 	Strays finding.ID = "strays"
-	// InstallHooksSkipped means that install hooks did not succeed, and that no upgrade runs them.
-	InstallHooksSkipped finding.ID = "install-hooks-skipped"
 	// PartlyUninstalled means that an uninstall had already deleted objects or run hooks.
 	PartlyUninstalled finding.ID = "partly-uninstalled"
 	// InventoryLost means that the list of an unreadable revision's objects is lost with it.
@@ -33,11 +31,9 @@ func (p *Plan) noteLeftovers(s Snapshot, found Classification) {
 	}
 	lock, locked := s.lock()
 	switch {
-	case !locked || p.Does(RollBack):
+	case !locked || p.Does(RollBack) || lock.Status() == history.PendingInstall:
 	case lock.Status() == history.Uninstalling:
 		p.noteUninstall(s)
-	case lock.Status() == history.PendingInstall:
-		p.noteInstallHooks(s)
 	default:
 		p.noteStrays(s, lock)
 	}
@@ -60,32 +56,7 @@ func (p *Plan) noteStrays(s Snapshot, lock history.Record) {
 		p.note(finding.Finding{
 			ID: Strays, Object: s.Release, Objects: strays,
 			Summary: fmt.Sprintf("Only revision %d has %s, which no upgrade will prune", lock.Revision, finding.Count(len(strays), "object")),
-			Fix:     "The next upgrade adopts what its chart still has. Delete the rest yourself.",
-		})
-	}
-}
-
-func (p *Plan) noteInstallHooks(s Snapshot) {
-	var evidence []string
-	for _, hook := range s.Writer.Hooks {
-		if !hook.Stored.On("pre-install", "post-install") || hook.Stored.On("pre-upgrade", "post-upgrade") {
-			continue
-		}
-		switch phase := hook.Stored.LastRun.Phase; {
-		case phase == "":
-			evidence = append(evidence, fmt.Sprintf("%s never began", hook.Ref))
-		case phase == history.HookFailed || hook.Failed:
-			evidence = append(evidence, fmt.Sprintf("%s failed", hook.Ref))
-		case phase != history.HookSucceeded && (hook.Runs() || !hook.Exists()):
-			evidence = append(evidence, fmt.Sprintf("%s began, and was not seen to succeed", hook.Ref))
-		}
-	}
-	if len(evidence) > 0 {
-		p.note(finding.Finding{
-			ID: InstallHooksSkipped, Object: s.Release, Evidence: evidence,
-			Summary: "The next run is an upgrade, so these install hooks will not run",
-			Fix:     "If the release needs them, apply them yourself. This prints them:",
-			Command: s.helm("get", "hooks"),
+			Fix:     "The next upgrade adopts what its chart still has. After that, unmoor scan lists the rest, with the command that deletes it.",
 		})
 	}
 }

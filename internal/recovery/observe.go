@@ -20,7 +20,7 @@ import (
 )
 
 // FrugalReads is the [writer.Limits.MaxReads] with which a repair of a HelmRelease, from [Observe] to the end of
-// [Apply], takes at most 12 requests, if it edits one record, removes one hook Job and meets no conflict.
+// [Apply], takes at most 13 requests, if it edits one record, removes one hook Job and meets no conflict.
 const FrugalReads = 4
 
 // Options are the choices of whoever asks for a recovery.
@@ -33,6 +33,10 @@ type Options struct {
 	Rollback bool
 	// OutsideNamespace lets a rollback write outside the release's namespace.
 	OutsideNamespace bool
+	// AllowGrants lets a rollback create or change RBAC objects.
+	AllowGrants bool
+	// SkipInstallHooks gives up the install hooks that did not run, if running them would destroy something.
+	SkipInstallHooks bool
 	// LeaveStalled makes no repair of a stalled owner whose records are sound.
 	LeaveStalled bool
 	// IgnoreManager goes on although a manager that unmoor cannot stop manages the release.
@@ -76,13 +80,15 @@ type Snapshot struct {
 	Writer  writer.Snapshot
 	// Live has what was read for a rollback, or the install Job.
 	Live map[object.Ref]writer.Object
+	// Grants has what the live RBAC objects of a rollback grant.
+	Grants map[object.Ref]string
 	// HookDoubts has the answer of [inventory.DoubtAboutHook] for each live hook, if one might be deleted.
 	HookDoubts map[types.UID]string
 }
 
-// Observe reads what a recovery needs, through the client that reaches the release. A sound release costs one
-// request for each driver. A release with no record is not an error.
-func Observe(ctx context.Context, c *cluster.Client, target Target, options Options) (Snapshot, error) {
+// Observe reads what a recovery needs, through the clients that reach the owner and the release. A sound release costs
+// one request for each driver. A release with no record is not an error.
+func Observe(ctx context.Context, home cluster.Reader, c *cluster.Client, target Target, options Options) (Snapshot, error) {
 	s := Snapshot{Target: target}
 	var err error
 	if s.History, err = history.Load(ctx, c, target.Driver, target.Release.Namespace, target.Release.Name); err != nil {
@@ -100,6 +106,9 @@ func Observe(ctx context.Context, c *cluster.Client, target Target, options Opti
 	if s.Writer, err = writer.Observe(ctx, c, s.History, options.Limits); err != nil {
 		return s, err
 	}
+	if o := s.Owner; o != nil && (o.Stalled.True || repairHeld(*o) || len(Classify(s.History, s.APIs).Faults) > 0) {
+		s.Owner = new(o.Manager.ReadRisks(ctx, home, *o))
+	}
 	deletesHooks := slices.ContainsFunc(s.Writer.Hooks, func(h writer.Hook) bool { return h.Runs() || s.isStale(h) })
 	switch {
 	case s.Owner != nil && s.Owner.InstallJob.Name != "":
@@ -107,6 +116,7 @@ func Observe(ctx context.Context, c *cluster.Client, target Target, options Opti
 	case s.Owner == nil && options.Rollback && s.interrupted(Classify(s.History, s.APIs)):
 		if r, ok := s.outlineRollback(); ok {
 			s.Live = writer.Read(ctx, c, slices.Concat(r.applies, r.hooks, r.strays))
+			s.Grants = readGrants(ctx, c, r.applies)
 			deletesHooks = deletesHooks || len(r.hooks) > 0
 		}
 	}

@@ -99,6 +99,7 @@ func Decide(s Snapshot, options Options) Plan {
 	} else if options.Rollback {
 		then, after = p.planRollback(s, options, found)
 	}
+	p.planInstallHooks(s, options, &found)
 	p.planRecords(s, found, then)
 	if p.Steps = append(p.Steps, after...); len(p.Steps) > 0 {
 		p.records = s.History.Records

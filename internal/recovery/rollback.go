@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,6 +15,7 @@ import (
 	"helm.sh/helm/v4/pkg/kube"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/rest"
@@ -130,6 +132,12 @@ func (c *confined) Update(original, target kube.ResourceList, options ...kube.Cl
 	if err := within(target, c.plan.applies); err != nil {
 		return &kube.Result{}, err
 	}
+	for _, info := range target {
+		raw, _ := json.Marshal(info.Object) // What does not encode grants something else.
+		if c.plan.grants != nil && changesGrant(c.plan.grants, refOf(info), raw) {
+			return &kube.Result{}, fmt.Errorf("the record changes %s, which the plan did not show", refOf(info))
+		}
+	}
 	// After an interrupted rollback, Helm's original is the target itself, and a patch between them undoes nothing.
 	if from, err := c.Build(strings.NewReader(c.plan.from), false); err == nil {
 		original = from
@@ -145,15 +153,19 @@ func (c *confined) Update(original, target kube.ResourceList, options ...kube.Cl
 func within(resources kube.ResourceList, planned []object.Ref) error {
 	allowed := setOf(planned)
 	for _, info := range resources {
-		ref := object.NewRef(info.Mapping.GroupVersionKind.GroupKind(), "", info.Name)
-		if info.Namespaced() {
-			ref.Namespace = info.Namespace
-		}
-		if !allowed[ref] {
+		if ref := refOf(info); !allowed[ref] {
 			return fmt.Errorf("the record names %s, which the plan did not show", ref)
 		}
 	}
 	return nil
+}
+
+func refOf(info *resource.Info) object.Ref {
+	ref := object.NewRef(info.Mapping.GroupVersionKind.GroupKind(), "", info.Name)
+	if info.Namespaced() {
+		ref.Namespace = info.Namespace
+	}
+	return ref
 }
 
 // helmGetter gives Helm's SDK this run's connection, and no kubeconfig of its own.

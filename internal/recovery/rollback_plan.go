@@ -8,6 +8,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/hooks"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -31,7 +32,9 @@ type rollback struct {
 	applies, hooks, strays []object.Ref
 	// prunes are the strays to delete, and existing is all that Helm may overwrite.
 	prunes, existing []object.Meta
-	timeout          time.Duration
+	// grants are those that must stay as they are. It is nil if the user has allowed changes.
+	grants  map[object.Ref]string
+	timeout time.Duration
 }
 
 // interrupted reports whether there is a run to undo: one that is being repaired, or that an earlier run of unmoor
@@ -103,6 +106,10 @@ func (p *Plan) planRollback(s Snapshot, options Options, found Classification) (
 	}
 	r.timeout = options.HelmTimeout
 	p.checkOverwrites(s, &r)
+	if !options.AllowGrants {
+		r.grants = s.Grants
+		p.checkGrants(s, r)
+	}
 	deletes := p.planPrunes(s, &r)
 	step := Step{
 		Action: RollBack, Object: s.Release, Applies: r.applies, Hooks: r.hooks, Deletes: deletes, rollback: r,
@@ -152,7 +159,7 @@ func (p *Plan) checkOverwrites(s Snapshot, r *rollback) {
 			why = live.Err.Error()
 		case !live.Exists():
 			continue
-		case isHook && holdsData(ref):
+		case isHook && s.holdsData(live.Meta):
 			why = "it is a hook, which Helm deletes and makes again, and it may hold data"
 		case isHook && live.Namespace != s.Release.Namespace && live.IsHook():
 			// That it is outside is a refusal of its own, which a person can lift.
@@ -175,9 +182,9 @@ func (p *Plan) checkOverwrites(s Snapshot, r *rollback) {
 	}
 }
 
-// holdsData reports whether deleting an object can lose data, its own or that of what goes with it.
-func holdsData(ref object.Ref) bool {
-	return ref.Is(object.Claim, object.Volume, object.StatefulSet, object.Namespace, object.CRD)
+// holdsData reports whether deleting an object can lose data, its own or that of what is deleted with it.
+func (s Snapshot) holdsData(m object.Meta) bool {
+	return m.Is(object.StatefulSet) || hooks.Lasting(s.APIs, &m)
 }
 
 // planPrunes picks the strays to delete. What a custom resource's deletion does is not known, so it stays too.
@@ -186,7 +193,7 @@ func (p *Plan) planPrunes(s Snapshot, r *rollback) []object.Ref {
 	for _, ref := range r.strays {
 		switch live := s.Live[ref]; {
 		case live.Err == nil && !live.MarkedBy(s.History.Marks()):
-		case live.Err != nil, object.Keep(live.Annotations), ref.IsCustom(), holdsData(ref):
+		case live.Err != nil, object.Keep(live.Annotations), ref.IsCustom(), s.holdsData(live.Meta):
 			stay = append(stay, ref)
 		default:
 			deletes, r.prunes = append(deletes, ref), append(r.prunes, live.Meta)

@@ -20,7 +20,7 @@ import (
 // pendingHooks returns the delete hooks that a record has still to run.
 func pendingHooks(apis *cluster.APIs, record history.Record, namespace string) manager.Hooks {
 	var pending manager.Hooks
-	if record.Status() == history.Uninstalled {
+	if record.Ended() {
 		return pending
 	}
 	entry, ours := readEntry(record)
@@ -105,7 +105,7 @@ func (r store) neighbours(s *snapshot.Snapshot, m *object.Meta, everywhere bool)
 	others, err := r.otherReleases(s, everywhere)
 	var records []history.Record
 	for _, other := range others {
-		if other.Ref() == r.Ref() && other.Newest().Kind == r.Newest().Kind || other.Newest().LabelStatus() == history.Uninstalled {
+		if other.Ref() == r.Ref() && other.Newest().Kind == r.Newest().Kind || other.Newest().Ended() {
 			continue
 		}
 		near := other.StorageNamespace == r.StorageNamespace || other.StorageNamespace == m.Namespace || m.Namespace == ""

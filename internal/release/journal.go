@@ -48,7 +48,7 @@ func progressOf(record history.Record) manager.Progress {
 	p := manager.Progress{Phase: manager.Installed, Record: record.Meta, Resumed: record.Annotations[journalAnnotation] != "", Owners: entry.Owners}
 	if record.Status() == history.Uninstalling {
 		p.Phase = manager.Uninstalling
-	} else if record.Status() == history.Uninstalled {
+	} else if record.Ended() {
 		p.Phase = manager.Uninstalled
 	}
 	p.RanPreDelete = slices.ContainsFunc(record.Payload.Hooks, func(hook history.Hook) bool {
@@ -110,7 +110,9 @@ func (j *journal) Begin(ctx context.Context, owners []types.UID) error {
 				entry.Owners = append(entry.Owners, uid)
 			}
 		}
-		change.Annotations = entry.annotations()
+		if change.Annotations = entry.annotations(); record.AwaitsInstall() {
+			change.Annotations[history.AwaitsInstallAnnotation] = "false"
+		}
 		return change
 	})
 }
@@ -149,7 +151,7 @@ func (j *journal) End(ctx context.Context) error {
 		}
 	}
 	return j.edit(ctx, func(record history.Record) history.Change {
-		if record.Status() == history.Uninstalled {
+		if record.Ended() {
 			return history.Change{}
 		}
 		return history.Change{Status: history.Uninstalled, Description: "Uninstallation complete"}

@@ -59,7 +59,7 @@ func Delete(ctx context.Context, c *cluster.Client, request cascade.Request, ter
 		return Outcome{}, err
 	}
 	// A run that was killed may have finished some of its targets, and the same command has to finish the others.
-	if len(p.Missing) > 0 && !terms.IgnoreNotFound && (len(p.Missing) == len(request.Targets) || !p.Resumes()) {
+	if len(p.Missing) > 0 && !terms.IgnoreNotFound && !p.Remains && (len(p.Missing) == len(request.Targets) || !p.Resumes()) {
 		return Outcome{}, &object.NotFoundError{Ref: p.Missing[0]}
 	}
 	var beyond []object.Ref

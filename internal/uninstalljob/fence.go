@@ -32,6 +32,8 @@ type Situation struct {
 	Job   Phase
 	// Over says why the fence has to come off now, whatever is left. It is empty while there is time.
 	Over string
+	// Stranded is whether the owner's namespace is being deleted, so that an account or a kubeconfig cannot be made again.
+	Stranded bool
 	// NextLeader is whether another process is going to look after the fence.
 	NextLeader bool
 	// Stopping is whether this process will start no Job, as is plain to whoever stops it.
@@ -86,6 +88,10 @@ func DecideFence(s Situation) Decision {
 		return decide(LetGo, s.Over+", and "+remains.Why)
 	case remains.Former != nil, s.Stopping && remains.State == Present && !o.Suspended:
 		return decide(LetGo, remains.Why)
+	case s.Job == Failed && remains.State == Unverified && !remains.MayPass:
+		return decide(LetGo, "its uninstall Job could not confirm that it is gone, and "+remains.Why)
+	case s.Stranded && !remains.MayPass && (s.Job == Failed || remains.State == Unreadable):
+		return decide(LetGo, "its namespace is being deleted, so nothing can finish the uninstall, and "+remains.Why)
 	case s.Job == Failed, remains.State == Unreadable, remains.MayPass:
 		return decide(LookAgain, remains.Why)
 	}

@@ -32,6 +32,7 @@ func TestDecideFence(t *testing.T) {
 	working := func(s *Situation) { s.Owner.Finalizer = true }
 	over := func(s *Situation) { s.Over = "the time is up" }
 	noJobs := func(s *Situation) { s.Obstacle = func() string { return "the uninstaller is off" } }
+	stranded := func(s *Situation) { s.Stranded = true }
 	nextLeader := func(s *Situation) { s.NextLeader = true }
 	gone, present, unverified := left(Remains{State: Gone}), left(Remains{State: Present}), left(Remains{State: Unverified})
 
@@ -49,6 +50,10 @@ func TestDecideFence(t *testing.T) {
 		"left, for the next leader":          {[]change{present, over, nextLeader}, HandOver},
 		"left, after a Job that failed":      {[]change{present, job(Failed)}, LookAgain},
 		"left, after a Job that succeeded":   {[]change{present, job(Succeeded), noJobs}, LetGo},
+		"unknown, after a Job that failed":   {[]change{unverified, job(Failed)}, LetGo},
+		"no account, in a deleted namespace": {[]change{left(Remains{State: Unreadable}), stranded}, LetGo},
+		"an outage, in a deleted namespace":  {[]change{left(Remains{State: Unreadable, MayPass: true}), stranded}, LookAgain},
+		"left, in a deleted namespace":       {[]change{present, stranded}, StartJob},
 		"unknown":                            {[]change{unverified, noJobs}, LetGo},
 		"unknown, after a Job has seen it":   {[]change{unverified, job(Succeeded)}, Confirm},
 		"unknown for a moment":               {[]change{left(Remains{State: Unverified, MayPass: true}), noJobs}, LookAgain},

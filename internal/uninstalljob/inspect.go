@@ -55,14 +55,14 @@ type Reach func(context.Context, *cluster.Client, manager.Owner) (*cluster.Clien
 func Inspect(ctx context.Context, c *cluster.Client, reach Reach, o manager.Owner) Remains {
 	reached, err := reach(ctx, c, o)
 	if err != nil {
-		return Remains{State: Unreadable, Why: err.Error()}
+		return Remains{State: Unreadable, Why: err.Error(), MayPass: cluster.MayPass(err)}
 	}
 	releases, err := history.IndexOf(ctx, reached, o.Driver, o.StorageNamespace, o.ReleaseName)
 	if err != nil {
-		return Remains{State: Unreadable, Why: err.Error()}
+		return Remains{State: Unreadable, Why: err.Error(), MayPass: cluster.MayPass(err)}
 	}
 	for _, release := range releases {
-		if release.Newest().LabelStatus() != history.Uninstalled {
+		if !release.Newest().Ended() {
 			return Remains{State: Present, Why: "its records are still there"}
 		}
 	}
@@ -118,10 +118,10 @@ func judge(s *snapshot.Snapshot, o manager.Owner) Remains {
 		return Remains{State: Present, Why: "its records are still there"}
 	case state == inventory.Present:
 		return Remains{State: Present, Why: "its records are gone, but objects with its marks are still there"}
-	case state == inventory.Leaving && slices.ContainsFunc(left.With(inventory.Member), func(o inventory.Object) bool { return o.Ground != inventory.Dependent }):
+	case state == inventory.Leaving && slices.ContainsFunc(left.With(inventory.Member), func(o inventory.Object) bool { return !o.Follows() }):
 		return Remains{State: Leaving, Why: "its records are gone, but objects with its marks are still being deleted"}
 	case state == inventory.Leaving:
-		return Remains{State: Leaving, Why: "its records are gone, but Pods or other dependents are still being deleted", MayPass: true}
+		return Remains{State: Leaving, Why: "its records are gone, but Pods, volumes or other dependents are still being deleted", MayPass: true}
 	case former != nil:
 		return Remains{State: Present, Former: former, Why: "its spec has since been changed to name another release"}
 	case state == inventory.Gone:

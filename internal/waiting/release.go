@@ -97,7 +97,7 @@ func (w *run) gatherRelease(ctx context.Context, s *snapshot.Snapshot, r *waited
 			return &object.NotFoundError{Ref: r.Ref}
 		}
 		own.Reason += ", though objects still carry its marks"
-	case len(records.Records) == 0 || records.Newest().Payload == nil || records.Newest().Status() == history.Uninstalled:
+	case len(records.Records) == 0 || records.Newest().Payload == nil || records.Newest().Ended():
 	case w.Condition == wait.Hooks:
 		err = gatherHooks(s.APIs, records.Newest().Payload.Hooks, v.unit.Marks.Namespace, set)
 	default:
@@ -121,9 +121,12 @@ func releaseStatus(condition wait.Condition, records history.Release) wait.Statu
 	}
 	newest := records.Newest()
 	own.Reason = fmt.Sprintf("revision %d is %s", newest.Revision, newest.Status())
+	if newest.AwaitsInstall() {
+		own.Reason = fmt.Sprintf("revision %d was interrupted, and awaits the next install", newest.Revision)
+	}
 	switch {
 	case condition == wait.Deleted:
-		own.Met, own.Finalizers = newest.Status() == history.Uninstalled, newest.Finalizers
+		own.Met, own.Finalizers = newest.Ended(), newest.Finalizers
 	case newest.Payload == nil:
 		own.Failed, own.Reason = true, fmt.Sprintf("the record of revision %d cannot be read", newest.Revision)
 	case newest.Status() == history.Deployed:

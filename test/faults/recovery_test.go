@@ -13,6 +13,7 @@ import (
 var recoveries = []flow{
 	{"recover-pending", recoverPending},
 	{"recover-hook", recoverHook},
+	{"recover-install", recoverInstall},
 	{"recover-records", recoverRecords},
 	{"recover-rollback", recoverRollback},
 	{"recover-rollback-3", recoverRollbackOfHelm3},
@@ -47,6 +48,13 @@ func recoverHook(s *stage) {
 	s.FinishPods("app=migrate", 0)
 	s.AwaitCondition("job/migrate", "Complete", "True")
 	s.recover("release/" + release)
+}
+
+// recoverInstall marks a first install whose hook never ran, so that the next run is an install.
+func recoverInstall(s *stage) {
+	s.KillHelm("pending-install", "install", release, "--disable-openapi-validation", s.ChartOf(settings, cluster.HookJob("seed", "post-install")))
+	s.recover("release/"+release, "--assume-dead")
+	s.check = func() { s.WantStatuses(release, "uninstalled") }
 }
 
 // recoverRecords mends two deployed records, a wrong label, a removed API and an unreadable record at once.

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
+	"github.com/unmoor-dev/unmoor/test/cluster/audit"
 	"github.com/unmoor-dev/unmoor/test/cluster/flux"
 	"github.com/unmoor-dev/unmoor/test/cluster/k3s"
 	"github.com/unmoor-dev/unmoor/test/cluster/operator"
@@ -20,6 +22,9 @@ var teardowns = []flow{
 	{"delete-dependents", deleteDependents},
 	{"delete-keeping-data", deleteKeepingData},
 	{"delete-with-data", deleteWithData},
+	{"delete-statefulset", deleteStatefulSet},
+	{"delete-beside-hook", deleteBesideHook},
+	{"delete-outside-data", deleteOutsideData},
 	{"delete-crd", deleteCRD},
 	{"delete-namespace", deleteNamespace},
 	{"delete-helmrelease", deleteHelmRelease},
@@ -102,16 +107,21 @@ const (
 	setClaim  = "pvc/data-db-0"
 )
 
-func (s *stage) installDatabase(whenDeleted string) {
-	s.helm("install", release, s.ChartOf(object("apps/v1", "StatefulSet", "name: db", fmt.Sprintf(`spec:
+func database(whenDeleted string) string {
+	return object("apps/v1", "StatefulSet", "name: db", fmt.Sprintf(`spec:
   selector: {matchLabels: {app: db}}
   persistentVolumeClaimRetentionPolicy: {whenDeleted: %s}
   template:
     metadata: {labels: {app: db}}
     spec: {containers: [{name: db, image: example.test/db}]}
-  volumeClaimTemplates: [{metadata: {name: data}, %s}]`, whenDeleted, claimSpec))))
+  volumeClaimTemplates: [{metadata: {name: data}, %s}]`, whenDeleted, claimSpec))
+}
+
+// installDatabase returns the TYPE/NAME of its volume.
+func (s *stage) installDatabase(whenDeleted string, more ...string) string {
+	s.helm("install", release, s.ChartOf(append(more, database(whenDeleted))...))
 	s.AwaitReady("app=db", 1)
-	s.volumeOf(setClaim)
+	return s.volumeOf(setClaim)
 }
 
 // volumeOf waits until a claim is bound, and returns its volume's TYPE/NAME.
@@ -130,8 +140,44 @@ func deleteKeepingData(s *stage) {
 
 // deleteWithData has a claim that nothing ties to the release once its StatefulSet has gone.
 func deleteWithData(s *stage) {
-	s.installDatabase("Retain")
+	s.outside = []string{s.installDatabase("Retain")}
 	s.delete([]string{"release/" + release, "--delete-data"})
+}
+
+// deleteStatefulSet has no record to hold a journal.
+func deleteStatefulSet(s *stage) {
+	s.Apply(database("Retain"))
+	s.AwaitReady("app=db", 1)
+	s.outside = []string{s.volumeOf(setClaim)}
+	s.delete([]string{"statefulset/db", "--delete-data"})
+}
+
+// deleteBesideHook has a claim that stays, and a hook that could delete it.
+func deleteBesideHook(s *stage) {
+	volume := s.installDatabase("Retain", cluster.HookJob("before", "pre-delete"))
+	s.delete([]string{"release/" + release}, setClaim)
+	s.andCheck(func() {
+		if policy := s.Field(volume, "spec", "persistentVolumeReclaimPolicy"); policy != "Retain" {
+			s.T.Errorf("the volume's reclaim policy is %s", policy)
+		}
+	})
+}
+
+// deleteOutsideData has a bucket that must have its opt-out whenever it is deleted.
+func deleteOutsideData(s *stage) {
+	group := s.Namespace + ".services.k8s.aws"
+	s.Apply(cluster.CRD("Bucket", group) + object(group+"/v1", "Bucket", "name: logs", ""))
+	s.outside = []string{"crd/buckets." + group}
+	s.delete([]string{s.outside[0], "--keep-data"})
+	s.andCheck(func() {
+		optedOut := false
+		for _, r := range s.History().Writes().Where(func(r *audit.Request) bool { return r.Group == group && r.Succeeded() }) {
+			if r.Verb == "delete" && r.User != audit.HarnessUser && !optedOut {
+				s.T.Errorf("%s came before the opt-out", r)
+			}
+			optedOut = optedOut && r.Verb != "create" || bytes.Contains(r.Body, []byte("retain"))
+		}
+	})
 }
 
 func deleteCRD(s *stage) {

@@ -37,7 +37,7 @@ func DriverMissing(s *facts.Facts, driver string) (missing bool, evidence string
 	if driver == "" {
 		return false, ""
 	}
-	_, err := s.MetaOf(object.NewRef(facts.CsiDriverKind, "", driver))
+	_, err := s.MetaOf(object.NewRef(object.CSIDriver, "", driver))
 	nodes, listErr := facts.List(s, cluster.Query{Kind: facts.CsiNodeKind}, cluster.As[storagev1.CSINode])
 	onNode := slices.ContainsFunc(nodes, func(node storagev1.CSINode) bool {
 		return slices.ContainsFunc(node.Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == driver })

@@ -97,7 +97,7 @@ func originIn(s *facts.Facts, release history.Release, kind cluster.Kind) origin
 	b, err := blueprintOf(s, release)
 	o := origin{
 		release: release.Ref(), revision: newest.Revision, grants: b.policy.Grants(kind), err: err,
-		deployed: newest.Status() == history.Deployed, uninstalled: newest.Status() == history.Uninstalled,
+		deployed: newest.Status() == history.Deployed, uninstalled: newest.Ended(),
 	}
 	for _, w := range b.workloads {
 		if slices.ContainsFunc(o.grants, func(g facts.Grant) bool { return g.Specific && g.IsFor(w.Account) }) {

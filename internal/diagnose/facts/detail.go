@@ -247,6 +247,5 @@ func RefsOf(objects []Detail) []object.Ref {
 // The kinds of storage that the rules know.
 var (
 	AttachmentKind = schema.GroupKind{Group: storagev1.GroupName, Kind: "VolumeAttachment"}
-	CsiDriverKind  = schema.GroupKind{Group: storagev1.GroupName, Kind: "CSIDriver"}
 	CsiNodeKind    = schema.GroupKind{Group: storagev1.GroupName, Kind: "CSINode"}
 )

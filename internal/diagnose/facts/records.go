@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
@@ -53,6 +54,26 @@ func (s *Facts) indexReleases(namespace string, driver history.Driver) ([]histor
 	}
 	s.Unseen(what, err)
 	return releases, err
+}
+
+// Outline returns the outline of a release's newest record, if that is deployed. The namespace is that of the scan.
+func (s *Facts) Outline(release history.Release, namespace string) (history.Outline, bool) {
+	newest := release.Newest()
+	if newest.LabelStatus() != history.Deployed {
+		return history.Outline{}, false
+	}
+	byUID, err := snapshot.Ask(s.Snapshot, snapshot.Scope{Kind: newest.GroupKind(), Namespace: namespace}, func(ctx context.Context, c cluster.Reader) (map[types.UID]history.Outline, error) {
+		outlines, err := history.Outlines(ctx, c, newest.GroupKind(), namespace)
+		byUID := make(map[types.UID]history.Outline, len(outlines))
+		for _, outline := range outlines {
+			byUID[outline.UID] = outline
+		}
+		return byUID, err
+	})
+	outline, found := byUID[newest.UID]
+	s.Unseen("the content of Helm's records", err)
+	s.Unseen(release.Ref().String(), outline.Err)
+	return outline, found && outline.Err == nil
 }
 
 // Load returns a release with its payloads. One with no record is no error.

@@ -76,12 +76,15 @@ type likeness struct {
 func likenessOf(s *facts.Facts, d facts.Detail) likeness {
 	l := likeness{kind: d.GroupKind(), terminating: d.Terminating(), finalizers: strings.Join(d.Finalizers, " "), node: d.Node}
 	operation := opDelete
+	if d.Is(object.Volume) {
+		l.alone = d.UID
+	}
 	if d.Terminating() {
 		operation, l.overdue = opUpdate, s.Overdue(d.Deleted)
 		for _, c := range d.Reasons() {
 			l.says += c.Typ + c.Reason
 		}
-		if d.Is(object.Namespace, object.CRD, object.Claim, object.Volume, facts.AttachmentKind) || owners.Is(d.Ref) ||
+		if d.Is(object.Namespace, object.CRD, object.Claim, facts.AttachmentKind) || owners.Is(d.Ref) ||
 			slices.Contains(d.Finalizers, metav1.FinalizerDeleteDependents) {
 			l.alone = d.UID
 		}
@@ -153,6 +156,11 @@ func finalizer(s *facts.Facts, name string, d facts.Detail, group []facts.Detail
 // for a while, so there it speaks only of what is in the way.
 func undeleted(s *facts.Facts, group []facts.Detail, at place) []finding.Finding {
 	d := group[0]
+	if d.Is(object.Volume) {
+		if awaited := awaitedVolume(s, d); awaited != nil {
+			return awaited
+		}
+	}
 	f := facts.About(DeletionBlocked, facts.RefsOf(group), "cannot be deleted", "cannot be deleted")
 	f.Causes = deleteRequest(s, d)
 	if f.Causes == nil {

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
@@ -23,6 +24,8 @@ const (
 	ReleaseOrphaned finding.ID = "release-orphaned"
 	// ObjectsLeaked means that objects carry the marks of a release that is no longer installed.
 	ObjectsLeaked finding.ID = "objects-leaked"
+	// ReleaseRuns notes a release that has ready Pods, and whose records or owner are not in this cluster.
+	ReleaseRuns finding.ID = "release-runs"
 )
 
 func marksOf(m *object.Meta) object.Marks {
@@ -35,7 +38,7 @@ func allLeftovers(s *facts.Facts, namespace string, in facts.Contents, aged func
 	releases, _ := s.Releases(namespace, s.Driver)
 	standing := map[object.Marks]bool{}
 	for _, r := range releases {
-		standing[r.Marks()] = r.Newest().Status() != history.Uninstalled
+		standing[r.Marks()] = !r.Newest().Ended()
 	}
 	var findings []finding.Finding
 	for _, objects := range facts.GroupBy(facts.Where(in.Objects, func(m *object.Meta) bool { return marksOf(m).Name != "" && aged(m.Created) }), marksOf) {
@@ -61,7 +64,7 @@ func leftovers(s *facts.Facts, marks object.Marks, objects []*object.Meta) []fin
 		// Plain Helm stores a release in its own namespace, so a tenant can tell without the wider list.
 		release, err = s.Load(release.Ref(), history.AnyDriver)
 	}
-	if err != nil || len(release.Records) > 0 && release.Newest().Status() != history.Uninstalled {
+	if err != nil || len(release.Records) > 0 && !release.Newest().Ended() {
 		return nil
 	}
 	objects = membersAmong(s, release, objects)
@@ -77,6 +80,9 @@ func leftovers(s *facts.Facts, marks object.Marks, objects []*object.Meta) []fin
 	})
 	if len(objects) == 0 {
 		return nil
+	}
+	if note, running := runs(s, release, "no record in a Secret or ConfigMap says that it is installed", "Its records may be in Helm's SQL driver"); running {
+		return note
 	}
 	f := finding.Finding{
 		ID: ObjectsLeaked, Object: release.Ref(),
@@ -129,7 +135,7 @@ func orphan(s *facts.Facts, m *object.Meta) []finding.Finding {
 		return nil
 	}
 	release, err := s.ReleaseOf(marks)
-	if err != nil || len(release.Records) == 0 || release.Newest().Status() == history.Uninstalled {
+	if err != nil || len(release.Records) == 0 || release.Newest().Ended() {
 		return nil
 	}
 	members := membersAmong(s, release, s.WithMarks(marks))
@@ -138,6 +144,9 @@ func orphan(s *facts.Facts, m *object.Meta) []finding.Finding {
 		return nil
 	}
 	by := owners.ManagerOf(owner)
+	if note, running := runs(s, release, fmt.Sprintf("its %s is not in this cluster", owner), fmt.Sprintf("A %s in another cluster may manage it", by)); running {
+		return note
+	}
 	return []finding.Finding{{
 		ID: ReleaseOrphaned, Object: release.Ref(),
 		Summary:  fmt.Sprintf("%s is still installed, and its %s is gone", release.Ref(), owner),
@@ -145,6 +154,32 @@ func orphan(s *facts.Facts, m *object.Meta) []finding.Finding {
 		Fix:      "Create the " + owner.Kind + " again to adopt the release, or remove it:", Command: finding.Unmoor("delete", release.Ref()),
 		Caution: "A " + by.String() + " in another cluster leaves the same labels. Check that none manages this one.",
 	}}
+}
+
+// runs reports whether a release has a ready Pod, or may have. What runs is never called leaked, since records and owners
+// can be where unmoor cannot look.
+func runs(s *facts.Facts, release history.Release, lacks, maybe string) ([]finding.Finding, bool) {
+	members := s.InventoryOf(release, nil).With(inventory.Member)
+	leaving := map[object.Ref]bool{}
+	for _, member := range members { // An owner comes before its dependents.
+		leaving[member.Ref] = member.Terminating() || member.Ground == inventory.Dependent && (leaving[member.Via] || inventory.OwnersAreGone(s.Snapshot, member.Meta))
+		if !member.IsWorkload() || leaving[member.Ref] {
+			continue
+		}
+		pods, err := facts.List(s, cluster.Query{Kind: object.Pod, Namespace: member.Namespace}, facts.NewPod)
+		evidence := "its Pods cannot be read"
+		if err == nil {
+			if !member.Is(object.Pod) || !slices.ContainsFunc(pods, func(p facts.Pod) bool { return p.UID == member.UID && p.Ready > 0 }) {
+				continue
+			}
+			evidence = member.Ref.String() + " is ready"
+		}
+		return []finding.Finding{{
+			ID: ReleaseRuns, Object: release.Ref(), Summary: fmt.Sprintf("%s is running, but %s", release.Ref(), lacks), Evidence: []string{evidence},
+			Fix: maybe + ". Find out who uses it before you change anything.",
+		}}, true
+	}
+	return nil, false
 }
 
 // membersAmong returns those of some objects that a release's uninstall would delete itself. What a manager that unmoor

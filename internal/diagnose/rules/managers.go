@@ -53,7 +53,12 @@ func orphansByName(s *facts.Facts, by manager.Manager, left object.Meta, owner o
 	listing, err := s.OwnerListing("")
 	for _, r := range facts.Where(releases, func(r history.Release) bool { return r.Name == owner.Name }) {
 		_, managed, several := listing.Of(r.Ref())
-		if err != nil || managed || several != nil || r.Newest().Status() == history.Uninstalled || r.Newest().Created.Before(left.Created) {
+		if err != nil || managed || several != nil || r.Newest().Ended() || r.Newest().Created.Before(left.Created) {
+			continue
+		}
+		loaded, err := s.Load(r.Ref(), history.AnyDriver)
+		if note, running := runs(s, loaded, fmt.Sprintf("%s is gone", owner), "It may have been taken over on purpose"); running || err != nil {
+			findings = append(findings, note...)
 			continue
 		}
 		findings = append(findings, finding.Finding{

@@ -9,7 +9,6 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
-	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -111,7 +110,7 @@ func ExplainOwnersRelease(s *facts.Facts, o manager.Owner) []finding.Finding {
 	switch {
 	case err != nil:
 		return nil
-	case len(release.Records) > 0 && release.Newest().Status() != history.Uninstalled:
+	case len(release.Records) > 0 && !release.Newest().Ended():
 		return explainRelease(s, release, &o)
 	case !o.Terminating():
 		return nil

@@ -41,7 +41,7 @@ func namedRelease(s *facts.Facts, ref object.Ref) (findings []finding.Finding, e
 	if err != nil {
 		return findings, true
 	}
-	if len(release.Records) > 0 && release.Newest().Status() != history.Uninstalled {
+	if len(release.Records) > 0 && !release.Newest().Ended() {
 		return slices.Concat(findings, explainRelease(s, release, nil), orphanOf(s, release)), true
 	}
 	findings = append(findings, leftovers(s, release.Marks(), s.Marked(release.Marks()))...)
@@ -61,8 +61,11 @@ func contested(several *owners.SeveralError) finding.Finding {
 func explainRelease(s *facts.Facts, release history.Release, owner *manager.Owner) []finding.Finding {
 	findings := wedges(s, release, owner)
 	record, readable := release.NewestReadable()
-	if !readable || record.Status() == history.Uninstalled {
+	if !readable || record.Ended() {
 		return findings
+	}
+	if record.AwaitsInstall() {
+		return append(findings, awaitingInstall(release, s.Marked(release.Marks())))
 	}
 	causes := stuckObjects(s, release, record)
 	switch {

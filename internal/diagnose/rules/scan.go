@@ -27,14 +27,16 @@ func ScanNamespace(s *facts.Facts, namespace string, minAge time.Duration) []fin
 	findings := slices.Concat(
 		wedgedReleases(s, namespace, in, aged), stuckDeletions(s, namespace, in, aged),
 		allGhosts(s, namespace, in), orphans(s, in, aged), allLeftovers(s, namespace, in, aged), leftByManagers(s, in, aged),
+		allStrays(s, namespace, in, aged),
 	)
 	if namespace == "" {
 		findings = append(findings, deadExtensions(s, in, aged)...)
 	}
-	return withoutRepeats(findings)
+	findings = withoutRepeats(findings)
+	return append(findings, costsAndGrants(s, namespace, in, aged, findings)...)
 }
 
-// wedgedReleases reads the payloads of only those releases whose labels, or whose owner, give cause.
+// wedgedReleases reads the payloads of only those releases whose labels, outline or owner give cause.
 func wedgedReleases(s *facts.Facts, namespace string, in facts.Contents, aged func(time.Time) bool) []finding.Finding {
 	var findings []finding.Finding
 	releases, _ := s.Releases(namespace, s.Driver)
@@ -45,7 +47,7 @@ func wedgedReleases(s *facts.Facts, namespace string, in facts.Contents, aged fu
 		}
 		return s.Fill(indexed, s.Driver)
 	}
-	for _, indexed := range facts.Where(releases, func(r history.Release) bool { return recovery.MayBeWedged(r) && aged(r.Newest().Written) }) {
+	for _, indexed := range facts.Where(releases, func(r history.Release) bool { return aged(r.Newest().Written) && mayBeWedged(s, r, namespace) }) {
 		listing, _ := s.OwnerListing(namespace)
 		var owner *manager.Owner
 		if o, managed, _ := listing.Of(indexed.Ref()); managed {
@@ -63,6 +65,14 @@ func wedgedReleases(s *facts.Facts, namespace string, in facts.Contents, aged fu
 		findings = append(findings, scanOwner(s, o, listing, aged)...)
 	}
 	return findings
+}
+
+func mayBeWedged(s *facts.Facts, indexed history.Release, namespace string) bool {
+	outline, read := s.Outline(indexed, namespace)
+	return recovery.MayBeWedged(indexed) || read && (!outline.Sound || slices.ContainsFunc(outline.Entries, func(entry history.Entry) bool {
+		kind, err := s.APIs.Kind(entry.GroupKind())
+		return errors.Is(err, cluster.ErrNotServed) || err == nil && !slices.Contains(kind.Versions, entry.Version)
+	}))
 }
 
 func scanOwner(s *facts.Facts, o manager.Owner, listing owners.Listing, aged func(time.Time) bool) []finding.Finding {

@@ -46,6 +46,7 @@ type helmRelease struct {
 				SourceRef reference `json:"sourceRef"`
 			} `json:"spec"`
 		} `json:"chart"`
+		ChartRef  reference   `json:"chartRef"`
 		DependsOn []reference `json:"dependsOn"`
 		Install   action      `json:"install"`
 		Upgrade   action      `json:"upgrade"`
@@ -140,6 +141,7 @@ func (hr helmRelease) identify(o *manager.Owner) (moved string) {
 	}
 	latest := slices.MaxFunc(hr.Status.History, func(a, b historyEntry) int { return cmp.Compare(a.Version, b.Version) })
 	wanted := o.Marks()
+	o.ChartSource, o.ChartName = hr.chartSource(o.Ref), latest.ChartName
 	o.ReleaseName, o.TargetNamespace = cmp.Or(latest.Name, o.ReleaseName), cmp.Or(latest.Namespace, o.TargetNamespace)
 	switch {
 	case o.Marks() != wanted || o.StorageNamespace != storage:
@@ -151,11 +153,23 @@ func (hr helmRelease) identify(o *manager.Owner) (moved string) {
 }
 
 // chartRenamed reports whether Flux has yet to act on a change of chart. Only a repository's charts are called what
-// the spec calls them: any other name is inside an artifact, which unmoor does not fetch.
+// the spec calls them: for any other, see [Manager.ReadRisks].
 func (hr helmRelease) chartRenamed(latest historyEntry) bool {
 	chart := hr.Spec.Chart
 	return chart != nil && chart.Spec.SourceRef.Kind == "HelmRepository" && path.Base(chart.Spec.Chart) != latest.ChartName &&
 		hr.Status.LastAttemptedGeneration != hr.Metadata.Generation && hr.Spec.Upgrade.ChartNameChangeStrategy != "InPlaceUpdate"
+}
+
+// chartSource returns the HelmChart whose status has the chart's name, unless the name does not matter.
+func (hr helmRelease) chartSource(owner object.Ref) object.Ref {
+	switch chart, ref := hr.Spec.Chart, hr.Spec.ChartRef; {
+	case hr.Spec.Upgrade.ChartNameChangeStrategy == "InPlaceUpdate":
+	case ref.Kind == object.SourceChart.Kind:
+		return object.NewRef(object.SourceChart, cmp.Or(ref.Namespace, owner.Namespace), ref.Name)
+	case chart != nil:
+		return object.NewRef(object.SourceChart, cmp.Or(chart.Spec.SourceRef.Namespace, owner.Namespace), owner.Namespace+"-"+owner.Name)
+	}
+	return object.Ref{}
 }
 
 // shorten fits a name into Helm's limit the way Flux does.

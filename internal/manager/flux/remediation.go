@@ -2,7 +2,11 @@ package flux
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/manager"
 )
 
 // action is spec.install, spec.upgrade or spec.rollback.
@@ -49,4 +53,25 @@ func (hr helmRelease) risks(moved string) (next, install string) {
 		next = cmp.Or(next, install)
 	}
 	return next, cmp.Or(next, install)
+}
+
+// ReadRisks compares the chart's name in its source with the one that was released. Flux uninstalls a release whose
+// chart has another name, and does not look before its next reconcile if the version is the same.
+func (Manager) ReadRisks(ctx context.Context, c cluster.Reader, o manager.Owner) manager.Owner {
+	if o.ChartSource.Name == "" || o.ChartName == "" || o.UninstallRisk != "" {
+		return o
+	}
+	source, err := cluster.Get[struct {
+		Status struct {
+			ObservedChartName string `json:"observedChartName"`
+		} `json:"status"`
+	}](ctx, c, o.ChartSource)
+	switch name := source.Status.ObservedChartName; {
+	case err != nil && !cluster.Absent(err):
+		o.UninstallRisk = fmt.Sprintf("the chart may have been renamed, and then Flux uninstalls the old release first: %v", err)
+	case name != "" && name != o.ChartName:
+		o.UninstallRisk = fmt.Sprintf("status.observedChartName of %s is %s, not %s, and Flux uninstalls the old release first", o.ChartSource, name, o.ChartName)
+	}
+	o.InstallRisk = cmp.Or(o.UninstallRisk, o.InstallRisk)
+	return o
 }

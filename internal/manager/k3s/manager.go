@@ -89,6 +89,11 @@ func (Manager) CheckWrite(ctx context.Context, c cluster.Reader, o manager.Owner
 	return nil
 }
 
+// ReadRisks adds nothing, since Parse has read the HelmChartConfig.
+func (Manager) ReadRisks(_ context.Context, _ cluster.Reader, o manager.Owner) manager.Owner {
+	return o
+}
+
 // Finished is true once k3s has dropped its finalizer.
 func (Manager) Finished(manager.Owner) bool { return true }
 

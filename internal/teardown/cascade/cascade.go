@@ -21,6 +21,10 @@ type Cascade struct {
 	Units   []*Unit
 	// Items are in the order in which they were reached.
 	Items []*Item
+	// Volumes are deleted by their provisioners once their claims are gone. They are waited for, and are not among Items.
+	Volumes []*Item
+	// Remains is whether something is left of a target that is missing, which shows that it was not misspelt.
+	Remains bool
 	// Namespaces and Kinds are those whose whole contents are deleted, each with its Namespace or CRD.
 	Namespaces map[string]*Item
 	Kinds      map[schema.GroupKind]*Item
@@ -43,7 +47,7 @@ func Of(s *snapshot.Snapshot, request Request) (*Cascade, error) {
 	objects := f.findTargets()
 	for {
 		takeInventories(s, request.Options, f.units)
-		c := reach(s, request, f.units, objects)
+		c := reach(s, request, f.units, objects, f.missing)
 		s.List(c.Extent(s)...)
 		if f.err != nil || s.Pending() || !f.followLeads(c) {
 			c.Missing, c.Contested, c.UnseenOwners = f.missing, f.contested, f.listing.Unseen

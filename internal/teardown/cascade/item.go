@@ -25,6 +25,7 @@ const (
 	AsDependent Reason = "dependent"
 	AsInstance  Reason = "instance"
 	InNamespace Reason = "in-namespace"
+	AsVolume    Reason = "volume"
 )
 
 var reasons = map[inventory.Ground]Reason{
@@ -40,7 +41,7 @@ type Item struct {
 	Via object.Ref
 	// Foreign is whether it is deleted without being part of any target. The same decision covers its dependents.
 	Foreign bool
-	// Data is whether deleting it can lose what a volume holds.
+	// Data is whether deleting it can destroy what no backup holds.
 	Data bool
 	// HasDependents is whether any object names it as an owner.
 	HasDependents bool
@@ -61,7 +62,7 @@ func (i *Item) Derived() bool {
 	if i.Reason == AsDependent && i.Is(object.Pod, object.ReplicaSet, object.ControllerRevision, object.Job) {
 		return !i.Via.IsCustom()
 	}
-	return (i.Reason == AsDependent || i.Reason == InNamespace) && i.MadeByKubernetes()
+	return i.Reason == AsVolume || (i.Reason == AsDependent || i.Reason == InNamespace) && i.MadeByKubernetes()
 }
 
 // Applied reports whether the unit's manager made the object from a manifest.

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -22,7 +23,7 @@ type walk struct {
 }
 
 // reach follows some units and other targets to all that is deleted with them.
-func reach(s *snapshot.Snapshot, request Request, units []*Unit, targets []*object.Meta) *Cascade {
+func reach(s *snapshot.Snapshot, request Request, units []*Unit, targets []*object.Meta, missing []object.Ref) *Cascade {
 	w := walk{s: s, Cascade: &Cascade{
 		Request: request, Units: units, Namespaces: map[string]*Item{}, Kinds: map[schema.GroupKind]*Item{},
 		Staying: map[types.UID]inventory.Object{}, byUID: map[types.UID]*Item{}, byRef: map[object.Ref]*Item{},
@@ -31,7 +32,7 @@ func reach(s *snapshot.Snapshot, request Request, units []*Unit, targets []*obje
 		w.addRecordsAndOwner(u)
 	}
 	// What a unit names comes first, so that it is not taken for another's dependent.
-	w.addInventories(func(o inventory.Object) bool { return o.Ground != inventory.Dependent })
+	w.addInventories(func(o inventory.Object) bool { return !o.Follows() })
 	for _, m := range targets {
 		w.addTarget(m)
 	}
@@ -39,6 +40,9 @@ func reach(s *snapshot.Snapshot, request Request, units []*Unit, targets []*obje
 		return o.Ground == inventory.Dependent && inventory.OwnersAreGone(w.s, o.Meta)
 	})
 	w.addOrphansOfEarlierRounds()
+	for _, ref := range missing {
+		w.addRemains(ref)
+	}
 	for _, crd := range w.Emptied {
 		w.addInstances(crd)
 	}
@@ -48,6 +52,7 @@ func reach(s *snapshot.Snapshot, request Request, units []*Unit, targets []*obje
 	w.keepSecretsOfData()
 	w.linkDependents()
 	w.markForeign()
+	w.addVolumes(missing)
 	maps.DeleteFunc(w.Staying, func(uid types.UID, _ inventory.Object) bool { return w.byUID[uid] != nil })
 	return w.Cascade
 }
@@ -119,7 +124,9 @@ func (w walk) add(item Item) {
 	if w.byUID[item.UID] != nil {
 		return
 	}
-	item.Data, item.HasDependents = inventory.IsData(w.s, item.Meta), len(w.s.Dependents(item.UID)) > 0
+	// An owner and its records are deleted whatever becomes of the data.
+	item.Data = item.Reason != AsOwner && item.Reason != AsRecord && item.Reason != AsBelonging && data.Is(w.s, item.Meta)
+	item.HasDependents = len(w.s.Dependents(item.UID)) > 0
 	canStay := item.Reason != InNamespace && item.Reason != AsInstance
 	switch {
 	case canStay && item.Data && w.Options.Data == KeepData:

@@ -72,19 +72,6 @@ func Set(s *snapshot.Snapshot, ref object.Ref) (*appsv1.StatefulSet, error) {
 	return ifExists[appsv1.StatefulSet](s, ref)
 }
 
-// VolumeOf returns the volume that a claim is bound to, or nil. The volume has to agree, since a claim can name any.
-func VolumeOf(s *snapshot.Snapshot, ref object.Ref) (*corev1.PersistentVolume, error) {
-	claim, err := Claim(s, ref)
-	if claim == nil || claim.Spec.VolumeName == "" {
-		return nil, err
-	}
-	volume, err := ifExists[corev1.PersistentVolume](s, object.NewRef(object.Volume, "", claim.Spec.VolumeName))
-	if volume == nil || volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID != claim.UID {
-		return nil, err
-	}
-	return volume, nil
-}
-
 func ifExists[T any](s *snapshot.Snapshot, ref object.Ref) (*T, error) {
 	read, err := snapshot.Get[*T](s, ref)
 	if errors.Is(err, cluster.ErrAbsent) {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -160,6 +161,14 @@ func unreadDependents(s *snapshot.Snapshot, p *Plan) (blind, unseen failures) {
 	}
 	blind, unseen = s.List(slices.Collect(maps.Keys(needed))...), failures{}
 	maps.Copy(blind, inventory.UnreadData(s, deleted))
+	if len(p.OfKind(object.Claim)) > 0 {
+		// A tenant may not list volumes, and so cannot confirm that they are gone.
+		if _, err := data.ListVolumes(s); apierrors.IsForbidden(err) {
+			unseen[object.Volume] = err
+		} else if err != nil {
+			blind[object.Volume] = err
+		}
+	}
 	for kind, err := range s.List(p.Extent(s)...) {
 		if inventory.Lasting(s, kind, err) {
 			unseen[kind] = err

@@ -1,14 +1,14 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
-	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
@@ -17,79 +17,69 @@ import (
 
 // Findings about data in a plan.
 const (
-	// DataNeedsChoice refuses to delete claims or volumes until the user has said whether to keep them.
+	// DataNeedsChoice refuses to delete data until the user has said whether to keep it.
 	DataNeedsChoice finding.ID = "data-undecided"
-	// DataCannotStay refuses --keep-data where it could not be honoured.
+	// DataCannotStay refuses a plan under which data that is to stay could be destroyed.
 	DataCannotStay finding.ID = "data-cannot-stay"
 	// VolumesRetained lists volumes that outlive their claims.
 	VolumesRetained finding.ID = "volumes-retained"
 )
 
 func dataRefusals(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
-	data := c.Where(func(item *cascade.Item) bool {
+	items := c.Where(func(item *cascade.Item) bool {
 		return item.Data && (c.Options.Data != cascade.ManifestData || !item.Applied())
 	})
-	if len(data) == 0 || c.Options.Data == cascade.DeleteData || c.Options.Data == cascade.KeepData {
+	if len(items) == 0 || c.Options.Data == cascade.DeleteData || c.Options.Data == cascade.KeepData {
 		return nil
 	}
-	refusal := finding.Finding{
-		ID: DataNeedsChoice, Flags: []string{"--delete-data", "--keep-data"},
-		Summary: fmt.Sprintf("%s would be deleted, and no backup holds what is in a volume", finding.Count(len(data), "claim")),
-		Objects: cascade.Refs(data),
-	}
-	if slices.ContainsFunc(data, func(item *cascade.Item) bool { return !item.Is(object.Claim) }) {
-		refusal.Summary = "Volumes would be deleted, and no backup holds what is in them"
-	}
-	for _, item := range data {
-		if backing, _ := inventory.Backs(s, item.Meta); backing.Claim.Name != "" && c.At(backing.Claim) == nil {
-			refusal.Objects = append(refusal.Objects, backing.Claim)
+	refusal := finding.Finding{ID: DataNeedsChoice, Flags: []string{"--delete-data", "--keep-data"}, Objects: cascade.Refs(items)}
+	noun, held := "claim", []string{}
+	for i, item := range items {
+		if !item.Is(object.Claim) {
+			noun = "data object"
+		}
+		if h := data.Of(s, item.Meta); !slices.Contains(held, h.Holds) {
+			held = append(held, h.Holds)
+		}
+		if volume, _ := data.Backs(s, item.Meta); volume.Claim.Name != "" && c.At(volume.Claim) == nil {
+			refusal.Objects = append(refusal.Objects, volume.Claim)
+		}
+		if i < 5 {
+			refusal.Evidence = append(refusal.Evidence, describeData(s, item))
 		}
 	}
-	for _, item := range data[:min(len(data), 5)] {
-		refusal.Evidence = append(refusal.Evidence, describeData(s, item))
-	}
+	refusal.Summary = fmt.Sprintf("%s would be deleted, and no backup holds %s", finding.Count(len(items), noun), strings.Join(held, " or "))
 	return []finding.Finding{refusal}
 }
 
 func describeData(s *snapshot.Snapshot, item *cascade.Item) string {
-	text := item.Path()
-	var volume *corev1.PersistentVolume
-	if backing, backs := inventory.Backs(s, item.Meta); backs {
-		text = fmt.Sprintf("%s, which is the storage of %s,", item.Ref, cmp.Or(backing.Claim, backing.Volume))
-	} else if item.Is(object.Claim) {
+	text := item.Ref.String()
+	if item.Is(object.Claim) {
 		if claim, _ := observe.Claim(s, item.Ref); claim != nil {
 			text += fmt.Sprintf(" (%s)", claim.Spec.Resources.Requests.Storage())
 		}
-		volume, _ = observe.VolumeOf(s, item.Ref)
 	}
 	switch {
 	case item.Via != object.Ref{}:
-		text += " goes with " + item.Via.String()
+		text += " is deleted with " + item.Via.String()
 	case item.Unit != nil:
 		text += " is in " + item.Unit.ID.String()
 	default:
 		text += " is a target"
 	}
-	if volume != nil {
-		text += fmt.Sprintf("; the reclaim policy of its volume is %s", volume.Spec.PersistentVolumeReclaimPolicy)
+	if evidence := data.Of(s, item.Meta).Evidence; evidence != "" {
+		text += "; " + evidence
 	}
 	return text
-}
-
-func unretained(volume *corev1.PersistentVolume) []*object.Meta {
-	if volume == nil || volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain {
-		return nil
-	}
-	return []*object.Meta{new(object.NewMeta(object.Volume, volume))}
 }
 
 // retainedVolumes lists the volumes that will be left without a claim.
 func retainedVolumes(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
 	var volumes []object.Ref
 	for _, claim := range c.OfKind(object.Claim) {
-		volume, _ := observe.VolumeOf(s, claim.Ref)
-		if volume != nil && c.Item(volume.UID) == nil && (c.Options.Data == cascade.KeepData && claim.Data || len(unretained(volume)) == 0) {
-			volumes = append(volumes, object.NewRef(object.Volume, "", volume.Name))
+		volume, _ := data.VolumeOf(s, claim.Ref)
+		if volume.Meta != nil && c.Item(volume.UID) == nil && (c.Options.Data == cascade.KeepData && claim.Data || volume.Policy == corev1.PersistentVolumeReclaimRetain) {
+			volumes = append(volumes, volume.Ref)
 		}
 	}
 	if len(volumes) == 0 {

@@ -1,11 +1,12 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/unmoor-dev/unmoor/internal/inventory"
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
@@ -24,6 +25,8 @@ type placement struct {
 	// dead are the webhooks and APIServices that have no backend.
 	dead          map[types.UID]bool
 	direct, along map[slot][]*cascade.Item
+	// volumes are waited for after the slot of their claims.
+	volumes map[slot][]*cascade.Item
 	// deletedWith maps each item that goes along to the one that is deleted.
 	deletedWith map[*cascade.Item]*cascade.Item
 	// cleansUp are the roots whose deletion waits for an outside controller, on themselves or on a dependent.
@@ -31,11 +34,11 @@ type placement struct {
 }
 
 // place gives every item its slot. neededLate are the namespaces that records, owners or post-delete hooks need,
-// each with the last wave that does.
-func place(c *cascade.Cascade, w waves, dead map[types.UID]bool, neededLate map[string]int) placement {
+// each with the last wave that does. Early is from [beforeProvisioner].
+func place(c *cascade.Cascade, w waves, dead map[types.UID]bool, neededLate map[string]int, early map[*cascade.Item]*cascade.Item) placement {
 	p := placement{
 		Cascade: c, waves: w, dead: dead, direct: map[slot][]*cascade.Item{}, along: map[slot][]*cascade.Item{},
-		deletedWith: map[*cascade.Item]*cascade.Item{}, cleansUp: map[*cascade.Item]bool{},
+		deletedWith: map[*cascade.Item]*cascade.Item{}, cleansUp: map[*cascade.Item]bool{}, volumes: map[slot][]*cascade.Item{},
 	}
 	carriers := make(map[*cascade.Item]*cascade.Item, len(c.Items))
 	slots := make(map[*cascade.Item]slot, len(c.Items))
@@ -63,6 +66,12 @@ func place(c *cascade.Cascade, w waves, dead map[types.UID]bool, neededLate map[
 			slots[carrier] = slot{min(slots[carrier].wave, p.waveOf(namespace)), slots[carrier].stage}
 		}
 	}
+	for _, item := range c.Items {
+		carrier := carriers[item]
+		if provisioner := early[item]; provisioner != nil && (carrier.IsWorkload() || carrier.Is(object.Claim) || movable(carrier)) {
+			slots[carrier] = slot{min(p.waveOf(carrier), p.waveOf(provisioner)), StageStorage}
+		}
+	}
 	p.placeContainers(slots, carriers, neededLate)
 	for _, item := range c.Items {
 		// The rest of a namespace goes with it, and a namespace may itself go with an owner.
@@ -79,12 +88,25 @@ func place(c *cascade.Cascade, w waves, dead map[types.UID]bool, neededLate map[
 			p.along[at], p.deletedWith[item] = append(p.along[at], item), carrier
 		}
 	}
+	p.placeVolumes(slots, early)
 	return p
+}
+
+func (p placement) placeVolumes(slots map[*cascade.Item]slot, early map[*cascade.Item]*cascade.Item) {
+	for _, volume := range p.Volumes {
+		at := slot{p.waveOf(volume), StageConfig}
+		if claim := p.At(volume.Via); claim != nil {
+			at = slots[cmp.Or(p.deletedWith[claim], claim)]
+		} else if provisioner := early[volume]; provisioner != nil {
+			at = slot{min(at.wave, p.waveOf(provisioner)), StageStorage}
+		}
+		p.volumes[at] = append(p.volumes[at], volume)
+	}
 }
 
 // urgent reports whether an object must be gone before its controller or its CRD goes.
 func (p placement) urgent(item *cascade.Item) bool {
-	if item.Reason == cascade.AsOwner || item.Reason == cascade.AsRecord || item.Reason == cascade.AsBelonging || isPostDelete(item) || inventory.IsVolumeOrClaim(item.Meta) ||
+	if item.Reason == cascade.AsOwner || item.Reason == cascade.AsRecord || item.Reason == cascade.AsBelonging || isPostDelete(item) || data.IsVolumeOrClaim(item.Meta) ||
 		item.Is(object.Namespace, object.CRD, object.Pod) {
 		return false
 	}
@@ -93,7 +115,7 @@ func (p placement) urgent(item *cascade.Item) bool {
 
 // movable reports whether a root can be deleted early for the sake of a dependent. What an operator runs on cannot.
 func movable(root *cascade.Item) bool {
-	if root.Reason == cascade.AsOwner || root.Reason == cascade.AsRecord || root.Reason == cascade.AsBelonging || inventory.IsVolumeOrClaim(root.Meta) || root.Is(object.Namespace, object.CRD) {
+	if root.Reason == cascade.AsOwner || root.Reason == cascade.AsRecord || root.Reason == cascade.AsBelonging || data.IsVolumeOrClaim(root.Meta) || root.Is(object.Namespace, object.CRD) {
 		return false
 	}
 	essential := root.IsWorkload() || root.Is(object.ServiceAccount, object.Role, object.RoleBinding, object.ClusterRole, object.ClusterRoleBinding)
@@ -106,7 +128,7 @@ func (p placement) carrier(item *cascade.Item) *cascade.Item {
 	switch {
 	case item.Parent == nil:
 		return item
-	case inventory.IsVolumeOrClaim(item.Meta):
+	case data.IsVolumeOrClaim(item.Meta):
 		// A claim lasts as long as any Pod uses it, so it is confirmed only after the workloads.
 		return item
 	}
@@ -214,7 +236,7 @@ func (p placement) placeContainers(slots map[*cascade.Item]slot, carriers map[*c
 func (p placement) inUse(namespace string) bool {
 	return slices.ContainsFunc(p.Items, func(item *cascade.Item) bool {
 		return item.Namespace == namespace && item.Reason != cascade.InNamespace &&
-			(item.IsWorkload() || item.Is(object.ServiceAccount) || inventory.IsVolumeOrClaim(item.Meta))
+			(item.IsWorkload() || item.Is(object.ServiceAccount) || data.IsVolumeOrClaim(item.Meta))
 	})
 }
 

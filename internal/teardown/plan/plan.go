@@ -73,15 +73,15 @@ func Decide(s *snapshot.Snapshot, request cascade.Request) (*Plan, error) {
 		return nil, err
 	}
 	extensions, extensionsErr := findExtensions(s, c)
-	protection, cannotStay := protect(s, c)
-	hooks := chooseHooks(s, c)
+	hooks, runTime := chooseHooks(s, c), probablyMadeAtRunTime(s, c, extensions)
+	protection, cannotStay := protect(s, c, hooks, runTime)
 	waves := orderUnits(c)
-	placed := place(c, waves, extensions.dead, hooks.neededLate(waves))
+	placed := place(c, waves, extensions.dead, hooks.neededLate(waves), beforeProvisioner(s, c))
 	var mentions map[types.UID][]observe.Mention
 	if !s.Pending() {
 		mentions, err = mentionsAmong(s, placed)
 	}
-	p := &Plan{Cascade: c, Steps: schedule(placed, protection, hooks, mentions), Protection: protection, Stays: staying(s, c, extensions)}
+	p := &Plan{Cascade: c, Steps: schedule(placed, protection, hooks, mentions), Protection: protection, Stays: staying(s, c, runTime)}
 	p.Servers, p.Withdrawn = extensions.servers(c)
 	p.Existed = uidsOf(s.All())
 
@@ -93,7 +93,7 @@ func Decide(s *snapshot.Snapshot, request cascade.Request) (*Plan, error) {
 	p.Notes = slices.Concat(recordNotes(c), unheldNotes, waves.cycles, hooks.notes, warnings(s, c, extensions), blind.notes)
 	p.Refusals = slices.Concat(
 		otherManagers(c), writers, ownerRefusals(s, c), unprovenRecords(s, c), hooks.refusals, protectedNamespaces(c), blind.refusals,
-		dataRefusals(s, c), cannotStay, foreignUnits(s, c), foreignObjects(s, c), historyRefusals(c), notInstalledByOwner(c),
+		dataRefusals(s, c), cannotStay, unshownPrunes(s, c), foreignUnits(s, c), foreignObjects(s, c), historyRefusals(c), notInstalledByOwner(c),
 	)
 	return p, cmp.Or(extensionsErr, err, writersErr)
 }

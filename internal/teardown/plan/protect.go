@@ -2,8 +2,12 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -16,10 +20,13 @@ import (
 // Protection is what has to change in the cluster, before anything is deleted, for what is kept to outlast a crash,
 // an expired hold or a sweep.
 type Protection struct {
-	// Claims are those that --keep-data is to keep.
-	Claims []*object.Meta
-	// Retain are the volumes to set to Retain. For Spare ones that is only a precaution, taken if the user may.
-	Retain, Spare []*object.Meta
+	// Kept is the data that is to stay.
+	Kept []*object.Meta
+	// OptOuts keep what data holds, since its object is deleted. Retain and Spare do so in case something else deletes
+	// the object, and Spare ones are made only if the user may.
+	OptOuts, Retain, Spare []data.Edit
+	// Ties let a resumed run find claims and volumes that are in no journal. They are made only if the user may.
+	Ties []data.Edit
 	// Sets delete their claims when they are deleted.
 	Sets []*object.Meta
 	// Detach are kept objects with an owner that is deleted. Annotate get [object.KeptAnnotation], if the user may.
@@ -28,71 +35,84 @@ type Protection struct {
 	Entries map[*cascade.Unit][]object.Ref
 }
 
-// protect also returns the refusals for data that cannot stay.
-func protect(s *snapshot.Snapshot, c *cascade.Cascade) (Protection, []finding.Finding) {
-	p := Protection{Entries: exposedEntries(c)}
+// protect also returns the refusals for data that cannot stay. Listed are the objects that the plan says will stay,
+// although no inventory has them.
+func protect(s *snapshot.Snapshot, c *cascade.Cascade, hooks hookPlan, listed []object.Ref) (Protection, []finding.Finding) {
+	p := Protection{Entries: exposedEntries(c), Ties: ties(c)}
+	keep := c.Options.Data == cascade.KeepData
 	for _, o := range c.SortedStaying() {
 		_, marked := o.Marks()
 		owned := len(c.OwnersOf(o.Meta)) > 0
-		if o.Ground == inventory.NeededByData && owned {
+		kept := (o.Verdict == inventory.Kept || keep && owned) && data.Is(s, o.Meta)
+		if kept {
+			p.Kept = append(p.Kept, o.Meta)
+		}
+		if owned && (o.Ground == inventory.NeededByData || keep && kept) {
 			p.Detach = append(p.Detach, o.Meta)
 		}
-		// Without the annotation, its marks or its owner would make it a member again for whoever looks next.
-		forData := o.Ground == inventory.KeptData && marked || o.Ground == inventory.NeededByData && (marked || owned)
+		// Without the annotation, its marks, its owner or its opt-out would let whoever looks next delete it.
+		forData := o.Ground == inventory.KeptData && (marked || owned && !o.Is(object.Claim)) || o.Ground == inventory.NeededByData && (marked || owned)
 		if forData && o.Annotations[object.KeptAnnotation] == "" && len(c.Items) > 0 {
 			p.Annotate = append(p.Annotate, o.Meta)
 		}
 	}
-	if c.Options.Data != cascade.KeepData {
-		return p, nil
+	for _, ref := range listed {
+		if m, err := s.Lookup(ref); err == nil && data.IsVolumeOrClaim(m) && c.Options.Data != cascade.DeleteData {
+			p.Kept = append(p.Kept, m)
+		}
 	}
-	// An operator, a hook or a manager can delete a claim by name, which nothing but Retain guards against.
-	// A held manager counts too: it is resumed if a stalled teardown is abandoned.
-	exposed := c.Options.Hooks == cascade.RunHooks || slices.ContainsFunc(c.Units, func(u *cascade.Unit) bool { return u.Owner != nil }) ||
-		slices.ContainsFunc(c.Items, func(item *cascade.Item) bool { return item.IsCustom() && placement{Cascade: c}.urgent(item) })
-	for _, o := range c.SortedStaying() {
-		owned := len(c.OwnersOf(o.Meta)) > 0
-		if !inventory.IsData(s, o.Meta) || o.Verdict != inventory.Kept && !owned {
-			continue
-		}
-		if p.Claims = append(p.Claims, o.Meta); owned {
-			p.Detach = append(p.Detach, o.Meta)
-		}
-		if exposed && o.Is(object.Claim) {
-			volume, _ := observe.VolumeOf(s, o.Ref)
-			p.Spare = append(p.Spare, unretained(volume)...)
-		}
+	refusals := p.guardKept(s, c, hooks)
+	if !keep {
+		return p, refusals
 	}
 	for _, item := range c.OfKind(object.StatefulSet) {
 		if set, _ := observe.Set(s, item.Ref); inventory.DeletesClaims(set) {
 			p.Sets = append(p.Sets, item.Meta)
 		}
 	}
-	var refusals []finding.Finding
-	p.Retain, refusals = retainVolumes(s, c)
-	return p, refusals
+	return p, append(refusals, p.optOut(s, c)...)
 }
 
-// retainVolumes is for the data that is deleted in spite of --keep-data, with its namespace or its CRD.
-func retainVolumes(s *snapshot.Snapshot, c *cascade.Cascade) (retain []*object.Meta, refusals []finding.Finding) {
+// optOut is for the data that is deleted in spite of --keep-data, with its namespace or its CRD.
+func (p *Protection) optOut(s *snapshot.Snapshot, c *cascade.Cascade) (refusals []finding.Finding) {
+	edited := map[types.UID]bool{}
 	for _, item := range c.Where(func(item *cascade.Item) bool { return item.Data }) {
-		if !item.Is(object.Claim) {
+		h := data.Of(s, item.Meta)
+		if h.Obstacle != "" {
 			refusals = append(refusals, finding.Finding{
-				ID: DataCannotStay, Object: item.Ref, Evidence: []string{describeData(s, item)},
-				Summary: fmt.Sprintf("%s holds a volume's data, and cannot stay when %s is deleted", item.Ref, item.Via),
-			})
-			continue
-		}
-		volume, err := observe.VolumeOf(s, item.Ref)
-		if err != nil {
-			refusals = append(refusals, finding.Finding{
-				ID: DataCannotStay, Object: item.Ref, Evidence: []string{err.Error()},
-				Summary: fmt.Sprintf("%s goes with its namespace, and its volume cannot be read to set it to Retain", item.Ref),
+				ID: DataCannotStay, Object: item.Ref, Evidence: []string{describeData(s, item), h.Obstacle},
+				Summary: fmt.Sprintf("%s is data, and what it holds cannot be kept when %s is deleted", item.Ref, item.Via),
 			})
 		}
-		retain = append(retain, unretained(volume)...)
+		for _, edit := range h.OptOut {
+			if !edited[edit.Object.UID] {
+				edited[edit.Object.UID], p.OptOuts = true, append(p.OptOuts, edit)
+			}
+		}
 	}
-	return retain, refusals
+	return refusals
+}
+
+func ties(c *cascade.Cascade) (edits []data.Edit) {
+	for _, item := range slices.Concat(c.Where(func(item *cascade.Item) bool { return item.Reason == cascade.AsSetClaim }), c.Volumes) {
+		if tie := c.Tie(item); tie != "" && item.Annotations[object.ClaimedAnnotation] != tie {
+			edits = append(edits, data.Annotate(item.Meta, object.ClaimedAnnotation, tie))
+		}
+	}
+	return edits
+}
+
+// Edited returns the objects that are edited, records aside.
+func (p Protection) Edited() []*object.Meta {
+	return slices.Concat(objectsOf(slices.Concat(p.OptOuts, p.Retain, p.Spare, p.Ties)), p.Sets, p.Detach, p.Annotate)
+}
+
+func objectsOf(edits []data.Edit) []*object.Meta {
+	objects := make([]*object.Meta, len(edits))
+	for i, edit := range edits {
+		objects[i] = edit.Object
+	}
+	return objects
 }
 
 func exposedEntries(c *cascade.Cascade) map[*cascade.Unit][]object.Ref {
@@ -115,20 +135,30 @@ func (p *Plan) NeedsTie(item *cascade.Item) bool {
 
 func (p Protection) describe() []string {
 	var changes []string
-	say := func(objects []*object.Meta, format string) {
+	say := func(objects []*object.Meta, change string) {
 		names := make([]string, len(objects))
 		for i, m := range objects {
 			names[i] = m.Path()
 		}
 		if len(objects) > 0 {
-			changes = append(changes, fmt.Sprintf(format, finding.Some(names)))
+			changes = append(changes, change+": "+finding.Some(names))
 		}
 	}
-	say(p.Retain, "Set the reclaim policy to Retain, since the claims go with their namespace: %s")
-	say(p.Spare, "Set the reclaim policy to Retain, in case something else deletes the claims: %s")
-	say(p.Sets, "Stop StatefulSets from deleting their claims: %s")
-	say(p.Detach, "Detach from their owners: %s")
-	say(p.Annotate, "Annotate as kept: %s")
+	sayEdits := func(edits []data.Edit, why string) {
+		bySetting := map[string][]data.Edit{}
+		for _, edit := range edits {
+			bySetting[edit.Setting()] = append(bySetting[edit.Setting()], edit)
+		}
+		for _, setting := range slices.Sorted(maps.Keys(bySetting)) {
+			say(objectsOf(bySetting[setting]), "Set "+setting+", "+why)
+		}
+	}
+	sayEdits(p.OptOuts, "so that the data outlasts its objects")
+	sayEdits(slices.Concat(p.Retain, p.Spare), "in case something else deletes what is to stay")
+	say(objectsOf(p.Ties), "Annotate, so that a resumed run finds them")
+	say(p.Sets, "Stop StatefulSets from deleting their claims")
+	say(p.Detach, "Detach from their owners")
+	say(p.Annotate, "Annotate as kept")
 	return changes
 }
 

@@ -71,7 +71,7 @@ func (s *scheduler) add(steps ...Step) {
 // touched returns the units that lose an object in a wave. Their pre-delete hooks must have had their say by then.
 func (s *scheduler) touched(wave int, closing []*cascade.Unit) []*cascade.Unit {
 	units := slices.Clone(closing)
-	for _, item := range s.direct[slot{wave, StageCustom}] {
+	for _, item := range slices.Concat(s.direct[slot{wave, StageStorage}], s.direct[slot{wave, StageCustom}]) {
 		if item.Is(manager.Kustomization) {
 			return slices.Clone(s.Units) // It prunes the owners that it applied, so all must be held by then.
 		}
@@ -131,22 +131,35 @@ func (s *scheduler) closeWave(wave int, closing []*cascade.Unit) {
 			remote = append(remote, Step{Stage: StageRemote, Units: []*cascade.Unit{u}})
 		}
 	}
+	awaitVolumes := func(after ...Stage) {
+		step := Step{Stage: StageVolumes}
+		for _, stage := range after {
+			step.Along = append(step.Along, s.volumes[slot{wave, stage}]...)
+		}
+		s.add(step)
+	}
 	s.add(remote...)
+	s.add(at(StageStorage))
+	awaitVolumes(StageStorage)
 	custom := at(StageCustom)
 	s.addSplit(custom, referrersFirst(s.Cascade, custom.Items, s.mentions, s.cleansUp))
 	s.add(at(StageExtensions))
 	s.add(at(StageWorkloads, closing...))
 	s.addConfig(at(StageConfig))
+	awaitVolumes(StageCustom, StageWorkloads, StageConfig)
 	containers := at(StageContainers)
 	if wave == s.last {
 		containers.Emptied = s.Emptied
 	}
 	s.add(containers)
+	awaitVolumes(StageContainers)
 	s.addHooks(StagePostDelete, closing, s.hooks.after)
 	s.add(at(StageLeftovers, closing...))
+	awaitVolumes(StageLeftovers)
 	s.add(keepingHistory(at(StageHistory, closing...), s.Options))
 	s.add(at(StageFinishOwners, owned...))
 	s.add(at(StageLast))
+	awaitVolumes(StageHistory, StageFinishOwners, StageLast)
 }
 
 // addConfig puts aggregating ClusterRoles before the rest. Kubernetes fills them by server-side apply whenever one of

@@ -3,7 +3,7 @@ package plan
 // Stage is a kind of step. Scripts see it in JSON.
 type Stage string
 
-// The stages, in the order in which one release goes through them.
+// The stages, in the order in which one release goes through them. [StageVolumes] follows each that deletes claims.
 const (
 	StageDeadBackends Stage = "dead-backends"
 	StageDeleteOwners Stage = "delete-owners"
@@ -11,6 +11,8 @@ const (
 	StageBegin        Stage = "begin"
 	StagePreDelete    Stage = "pre-delete-hooks"
 	StageRemote       Stage = "remote-release"
+	StageStorage      Stage = "storage"
+	StageVolumes      Stage = "volumes"
 	StageCustom       Stage = "custom-resources"
 	StageExtensions   Stage = "webhooks"
 	StageWorkloads    Stage = "workloads"
@@ -30,6 +32,8 @@ var titles = map[Stage]string{
 	StageBegin:        "Mark the release as uninstalling",
 	StagePreDelete:    "Run pre-delete hooks",
 	StageRemote:       "Tear down the release in its remote cluster",
+	StageStorage:      "Delete claims and the workloads that mount them, while their provisioner runs",
+	StageVolumes:      "Wait until the volumes of deleted claims are deleted",
 	StageCustom:       "Delete custom resources and objects with finalizers, while their controllers run",
 	StageExtensions:   "Delete webhooks and APIServices",
 	StageWorkloads:    "Delete workloads",
@@ -54,6 +58,8 @@ var reasons = map[Stage]string{
 	StageBegin:        "a manager that still runs would repair the release",
 	StagePreDelete:    "the journal records each hook, and two hooks can have one name",
 	StageRemote:       "a manager that still runs would install the release again",
+	StageStorage:      "hooks may need these objects",
+	StageVolumes:      "a provisioner deletes a volume once its claim is gone",
 	StageCustom:       "hooks and referrers may need these objects",
 	StageExtensions:   "the deletion of a custom resource may call a webhook",
 	StageWorkloads:    "controllers and the backends of webhooks run until nothing needs them",

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -70,7 +71,7 @@ var stayTexts = map[inventory.Ground]finding.Finding{
 }
 
 // staying lists what stays, by reason.
-func staying(s *snapshot.Snapshot, c *cascade.Cascade, e extensions) []Staying {
+func staying(s *snapshot.Snapshot, c *cascade.Cascade, runTime []object.Ref) []Staying {
 	byGround := map[inventory.Ground][]inventory.Object{}
 	for _, o := range c.SortedStaying() {
 		byGround[o.Ground] = append(byGround[o.Ground], o)
@@ -89,7 +90,7 @@ func staying(s *snapshot.Snapshot, c *cascade.Cascade, e extensions) []Staying {
 			ID: possibleCRD, Objects: possibleCRDs(s, c), Fix: "If nothing else uses one, unmoor delete crd/NAME removes it",
 			Summary: "CRDs that the release uses and no release owns; a subchart's crds/ may have installed them",
 		},
-		{ID: madeAtRunTime, Objects: probablyMadeAtRunTime(s, c, e), Summary: "Probably made at run time by the release's workloads; no record names them"},
+		{ID: madeAtRunTime, Objects: runTime, Summary: "Probably made at run time by the release's workloads; no record names them"},
 	}, retainedVolumes(s, c)...) {
 		if len(f.Objects) > 0 {
 			all = append(all, Staying{Finding: f})
@@ -118,14 +119,11 @@ func lookalikes(s *snapshot.Snapshot, f finding.Finding, objects []inventory.Obj
 	var groups []Staying
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
 		g := group(f, byNamespace[namespace])
-		g.Fix, g.Command = "Only if you know that nobody needs them, delete them", finding.Command{"unmoor", "delete"}
+		g.Fix, g.Command = "Only if you know that nobody needs them, delete them", finding.Delete(g.Objects)
 		for _, o := range byNamespace[namespace] {
-			if g.Command = append(g.Command, o.Args()[0]); inventory.IsData(s, o.Meta) {
+			if data.Is(s, o.Meta) {
 				g.Caution = "Some of them hold data, which no backup saves."
 			}
-		}
-		if namespace != "" {
-			g.Command = append(g.Command, "-n", namespace)
 		}
 		groups = append(groups, g)
 	}

@@ -29,10 +29,6 @@ const (
 	ReleaseLosesObjects finding.ID = "release-loses-objects"
 	// MayComeBack notes a target that a controller is likely to make again.
 	MayComeBack finding.ID = "may-come-back"
-	// Prunes notes a Flux Kustomization, whose deletion can remove objects that the plan does not show.
-	Prunes finding.ID = "kustomization-prunes"
-	// SnapshotsGo notes volume snapshots that go although --keep-data was given.
-	SnapshotsGo finding.ID = "snapshots-go"
 )
 
 func warnings(s *snapshot.Snapshot, c *cascade.Cascade, e extensions) []finding.Finding {
@@ -47,13 +43,7 @@ func warnings(s *snapshot.Snapshot, c *cascade.Cascade, e extensions) []finding.
 		}
 		notes = append(notes, note)
 	}
-	if pruning := c.OfKind(manager.Kustomization); len(pruning) > 0 {
-		notes = append(notes, finding.Finding{
-			ID: Prunes, Objects: cascade.Refs(pruning), Summary: "A Kustomization with spec.prune deletes all that it applied, whether or not this plan shows it",
-			Fix: "To stop that, suspend it first",
-		})
-	}
-	return slices.Concat(notes, lostOperators(s, c), lostConverters(s, c), damagedReleases(s, c), comingBack(s, c), lostSnapshots(c))
+	return slices.Concat(notes, lostOperators(s, c), lostConverters(s, c), damagedReleases(s, c), comingBack(s, c))
 }
 
 func lostOperators(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
@@ -165,17 +155,4 @@ func comingBack(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
 		}
 	}
 	return notes
-}
-
-func lostSnapshots(c *cascade.Cascade) []finding.Finding {
-	snapshots := c.Where(func(item *cascade.Item) bool {
-		return item.Group == "snapshot.storage.k8s.io" && item.Kind != "VolumeSnapshotClass"
-	})
-	if len(snapshots) == 0 || c.Options.Data == cascade.DeleteData {
-		return nil
-	}
-	return []finding.Finding{{
-		ID: SnapshotsGo, Objects: cascade.Refs(snapshots), Summary: "Volume snapshots go; --keep-data covers claims and volumes only",
-		Fix: "To keep what one holds, set the deletionPolicy of its VolumeSnapshotContent to Retain first",
-	}}
 }

@@ -56,14 +56,14 @@ func needsNoAnswer(item *cascade.Item) bool {
 	if item.Foreign || item.Data || item.Is(object.Namespace, object.CRD) {
 		return false
 	}
-	return item.Reason == cascade.AsDependent || item.Reason == cascade.AsBelonging ||
+	return item.Reason == cascade.AsDependent || item.Reason == cascade.AsBelonging || item.Reason == cascade.AsVolume ||
 		item.Reason == cascade.InNamespace && (item.MadeByKubernetes() || item.Is(object.Lease))
 }
 
 // Watched returns the kinds on which it rests whether the plan still holds: those that it deletes, those of
-// the entries, and claims.
+// the entries, claims and volumes.
 func (p *Plan) Watched() map[schema.GroupKind]bool {
-	kinds := map[schema.GroupKind]bool{object.Claim: true}
+	kinds := map[schema.GroupKind]bool{object.Claim: true, object.Volume: true}
 	for _, item := range p.Items {
 		kinds[item.GroupKind()] = true
 	}

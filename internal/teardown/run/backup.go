@@ -12,7 +12,6 @@ import (
 // save backs up what the plan deletes or edits, and an earlier round has not saved. What Kubernetes makes from a
 // saved object is left out, since restoring it too would double it.
 func (t Tools) save(ctx context.Context, c *Prepared) error {
-	p := c.Protection
 	var objects []object.Meta
 	add := func(m *object.Meta) {
 		if _, saved := t.saved.LoadOrStore(m.UID, true); !saved {
@@ -38,7 +37,7 @@ func (t Tools) save(ctx context.Context, c *Prepared) error {
 			}
 		}
 	}
-	for _, m := range slices.Concat(p.Retain, p.Spare, p.Detach, p.Annotate) {
+	for _, m := range c.Protection.Edited() {
 		add(m)
 	}
 	label := "delete"

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -91,7 +92,8 @@ func (r *run) orphans(now *snapshot.Snapshot) []*cascade.Item {
 			ours = ours || slices.ContainsFunc(snapshot.Ancestry(now.APIs, m, owner)[1:], func(ref object.Ref) bool { return goneRefs[ref] })
 		}
 		unplannedContainer := m.Is(object.Namespace, object.CRD) && r.planned[m.UID] == nil
-		stays := r.plan.Staying[m.UID].Ground == inventory.NeededByData || inventory.IsVolumeOrClaim(m)
+		ground := r.plan.Staying[m.UID].Ground
+		stays := ground == inventory.NeededByData || ground == inventory.KeptData || data.IsVolumeOrClaim(m) || r.planned[m.UID] == nil && data.MayBe(now.APIs, m)
 		if !ours || len(m.Owners) == 0 || stays || unplannedContainer || gone[m.UID].Name != "" {
 			continue
 		}

@@ -6,10 +6,11 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/history"
-	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
@@ -21,6 +22,12 @@ import (
 func (r *run) guard(ctx context.Context, step plan.Step) error {
 	c := r.plan
 	scopes := snapshot.Scopes{}
+	dataKinds := map[schema.GroupKind]bool{object.Claim: true}
+	for _, m := range c.Seen.All() {
+		if m.IsCustom() && data.MayBe(c.Seen.APIs, m) {
+			dataKinds[m.GroupKind()] = true
+		}
+	}
 	var crds, namespaces []*cascade.Item
 	for _, item := range slices.Concat(step.Items, step.Along, step.Emptied) {
 		switch {
@@ -36,7 +43,11 @@ func (r *run) guard(ctx context.Context, step plan.Step) error {
 				scopes.Add(object.NewRef(scope.Kind, item.Name, ""))
 			}
 		case c.Options.Data != cascade.DeleteData && (item.IsCustom() || item.Is(object.StatefulSet)):
-			scopes.Add(object.NewRef(object.Claim, item.Namespace, ""))
+			for kind := range dataKinds {
+				if served, _ := c.Seen.APIs.Kind(kind); served.Namespaced || item.Namespace == "" {
+					scopes.Add(object.NewRef(kind, item.Namespace, ""))
+				}
+			}
 		}
 	}
 	if len(crds) > 0 {
@@ -58,13 +69,13 @@ func (r *run) guard(ctx context.Context, step plan.Step) error {
 			}
 		}
 	}
-	for _, claim := range now.OfKind(object.Claim) {
-		owned := slices.ContainsFunc(claim.Owners, func(owner metav1.OwnerReference) bool { return r.due(owner.UID) })
-		if owned && inventory.IsVolumeOrClaim(claim) && c.Item(claim.UID) == nil && c.Staying[claim.UID].Meta == nil {
-			return &manager.ChangedError{Object: claim.Ref, How: "has appeared, and would go with its owner"}
+	for _, m := range now.All() {
+		owned := slices.ContainsFunc(m.Owners, func(owner metav1.OwnerReference) bool { return r.due(owner.UID) })
+		if owned && data.MayBe(now.APIs, m) && c.Item(m.UID) == nil && c.Staying[m.UID].Meta == nil && (m.Is(object.Claim) || !c.Existed[m.UID]) {
+			return &manager.ChangedError{Object: m.Ref, How: "has appeared, and would be deleted with its owner"}
 		}
 	}
-	return nil
+	return r.guardData(ctx, slices.Concat(step.Items, step.Along))
 }
 
 // guardCRD keeps a CRD out of Terminating until it has no instance, since from then on nobody can make one, and
@@ -95,7 +106,7 @@ func (r *run) guardCRD(ctx context.Context, now *snapshot.Snapshot, crd *cascade
 
 // needsDecision reports whether an object that came into a namespace after the plan could change the plan.
 func (r *run) needsDecision(m *object.Meta, namespace *cascade.Item) bool {
-	if inventory.IsVolumeOrClaim(m) || history.IsRecord(*m) || len(m.OutsideFinalizers()) > 0 && !m.IsWorkload() {
+	if data.MayBe(r.plan.Seen.APIs, m) || history.IsRecord(*m) || len(m.OutsideFinalizers()) > 0 && !m.IsWorkload() {
 		return true
 	}
 	// A yes that was given in advance covers all that a target holds.

@@ -21,7 +21,7 @@ type ledger struct {
 	hooksRan, progressed atomic.Bool
 
 	mu sync.Mutex
-	// planned is every object that any round was to remove, and kept every claim that it was to keep. They change only
+	// planned is every object that any round was to remove, and kept every data object that it was to keep. They change only
 	// between rounds.
 	planned, kept map[types.UID]*object.Meta
 	gone          map[types.UID]object.Ref
@@ -63,8 +63,8 @@ func (l *ledger) beginRound(p *plan.Plan) {
 			l.planned[item.UID] = item.Meta
 		}
 	}
-	for _, claim := range p.Protection.Claims {
-		l.kept[claim.UID] = claim
+	for _, m := range p.Protection.Kept {
+		l.kept[m.UID] = m
 	}
 }
 

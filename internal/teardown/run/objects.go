@@ -41,7 +41,7 @@ func (r *run) deleteObjects(ctx context.Context, step plan.Step) error {
 	if len(items)+len(step.Emptied) == 0 {
 		return nil
 	}
-	if step.Stage == plan.StageCustom || step.Stage == plan.StageWorkloads {
+	if step.Stage == plan.StageStorage || step.Stage == plan.StageCustom || step.Stage == plan.StageWorkloads {
 		// A controller may have taken its claims back since they were detached.
 		if err := r.protect(ctx); err != nil {
 			return err

@@ -14,7 +14,7 @@ import (
 
 // Findings about how a run ended.
 const (
-	// DataLost means that something else deleted a claim that was to be kept.
+	// DataLost means that something else deleted a data object that was to be kept.
 	DataLost finding.ID = "kept-data-deleted"
 	// StillHeld means that an owner keeps its hold, because its teardown is not finished.
 	StillHeld finding.ID = "owner-still-held"
@@ -68,9 +68,9 @@ func (r *run) conclude(ctx context.Context, stage plan.Stage, err error) Result 
 		result.stalled(plan.StageHistory, f)
 		result.Releases, result.Unverified = slices.DeleteFunc(result.Releases, func(ref object.Ref) bool { return ref == f.Object }), append(result.Unverified, f.Object)
 	}
-	if lost := r.lostClaims(ctx); len(lost) > 0 {
+	if lost := r.lostData(ctx); len(lost) > 0 {
 		result.stalled(plan.StageKeepData, finding.Finding{
-			ID: DataLost, Objects: lost, Summary: "A hook, an operator or a manager deleted claims that were to be kept",
+			ID: DataLost, Objects: lost, Summary: "A hook, an operator or a manager deleted data objects that were to be kept",
 			Fix: "Look for their volumes, which stay if their reclaim policy is Retain", Command: finding.Command{"kubectl", "get", "persistentvolumes"},
 		})
 	}

@@ -141,6 +141,8 @@ func (r *run) step(ctx context.Context, step plan.Step) error {
 		return r.runHooks(ctx, step)
 	case plan.StageRemote:
 		return r.runRemote(ctx, step)
+	case plan.StageVolumes:
+		return r.await(ctx, step.Along)
 	case plan.StageHistory:
 		return r.endHistory(ctx, step)
 	case plan.StageFinishOwners:

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
 	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
@@ -30,10 +31,5 @@ func (r *run) markTargets(ctx context.Context) {
 }
 
 func setAnnotation(name, value string) func(*unstructured.Unstructured) []cluster.Op {
-	return func(u *unstructured.Unstructured) []cluster.Op {
-		if u.GetAnnotations() == nil {
-			return []cluster.Op{cluster.Set(map[string]string{name: value}, "metadata", "annotations")}
-		}
-		return setString(value, "metadata", "annotations", name)(u)
-	}
+	return data.Annotate(nil, name, value).Ops
 }

@@ -44,7 +44,8 @@ func (r *run) begin(ctx context.Context, u *cascade.Unit) error {
 		if r.plan.NeedsTie(item) {
 			claims = append(claims, item.Meta)
 		}
-		if item.Entry == nil && item.HasDependents {
+		// A volume names its claim as a dependent does its owner.
+		if item.Entry == nil && item.HasDependents || item.Is(object.Claim) {
 			unnamedOwners = append(unnamedOwners, item.UID)
 		}
 	}
@@ -79,10 +80,10 @@ func (r *run) runHooks(ctx context.Context, step plan.Step) error {
 	err := runner.Run(ctx, step.Hooks)
 	r.progressed.Store(true)
 	for _, m := range runner.Made {
-		if !hooks.Lasting(m.Ref) {
+		if !hooks.Lasting(r.plan.Seen.APIs, &m) {
 			r.locked(func() { r.made[u.Ref()] = append(r.made[u.Ref()], m) })
 		} else if !m.Is(object.CRD) && r.plan.Item(m.UID) == nil && r.plan.Staying[m.UID].Meta == nil {
-			// A claim or a namespace that a hook made needs a plan of its own, and perhaps a flag.
+			// Data or a namespace that a hook made needs a plan of its own, and perhaps a flag.
 			r.stillPending(&cascade.Item{Meta: &m, Unit: u})
 		}
 	}

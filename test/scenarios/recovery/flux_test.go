@@ -316,7 +316,7 @@ func TestFluxRepairIsFrugal(t *testing.T) {
 	target.Named = owner.Ref
 
 	options := recovery.Options{Limits: writer.Limits{MaxReads: recovery.FrugalReads}}
-	snapshot, err := recovery.Observe(e.Ctx, c, target, options)
+	snapshot, err := recovery.Observe(e.Ctx, c, c, target, options)
 	e.Check(err)
 	_, err = recovery.Apply(e.Ctx, recovery.Actor{Client: c, Keeper: owners.Keeper(c, hold.Controller)}, recovery.Decide(snapshot, options))
 	e.Check(err)

@@ -63,20 +63,19 @@ func TestPendingUpgradeInHook(t *testing.T) {
 	upgrade.Wait().OK()
 }
 
-func TestPendingInstall(t *testing.T) {
+func TestPendingInstallWhoseHookHasRun(t *testing.T) {
 	e := cluster.Parallel(t)
 	chart := e.ChartOf(cluster.Claim("data"), cluster.Deployment("web"),
-		cluster.HookJob("a-schema", "post-install", cluster.RunUntilTold), cluster.HookJob("b-seed", "post-install"))
+		cluster.HookJob("a-schema", "post-install", cluster.RunUntilTold))
 	e.KillHelmInHook("a-schema", "install", "web", chart)
 	finishHook(e, "a-schema")
 	data := e.Get("pvc/data").GetUID()
 
-	run := recoverNow(e).OK().Says("[install-hooks-skipped]", "b-seed never began").Omits("a-schema")
+	run := recoverNow(e).OK().Omits("a-schema")
 
 	wantWrites(run, t, "patch secrets")
-	e.Helm("upgrade", "--install", "web", chart).OK()
+	e.Helm("upgrade", "web", chart).OK()
 	e.WantStatuses("web", "superseded deployed")
-	e.Absent("job/b-seed")
 	e.Present("deployment/web", "job/a-schema")
 	if e.Get("pvc/data").GetUID() != data {
 		t.Error("the claim was made again")

@@ -1,0 +1,120 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/unmoor-dev/unmoor/internal/data"
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
+	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
+)
+
+// guardKept protects the data that stays from what the teardown sets off. An operator or a hook can delete a claim by
+// name, and nothing but the volume's policy guards against that.
+func (p *Protection) guardKept(s *snapshot.Snapshot, c *cascade.Cascade, hooks hookPlan) (refusals []finding.Finding) {
+	operators, hook := operatorsByNamespace(s, c), hooks.firstToRun(c)
+	// A held manager is resumed if a stalled teardown is abandoned. Its record protects what is kept, so this is an extra.
+	managed := c.Options.Data == cascade.KeepData && slices.ContainsFunc(c.Units, func(u *cascade.Unit) bool { return u.Owner != nil })
+	for _, m := range p.Kept {
+		h := data.Of(s, m)
+		refusal := finding.Finding{ID: DataCannotStay, Object: m.Ref, Evidence: []string{h.Obstacle}}
+		switch operator := cmp.Or(operators[m.Namespace], operators[""]); {
+		case m.Is(object.Volume):
+			p.Retain = append(p.Retain, keptVolume(s, c, m)...)
+			continue
+		case !m.Is(object.Claim):
+			if len(c.OwnersOf(m)) > 0 { // The owner's controller may take it back.
+				p.Retain = append(p.Retain, h.OptOut...)
+			}
+			continue
+		case operator != nil:
+			refusal.Summary = fmt.Sprintf("%s is to stay, but the operator of %s could delete it", m.Ref, operator.Ref)
+			refusal.Fix = "Run this as a user who may read and patch PersistentVolumes"
+			if c.Options.Data == cascade.DataUndecided {
+				refusal.Flags = []string{"--delete-data"}
+			}
+		case hook.Name != "" && c.Options.Hooks != cascade.RunHooks:
+			refusal.Summary = fmt.Sprintf("%s is to stay, but the hook %s could delete it", m.Ref, hook)
+			refusal.Flags = []string{"--run-hooks", "--no-hooks"}
+		case hook.Name != "" || managed:
+			p.Spare = append(p.Spare, h.OptOut...)
+			continue
+		default:
+			continue
+		}
+		if p.Retain = append(p.Retain, h.OptOut...); h.Obstacle != "" {
+			refusals = append(refusals, refusal)
+		}
+	}
+	return refusals
+}
+
+// keptVolume returns the edit by which a volume that stays outlasts its claim, if that is deleted.
+func keptVolume(s *snapshot.Snapshot, c *cascade.Cascade, m *object.Meta) []data.Edit {
+	volumes, _ := data.ListVolumes(s) // A plan that deletes claims says what follows from a failure.
+	for _, claim := range c.OfKind(object.Claim) {
+		if volume, deleted := volumes.DeletedWith(claim.UID); deleted && volume.UID == m.UID {
+			return []data.Edit{volume.Retain()}
+		}
+	}
+	return nil
+}
+
+// operatorsByNamespace returns, for each namespace, an object whose deletion makes an operator clean up: one with that
+// operator's finalizer, or a custom resource that owns a StatefulSet or a claim. A cluster-scoped one is under "".
+func operatorsByNamespace(s *snapshot.Snapshot, c *cascade.Cascade) map[string]*cascade.Item {
+	found := map[string]*cascade.Item{}
+	stores := func(m *object.Meta) bool { return m.Is(object.StatefulSet, object.Claim) }
+	for _, item := range c.Items {
+		// What the table of data has a row for is known to delete no claim.
+		row, known := data.RowOf(s.APIs, item.Meta)
+		if item.Reason == cascade.AsOwner || item.Reason == cascade.AsBelonging || known && !row.Labelled() || found[item.Namespace] != nil {
+			continue
+		}
+		cleansUp := len(item.OutsideFinalizers()) > 0 && (item.IsCustom() || item.IsWorkload())
+		if cleansUp || item.IsCustom() && slices.ContainsFunc(s.Dependents(item.UID), stores) {
+			found[item.Namespace] = item
+		}
+	}
+	return found
+}
+
+// firstToRun returns a hook Job or Pod that has still to run, if there is one.
+func (h hookPlan) firstToRun(c *cascade.Cascade) object.Ref {
+	for _, u := range c.Units {
+		for _, hook := range slices.Concat(h.before[u], h.after[u]) {
+			if hook.Runs() && !hook.Done() {
+				return hook.Ref
+			}
+		}
+	}
+	return object.Ref{}
+}
+
+// beforeProvisioner maps the claims whose provisioner is deleted too, their volumes, and the Pods that mount them, to
+// the provisioner's StorageClass or CSIDriver. They cannot wait for their usual stages.
+func beforeProvisioner(s *snapshot.Snapshot, c *cascade.Cascade) map[*cascade.Item]*cascade.Item {
+	early := map[*cascade.Item]*cascade.Item{}
+	if len(c.Volumes) == 0 {
+		return early
+	}
+	volumes, _ := data.ListVolumes(s) // It has been read, or the cascade would have no volumes.
+	for _, volume := range volumes.All {
+		item := c.Item(volume.UID)
+		provisioner := cmp.Or(c.At(object.NewRef(object.CSIDriver, "", volume.Provisioner)), c.At(object.NewRef(object.StorageClass, "", volume.Class)))
+		if item == nil || item.Reason != cascade.AsVolume || provisioner == nil {
+			continue
+		}
+		early[item] = provisioner
+		for _, ref := range append(inventory.PodsUsing(s, volume.Claim), volume.Claim) {
+			if user := c.At(ref); user != nil {
+				early[user] = provisioner
+			}
+		}
+	}
+	return early
+}
