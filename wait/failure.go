@@ -23,9 +23,10 @@ func isMissing(err error, resource schema.GroupVersionResource, name string) boo
 		(details.Kind != "namespaces" || resource.Resource == "namespaces")
 }
 
-// isRefusal reports whether the request was understood and not allowed.
+// isRefusal reports whether the request was understood and not allowed. Credentials that have expired are no
+// refusal, since they may be renewed.
 func isRefusal(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsMethodNotSupported(err)
+	return apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err)
 }
 
 // refusalClock tells a standing refusal from a passing one.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -42,7 +42,7 @@ func complete(names completer) cobra.CompletionFunc {
 		defer cancel()
 		// Some kinds allow any name, and a shell's completion script may evaluate what it is offered.
 		offered := slices.DeleteFunc(names(ctx, args, typed), func(name string) bool {
-			return !strings.HasPrefix(name, typed) || finding.Command{name}.String() != name
+			return !strings.HasPrefix(name, typed) || !advice.NeedsNoQuotes(name)
 		})
 		slices.Sort(offered)
 		if len(offered) > 0 && strings.HasSuffix(offered[0], "/") {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -140,22 +141,47 @@ func (a *app) connect(ctx context.Context) (*session, error) {
 	if s.Client, err = cluster.New(config); err != nil {
 		return nil, err
 	}
+	ctx, cancel := a.bounded(ctx)
+	defer cancel()
 	limit := min(a.timeout, firstContact)
 	if config.ExecProvider != nil {
 		limit = a.timeout // A credential plugin may be waiting for a person to log in.
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	switch _, err = s.APIs(ctx); {
+	contact, cancelContact := context.WithTimeout(ctx, limit)
+	defer cancelContact()
+	// No answer is most often a wrong address. A server that says it is overloaded is the right one.
+	if _, err = s.APIs(contact); cluster.Overloaded(err) && ctx.Err() == nil {
+		_, err = s.APIs(ctx)
+	}
+	switch {
 	case err == nil:
 		return s, nil
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+	case errors.Is(err, context.DeadlineExceeded):
 		return nil, fmt.Errorf("cannot reach %s: no answer in %s", s.where, limit)
 	case apierrors.IsUnauthorized(err):
 		return nil, fmt.Errorf("%s does not accept your credentials; log in again", s.where)
 	default:
 		return nil, fmt.Errorf("cannot reach %s: %w", s.where, err)
 	}
+}
+
+// oldestKubernetes is the first whose managedFields tell a write to the status from any other. Whether Helm is alive,
+// and whose a suspension is, both rest on that.
+var oldestKubernetes = utilversion.MajorMinor(1, 22)
+
+// connectToWrite is connect for a command that writes.
+func (a *app) connectToWrite(ctx context.Context) (*session, error) {
+	s, err := a.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(a.timeout, firstContact))
+	defer cancel()
+	// A proxy may hide the version. Every write still has its precondition.
+	if running, err := s.Version(ctx); err == nil && running.Major() > 0 && running.LessThan(oldestKubernetes) {
+		return nil, fmt.Errorf("%s runs Kubernetes %s, and unmoor writes only to %s and later", s.where, running, oldestKubernetes)
+	}
+	return s, nil
 }
 
 func (c *connection) describe(config *rest.Config) string {

@@ -67,7 +67,9 @@ func (a *app) runController(ctx context.Context, o controller.Options) error {
 	if err := checkControllerFlags(o); err != nil {
 		return err
 	}
-	s, err := a.connect(ctx)
+	a.unbounded.Store(true)
+	a.stopTime.Store(int64(drain.StopBound + o.DrainTimeout))
+	s, err := a.connectToWrite(ctx)
 	if err != nil {
 		return err
 	}

@@ -55,7 +55,7 @@ TARGET is TYPE/NAME or TYPE NAME. release/NAME is a Helm release.`,
 	flags.BoolVar(&f.noHooks, "no-hooks", false, "Run no delete hook")
 	flags.BoolVar(&f.options.KeepHistory, "keep-history", false, "Keep the release's records, marked as uninstalled")
 	flags.StringSliceVar(&f.options.IgnoreAPIs, "ignore-api", nil, "Go on although this API `GROUP` cannot be read")
-	flags.BoolVar(&f.options.AssumeDead, "assume-dead", false, "Delete a pending release although the Helm behind it may still run")
+	flags.BoolVar(&f.options.AssumeDead, "assume-dead", false, "Take a Helm that may still be at work, or a manager that is not seen to run, for dead")
 	flags.BoolVar(&f.options.IgnoreManager, "ignore-manager", false, ignoreManagerUsage)
 	return cmd
 }
@@ -94,7 +94,7 @@ func (a *app) runDelete(ctx context.Context, f *deleteFlags, args []string) erro
 	if err != nil {
 		return err
 	}
-	s, err := a.connect(ctx)
+	s, err := a.connectToWrite(ctx)
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (a *app) runDelete(ctx context.Context, f *deleteFlags, args []string) erro
 	}
 	document.Backups = f.backups
 	if stall := outcome.Result.Stall; stall != nil {
-		document.Diagnosis = a.explainShortfall(ctx, s, stall.Stuck, true)
+		document.Diagnosis = a.explainShortfall(ctx, s, slices.Concat(stall.Stuck, stall.Unfinished), len(stall.Unfinished) == 0)
 	}
 	return a.reportDelete(document, *outcome.Result)
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"slices"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/diagnose"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/hooks"
@@ -42,7 +43,7 @@ type deleteDocument struct {
 	StalledAt  plan.Stage        `json:"stalledAt,omitempty"`
 	Findings   []finding.Finding `json:"findings,omitempty"`
 	Diagnosis  *diagnose.Report  `json:"diagnosis,omitempty"`
-	Resume     finding.Command   `json:"resume,omitempty"`
+	Resume     advice.Command    `json:"resume,omitzero"`
 }
 
 type plannedRelease struct {
@@ -152,7 +153,7 @@ func (a *app) reportDelete(document deleteDocument, result run.Result) error {
 
 	a.localize(stall.Findings)
 	document.Outcome, document.StalledAt, document.Findings, document.Resume = deleteStalled, stall.Stage, stall.Findings, a.again()
-	if len(document.Targets) > 1 && !slices.Contains(document.Resume, "--ignore-not-found") {
+	if len(document.Targets) > 1 && !slices.Contains(a.Args, "--ignore-not-found") {
 		document.Resume = a.again("--ignore-not-found")
 	}
 	verb := "Stalled"

@@ -97,7 +97,7 @@ func (a *app) recover(ctx context.Context, f *recoverFlags, args []string) error
 	if r.store, err = a.backupStore(&f.writing); err != nil {
 		return err
 	}
-	if r.session, err = a.connect(ctx); err != nil {
+	if r.session, err = a.connectToWrite(ctx); err != nil {
 		return err
 	}
 	if err := r.plan(ctx, targets); err != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -193,7 +194,7 @@ func (r *recoverRun) failure(job *recoverJob) finding.Finding {
 	}
 	if errors.Is(job.failure, hold.ErrTerminating) {
 		f.Fix = "Its owner was deleted meanwhile. Finish the deletion, which also lifts any fence:"
-		f.Command = r.inContext(finding.Unmoor("delete", job.plan.Owner))
+		f.Command = r.inContext(advice.Delete(job.plan.Owner))
 	}
 	return f
 }
@@ -227,7 +228,7 @@ func (r *recoverRun) printResult(result recoverResult) {
 }
 
 func (r *recoverRun) printFollow(owner object.Ref) {
-	r.out.Hang(report.Code, "  $ ", "", r.inContext(finding.Unmoor("wait", owner)).String())
+	r.out.Hang(report.Code, "  $ ", "", r.inContext(advice.Wait(owner)).String())
 }
 
 func (r *recoverRun) printTally(document recoverDocument) {

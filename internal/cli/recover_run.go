@@ -9,6 +9,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/backup"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/diagnose"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -83,11 +84,26 @@ func (r *recoverRun) plan(ctx context.Context, targets []target) (err error) {
 		if job.unread == nil && !job.timedOut && len(job.plan.Steps) > 0 {
 			job.unread = job.plan.CheckRights(ctx, job.actor)
 		}
+		if job.unread == nil && r.flags.dryRun {
+			job.unread = job.tryWrites(ctx)
+		}
 		if job.unread != nil && !r.flags.all {
 			return job.unread
 		}
 	}
 	return nil
+}
+
+// tryWrites adds a refusal for whatever would reject the first of the plan's writes that the server does not take.
+func (j *recoverJob) tryWrites(ctx context.Context) error {
+	writes, err := j.plan.Writes(j.actor)
+	for _, write := range writes {
+		rejections, err := diagnose.Rejections(ctx, write.Client, write.Object, write.Ops...)
+		if j.plan.Refusals = append(j.plan.Refusals, rejections...); err != nil || len(rejections) > 0 {
+			return err
+		}
+	}
+	return err
 }
 
 // requireAll makes an error of any named release that could not be read, or does not exist.

@@ -36,18 +36,22 @@ type app struct {
 	progress *report.Progress
 	// answered is whether a JSON document has been written.
 	answered bool
+	backstop
 }
 
 // Run runs one command and returns its exit status.
 func Run(ctx context.Context, process Process) int {
 	// client-go logs what unmoor reports itself, and does not clean it.
 	klog.SetLogger(logr.Discard())
-	a := &app{Process: process, progress: report.NewProgress(process.Err)}
+	a := &app{Process: process, progress: report.NewProgress(process.Err), backstop: backstop{expired: make(chan struct{})}}
 	root := a.rootCommand()
 	root.SetArgs(a.arguments())
-	err := root.ExecuteContext(ctx)
-	a.progress.Done()
-	return a.exitStatus(err)
+	defer endPlugins(descendants("self", nil))
+	return a.backstop.run(ctx, process.Err, func() int {
+		err := root.ExecuteContext(ctx)
+		a.progress.Done()
+		return a.exitStatus(err)
+	})
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -111,6 +115,7 @@ func (a *app) prepare() error {
 	if a.timeout <= 0 {
 		return fmt.Errorf("--timeout is %s; it must be more than zero", a.timeout)
 	}
+	a.expireAfter(a.timeout)
 	return nil
 }
 

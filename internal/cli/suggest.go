@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 )
 
@@ -28,11 +29,11 @@ var carried = []struct{ flag, helm string }{
 }
 
 // inContext returns a command that acts on the same cluster, as the same user, as this run.
-func (a *app) inContext(command finding.Command) finding.Command {
-	if len(command) == 0 {
-		return nil
-	}
-	command = slices.Clone(command)
+func (a *app) inContext(command advice.Command) advice.Command {
+	return command.InContext(a.withConnection)
+}
+
+func (a *app) withConnection(command []string) []string {
 	if command[0] == "unmoor" {
 		command = append(a.program(), command[1:]...)
 	}
@@ -60,17 +61,22 @@ func (a *app) inContext(command finding.Command) finding.Command {
 	return command
 }
 
-// localize puts the commands of findings in this run's context. Call it before findings are printed or encoded;
-// a second call changes nothing.
+// localize puts the commands of findings in this run's context, and what each can lose in its caution. Call it before
+// findings are printed or encoded; a second call changes nothing.
 func (a *app) localize(lists ...[]finding.Finding) {
 	for _, findings := range lists {
-		finding.Walk(findings, func(f *finding.Finding) { f.Command = a.inContext(f.Command) })
+		finding.Walk(findings, func(f *finding.Finding) {
+			f.Command = a.inContext(f.Command)
+			if loses := f.Command.Loses(); !strings.Contains(f.Caution, loses) {
+				f.Caution = strings.TrimSpace(loses + " " + f.Caution)
+			}
+		})
 	}
 }
 
 // again returns this run's own command, with more flags, and without credentials.
-func (a *app) again(flags ...string) finding.Command {
-	command := finding.Command(a.program())
+func (a *app) again(flags ...string) advice.Command {
+	command := a.program()
 	args := a.Args[1:]
 	for i := 0; i < len(args); i++ {
 		name, _, joined := strings.Cut(args[i], "=")
@@ -89,10 +95,10 @@ func (a *app) again(flags ...string) finding.Command {
 	if a.connection.flags.Changed("namespace") && !short && !given("--namespace") {
 		command = append(command, "-n", *a.connection.kube.Namespace)
 	}
-	for _, word := range a.inContext(finding.Command{"unmoor"})[len(a.program()):] {
+	for _, word := range a.withConnection([]string{"unmoor"})[len(a.program()):] {
 		if name, _, _ := strings.Cut(word, "="); !given(name) {
 			command = append(command, word)
 		}
 	}
-	return append(command, flags...)
+	return advice.Again(append(command, flags...))
 }

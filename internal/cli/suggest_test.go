@@ -4,7 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/advice"
+	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
 func parsed(t *testing.T, line string, variables map[string]string) *app {
@@ -32,7 +33,7 @@ func TestResumingKeepsTheUser(t *testing.T) {
 
 func TestCommandForAnotherClusterGetsNoSecondContext(t *testing.T) {
 	a := parsed(t, "unmoor sweep --context hub --server https://hub.invalid --kubeconfig all", nil)
-	got := a.inContext(finding.Command{"unmoor", "delete", "release/web", "--context", "REMOTE-CLUSTER"}).String()
+	got := a.inContext(advice.DeleteRemote(object.NewRef(object.Release, "", "web"))).String()
 	if want := "unmoor delete release/web --context REMOTE-CLUSTER --kubeconfig=all"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

@@ -116,7 +116,7 @@ func (a *app) printSweep(swept sweep.Report) status {
 		if result.Why != "" {
 			line += ": " + result.Why
 		}
-		if result.Command != nil {
+		if !result.Command.IsZero() {
 			line += "; to finish: " + result.Command.String()
 		}
 		a.out.Linef(tones[result.Outcome], "%s", line)

@@ -94,6 +94,7 @@ func (a *app) printNeededFlags(refusals []finding.Finding) {
 }
 
 func (a *app) ask(ctx context.Context, question string) bool {
+	a.unbounded.Store(true) // Time at a prompt does not count.
 	prompt := report.NewPrinter(a.Err)
 	prompt.Prompt(question + " [y/N] ")
 	answer := make(chan string, 1)

@@ -7,6 +7,7 @@ import (
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
@@ -83,13 +84,17 @@ func (c *Client) allowed(ctx context.Context, needs []Need, widen func(Need) Nee
 }
 
 func (c *Client) review(ctx context.Context, attributes authorizationv1.ResourceAttributes) (bool, error) {
-	answer, err := c.Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-		TypeMeta: metav1.TypeMeta{APIVersion: "authorization.k8s.io/v1", Kind: "SelfSubjectAccessReview"},
-		Spec:     authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &attributes},
-	})
+	answer, err := c.ask(ctx, attributes)
 	if err != nil {
 		return false, fmt.Errorf("checking your rights: %w", err)
 	}
 	review, err := As[authorizationv1.SelfSubjectAccessReview](answer)
 	return review.Status.Allowed, err
+}
+
+func (c *Client) ask(ctx context.Context, attributes authorizationv1.ResourceAttributes) (*unstructured.Unstructured, error) {
+	return c.Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: "authorization.k8s.io/v1", Kind: "SelfSubjectAccessReview"},
+		Spec:     authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &attributes},
+	})
 }

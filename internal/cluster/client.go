@@ -3,11 +3,15 @@
 package cluster
 
 import (
+	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/version"
+	apiversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
@@ -31,6 +35,7 @@ type Client struct {
 	Metadata metadata.Interface
 	Mapper   *restmapper.DeferredDiscoveryRESTMapper
 
+	raw    rest.Interface
 	config *rest.Config
 	clock  *serverClock
 	served *servedAPIs
@@ -44,7 +49,7 @@ type servedAPIs struct {
 }
 
 // New returns a client for the configuration. It sends no request. A QPS of zero means no limit on this side:
-// [Parallelism] bounds the load, and the client backs off when the server asks it to.
+// [Parallelism] bounds the load, and the client sends fewer requests at once when the server asks it to.
 func New(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
 	if config.QPS <= 0 {
@@ -56,6 +61,7 @@ func New(config *rest.Config) (*Client, error) {
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	clock := &serverClock{}
 	config.Wrap(clock.watch)
+	config.Wrap(new(pace).wrap)
 	return build(config, clock, nil)
 }
 
@@ -63,6 +69,9 @@ func build(config *rest.Config, clock *serverClock, served *servedAPIs) (*Client
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("setting up the connection to %s: %w", config.Host, err)
+	}
+	if config.ExecProvider != nil || config.AuthProvider != nil {
+		httpClient = &http.Client{Transport: abandoning{httpClient.Transport}, Timeout: httpClient.Timeout}
 	}
 	c := &Client{config: config, clock: clock, served: served}
 	if err := c.connect(httpClient); err != nil {
@@ -76,7 +85,7 @@ func (c *Client) connect(httpClient *http.Client) error {
 	if err != nil {
 		return err
 	}
-	if c.served == nil {
+	if c.raw = discoverer.RESTClient(); c.served == nil {
 		c.served = &servedAPIs{source: memory.NewMemCacheClientWithContext(discoverer)}
 	}
 	c.Mapper = restmapper.NewDeferredDiscoveryRESTMapperWithContext(c.served.source)
@@ -110,4 +119,20 @@ func (c *Client) Config() *rest.Config {
 // second behind, and is the local time until the server has answered once.
 func (c *Client) Now() time.Time {
 	return c.clock.now()
+}
+
+// Version returns the version of Kubernetes.
+func (c *Client) Version(ctx context.Context) (*version.Version, error) {
+	var info apiversion.Info
+	err := sendThrough(ctx, c, false, func(ctx context.Context) error {
+		raw, err := c.raw.Get().AbsPath("/version").Do(ctx).Raw()
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal(raw, &info)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return version.ParseGeneric(info.GitVersion)
 }

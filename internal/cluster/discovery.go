@@ -8,9 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
+
+	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
 // ErrNotServed means that discovery of a kind's group succeeded, and the kind is not in it.
@@ -41,6 +45,10 @@ func (k Kind) GVR() schema.GroupVersionResource {
 // FullName returns "plural.group", which is also the name of the kind's CRD.
 func (k Kind) FullName() string {
 	return k.GVR().GroupResource().String()
+}
+
+func (k Kind) stores() bool {
+	return slices.Contains(k.Verbs, "list") && slices.Contains(k.Verbs, "delete")
 }
 
 // APIs is what the cluster served at one moment. It does not change.
@@ -82,7 +90,7 @@ func (a *APIs) Kinds() []Kind {
 func (a *APIs) Stored() []Kind {
 	return slices.DeleteFunc(slices.Clone(a.kinds), func(k Kind) bool {
 		event := k.Kind == "Event" && (k.Group == "" || k.Group == "events.k8s.io")
-		return event || !slices.Contains(k.Verbs, "list") || !slices.Contains(k.Verbs, "delete")
+		return event || !k.stores()
 	})
 }
 
@@ -93,6 +101,14 @@ func (a *APIs) Down() []string {
 
 // APIs returns what the cluster serves. The answer is cached until [Client.Rediscover].
 func (c *Client) APIs(ctx context.Context) (*APIs, error) {
+	apis, err := c.discover(ctx)
+	if err == nil {
+		c.checkClock(ctx)
+	}
+	return apis, err
+}
+
+func (c *Client) discover(ctx context.Context) (*APIs, error) {
 	c.served.mu.Lock()
 	defer c.served.mu.Unlock()
 	if c.served.apis != nil {
@@ -105,9 +121,46 @@ func (c *Client) APIs(ctx context.Context) (*APIs, error) {
 			return err
 		}
 		c.served.apis = indexAPIs(groups, lists, failed)
+		for _, version := range emptyVersions(groups, lists) {
+			if !c.served.apis.down[version.Group] && !c.available(ctx, version) {
+				c.served.apis.down[version.Group] = true
+			}
+		}
 		return nil
 	})
 	return c.served.apis, err
+}
+
+// emptyVersions returns the versions that are announced and have no resources. That is what an API with nothing to
+// serve looks like, and under legacy discovery also one that is down.
+func emptyVersions(groups []*metav1.APIGroup, lists []*metav1.APIResourceList) (empty []schema.GroupVersion) {
+	filled := map[string]bool{}
+	for _, list := range lists {
+		filled[list.GroupVersion] = len(list.APIResources) > 0
+	}
+	for _, group := range groups {
+		for _, version := range group.Versions {
+			if !filled[version.GroupVersion] {
+				empty = append(empty, schema.GroupVersion{Group: group.Name, Version: version.Version})
+			}
+		}
+	}
+	return empty
+}
+
+// available reports whether a version's APIService is known to be available.
+func (c *Client) available(ctx context.Context, version schema.GroupVersion) bool {
+	services := schema.GroupVersionResource{Group: object.APIService.Group, Version: "v1", Resource: "apiservices"}
+	service, err := c.Dynamic.Resource(services).Get(ctx, version.Version+"."+version.Group, metav1.GetOptions{})
+	if err != nil {
+		return apierrors.IsNotFound(err) // Its last CRD has just been deleted.
+	}
+	read, _ := As[struct {
+		Status struct {
+			Conditions []metav1.Condition `json:"conditions"`
+		} `json:"status"`
+	}](service) // What cannot be decoded has no condition.
+	return meta.IsStatusConditionTrue(read.Status.Conditions, "Available")
 }
 
 // Rediscover asks the cluster again what it serves.
@@ -135,36 +188,42 @@ func indexAPIs(groups []*metav1.APIGroup, lists []*metav1.APIResourceList, faile
 		byVersion[list.GroupVersion] = list.APIResources
 	}
 	var kinds []Kind
-	for _, group := range groups {
-		kinds = append(kinds, groupKinds(group, byVersion)...)
-	}
 	var down []string
+	for _, group := range groups {
+		served, ambiguous := groupKinds(group, byVersion)
+		if kinds = append(kinds, served...); ambiguous {
+			down = append(down, group.Name) // Objects could hide in the resource that was not chosen.
+		}
+	}
 	for version := range failed {
 		down = append(down, version.Group)
 	}
 	return NewAPIs(kinds, down...)
 }
 
-func groupKinds(group *metav1.APIGroup, byVersion map[string][]metav1.APIResource) []Kind {
-	var kinds []Kind
+// groupKinds takes, of several resources that share a kind, the one that stores objects. OpenShift serves Template as
+// templates, and as processedtemplates, which can only be created. It reports whether there were two that store.
+func groupKinds(group *metav1.APIGroup, byVersion map[string][]metav1.APIResource) (kinds []Kind, ambiguous bool) {
 	for _, version := range slices.Concat([]metav1.GroupVersionForDiscovery{group.PreferredVersion}, group.Versions) {
 		for _, resource := range byVersion[version.GroupVersion] {
-			if strings.Contains(resource.Name, "/") {
-				continue
+			kind := Kind{
+				GroupKind: schema.GroupKind{Group: group.Name, Kind: resource.Kind},
+				Version:   version.Version, Resource: resource.Name, Singular: resource.SingularName, Versions: []string{version.Version},
+				ShortNames: resource.ShortNames, Categories: resource.Categories, Namespaced: resource.Namespaced, Verbs: resource.Verbs,
 			}
-			i := slices.IndexFunc(kinds, func(k Kind) bool { return k.Kind == resource.Kind })
-			if i < 0 {
-				i = len(kinds)
-				kinds = append(kinds, Kind{
-					GroupKind: schema.GroupKind{Group: group.Name, Kind: resource.Kind},
-					Version:   version.Version, Resource: resource.Name, Singular: resource.SingularName,
-					ShortNames: resource.ShortNames, Categories: resource.Categories, Namespaced: resource.Namespaced, Verbs: resource.Verbs,
-				})
-			}
-			if !slices.Contains(kinds[i].Versions, version.Version) {
+			switch i := slices.IndexFunc(kinds, func(k Kind) bool { return k.Kind == resource.Kind }); {
+			case strings.Contains(resource.Name, "/"):
+			case i < 0:
+				kinds = append(kinds, kind)
+			case kinds[i].Resource == kind.Resource && !slices.Contains(kinds[i].Versions, version.Version):
 				kinds[i].Versions = append(kinds[i].Versions, version.Version)
+			case kinds[i].Resource == kind.Resource:
+			case kind.stores() && kinds[i].stores():
+				ambiguous = true
+			case kind.stores() || len(kind.Verbs) > len(kinds[i].Verbs) && !kinds[i].stores():
+				kinds[i] = kind
 			}
 		}
 	}
-	return kinds
+	return kinds, ambiguous
 }

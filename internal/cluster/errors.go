@@ -28,8 +28,13 @@ func Absent(err error) bool {
 
 // MayPass reports whether a read that has failed, after its retries, could still succeed later with nobody acting.
 func MayPass(err error) bool {
-	return passing(err) || apierrors.IsTooManyRequests(err) || errors.Is(err, ErrNoAnswer) ||
+	return passing(err) || errors.Is(err, ErrNoAnswer) ||
 		errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+}
+
+// Overloaded reports whether a server answered that it is away or overloaded.
+func Overloaded(err error) bool {
+	return code(err) != 0 && outage(err)
 }
 
 // about names the object in an error, and turns the server's answer into one of this package's errors where it can.

@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +21,8 @@ const (
 	objectPage   = 250
 	// listRestarts bounds how often a list starts over because its continue token expired.
 	listRestarts = 3
+
+	reading = "reading"
 )
 
 // Query selects objects of one kind. An empty Namespace means all of them.
@@ -27,6 +31,8 @@ type Query struct {
 	Namespace string
 	Labels    string
 	Fields    string
+	// Page, unless zero, is how many whole objects are asked for at once.
+	Page int64
 }
 
 // ListMeta returns the metadata of every object that matches, from one consistent list: all of it or an error.
@@ -50,7 +56,7 @@ func (c *Client) ListMeta(ctx context.Context, query Query) ([]object.Meta, erro
 // Collect lists whole objects a page at a time, and keeps only what convert makes of each, if it returns true.
 // When a list has to start over, convert sees objects again.
 func Collect[T any](ctx context.Context, c Reader, query Query, convert func(*unstructured.Unstructured) (T, bool, error)) ([]T, error) {
-	return list(ctx, c, query, objectPage, func(ctx context.Context, kind Kind, options metav1.ListOptions) ([]T, string, error) {
+	return list(ctx, c, query, cmp.Or(query.Page, objectPage), func(ctx context.Context, kind Kind, options metav1.ListOptions) ([]T, string, error) {
 		page, err := c.ListPage(ctx, kind, query.Namespace, options)
 		if err != nil {
 			return nil, "", err
@@ -109,7 +115,7 @@ func list[T any](ctx context.Context, c Reader, query Query, size int64, page fu
 	for restarts := 0; ; {
 		var items []T
 		var next string
-		err := Send(ctx, func(ctx context.Context) (err error) {
+		err := sendThrough(ctx, c, false, func(ctx context.Context) (err error) {
 			items, next, err = page(ctx, kind, options)
 			return err
 		})
@@ -130,7 +136,7 @@ func list[T any](ctx context.Context, c Reader, query Query, size int64, page fu
 // GetMeta reads one object's metadata. If it does not exist, the error wraps [ErrAbsent].
 func (c *Client) GetMeta(ctx context.Context, ref object.Ref) (object.Meta, error) {
 	var meta object.Meta
-	err := c.on(ctx, "reading", ref, func(ctx context.Context, kind Kind) error {
+	err := c.on(ctx, reading, ref, func(ctx context.Context, kind Kind) error {
 		got, err := c.Metadata.Resource(kind.GVR()).Namespace(kind.scope(ref.Namespace)).Get(ctx, ref.Name, metav1.GetOptions{})
 		if err == nil {
 			meta = object.NewMeta(kind.GroupKind, got)
@@ -143,7 +149,7 @@ func (c *Client) GetMeta(ctx context.Context, ref object.Ref) (object.Meta, erro
 // GetObject reads one whole object. If it does not exist, the error wraps [ErrAbsent].
 func (c *Client) GetObject(ctx context.Context, ref object.Ref) (*unstructured.Unstructured, error) {
 	var got *unstructured.Unstructured
-	err := c.on(ctx, "reading", ref, func(ctx context.Context, kind Kind) (err error) {
+	err := c.on(ctx, reading, ref, func(ctx context.Context, kind Kind) (err error) {
 		got, err = c.Dynamic.Resource(kind.GVR()).Namespace(kind.scope(ref.Namespace)).Get(ctx, ref.Name, metav1.GetOptions{})
 		return err
 	})
@@ -158,6 +164,13 @@ func Get[T any](ctx context.Context, c Reader, ref object.Ref) (T, error) {
 		return zero, err
 	}
 	return As[T](got)
+}
+
+// Log returns the last lines of a container's log.
+func (c *Client) Log(ctx context.Context, pod object.Ref, container string, lines int) (string, error) {
+	text, err := c.raw.Get().AbsPath("/api/v1/namespaces", pod.Namespace, "pods", pod.Name, "log").
+		Param("container", container).Param("tailLines", strconv.Itoa(lines)).Param("limitBytes", "8192").Do(ctx).Raw()
+	return string(text), err
 }
 
 // As converts an object to a T.
@@ -178,7 +191,7 @@ func MetaOf(u *unstructured.Unstructured) object.Meta {
 func (c *Client) on(ctx context.Context, action string, ref object.Ref, request func(context.Context, Kind) error) error {
 	kind, err := c.Kind(ctx, ref.GroupKind())
 	if err == nil {
-		err = Send(ctx, func(ctx context.Context) error { return request(ctx, kind) })
+		err = sendThrough(ctx, c, action != reading, func(ctx context.Context) error { return request(ctx, kind) })
 	}
 	return about(action, kind, ref, err)
 }

@@ -16,6 +16,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
 func answerWith(status int) error {
@@ -44,16 +46,18 @@ func sendFailing(ctx context.Context, failure error, lasts time.Duration) (sent 
 	return sent, time.Since(began), err
 }
 
-func TestAShortOutagePassesAndALongOneIsReported(t *testing.T) {
+func TestAnOutageIsRetriedMoreAndMoreSlowlyUntilTheDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for name, failure := range outages {
-			if _, _, err := sendFailing(WithPatience(t.Context(), 5*time.Second), failure, 3*time.Second); err != nil {
-				t.Errorf("%s for 3 s: %v", name, err)
+			bounded, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+			if _, _, err := sendFailing(bounded, failure, time.Minute); err != nil {
+				t.Errorf("%s for a minute: %v", name, err)
 			}
-			sent, took, err := sendFailing(t.Context(), failure, time.Hour)
-			if !errors.Is(err, failure) || took < 8*time.Second || took >= 10*time.Second || sent > 15 {
-				t.Errorf("%s for good: sent %d times in %s, and got %v", name, sent, took, err)
+			sent, _, err := sendFailing(bounded, failure, time.Hour)
+			if !errors.Is(err, failure) || bounded.Err() == nil || sent > 70 {
+				t.Errorf("%s for good: sent %d times in four minutes, and got %v", name, sent, err)
 			}
+			cancel()
 		}
 	})
 }
@@ -61,9 +65,9 @@ func TestAShortOutagePassesAndALongOneIsReported(t *testing.T) {
 func TestOtherFailuresCostUnderASecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for failure, want := range map[error]int{
-			apierrors.NewInternalError(errors.New("conversion webhook failed: connection refused")): 5,
-			&net.OpError{Op: "dial", Err: &net.DNSError{IsNotFound: true}}:                          5,
-			io.ErrUnexpectedEOF:              5,
+			apierrors.NewInternalError(errors.New("conversion webhook failed: connection refused")): attempts,
+			&net.OpError{Op: "dial", Err: &net.DNSError{IsNotFound: true}}:                          attempts,
+			io.ErrUnexpectedEOF:              attempts,
 			answerWith(http.StatusForbidden): 1,
 			answerWith(http.StatusNotFound):  1,
 			answerWith(http.StatusConflict):  1,
@@ -96,17 +100,34 @@ func TestTheContextCutsRetriesShortAndKeepsTheServersAnswer(t *testing.T) {
 	})
 }
 
-func TestASlowFailureIsRetriedUnlessClientGoHasDoneSo(t *testing.T) {
+// failingServer is a server on which every request fails until some time.
+type failingServer struct {
+	Reader
+	failure error
+	until   time.Time
+}
+
+func (s failingServer) answer(context.Context) error {
+	if time.Now().Before(s.until) {
+		return s.failure
+	}
+	return nil
+}
+
+func (s failingServer) GetMeta(ctx context.Context, _ object.Ref) (object.Meta, error) {
+	return object.Meta{}, s.answer(ctx)
+}
+
+func TestAnyFailureIsRetriedWhileOtherRequestsFailToo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		for failure, want := range map[error]int{outages["429 with Retry-After"]: 1, io.ErrUnexpectedEOF: 5} {
-			sent := 0
-			err := Send(t.Context(), func(context.Context) error {
-				sent++
-				<-time.After(outageLimit)
-				return failure
-			})
-			if !errors.Is(err, failure) || sent != want {
-				t.Errorf("%v: sent %d times, and got %v; want %d times", failure, sent, err, want)
+		for _, failure := range []error{apierrors.NewUnauthorized("expired"), answerWith(http.StatusInternalServerError), io.EOF, outages["503"]} {
+			whole := failingServer{failure: failure, until: time.Now().Add(time.Minute)}
+			if err := sendThrough(t.Context(), whole, false, whole.answer); err != nil {
+				t.Errorf("%v everywhere for a minute: %v", failure, err)
+			}
+			began, oneKind := time.Now(), failingServer{failure: failure, until: time.Now().Add(time.Hour)}
+			if err := sendThrough(t.Context(), failingServer{}, false, oneKind.answer); !errors.Is(err, failure) || time.Since(began) > 20*time.Second {
+				t.Errorf("%v for one kind alone: got %v after %s", failure, err, time.Since(began))
 			}
 		}
 	})

@@ -26,6 +26,7 @@ type Reader interface {
 	ListPage(ctx context.Context, kind Kind, namespace string, options metav1.ListOptions) (*unstructured.UnstructuredList, error)
 	GetMeta(context.Context, object.Ref) (object.Meta, error)
 	GetObject(context.Context, object.Ref) (*unstructured.Unstructured, error)
+	Log(ctx context.Context, pod object.Ref, container string, lines int) (string, error)
 	Waiter() *wait.Waiter
 
 	Denied(context.Context, []Need) ([]Need, error)

@@ -96,15 +96,21 @@ func trimOwner(o metav1.Object) manager.Owner {
 	return owner
 }
 
+// A tenant can put 256 KiB of annotations on each object. unmoor's own are few and short.
+const (
+	mostKept    = 16
+	longestKept = 512
+)
+
 // ours returns the labels or annotations that the controller goes by.
 func ours(all map[string]string, also ...string) map[string]string {
 	var kept map[string]string
 	for key, value := range all {
-		if strings.HasPrefix(key, "unmoor.dev/") || slices.Contains(also, key) {
+		if (strings.HasPrefix(key, "unmoor.dev/") || slices.Contains(also, key)) && len(kept) < mostKept {
 			if kept == nil {
 				kept = map[string]string{}
 			}
-			kept[key] = value
+			kept[key] = strings.Clone(value[:min(len(value), longestKept)])
 		}
 	}
 	return kept

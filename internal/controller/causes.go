@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/diagnose"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
-	"github.com/unmoor-dev/unmoor/internal/finding"
 )
 
 const (
@@ -28,7 +28,7 @@ func (d deletion) warnStuck(ctx context.Context) {
 	}
 	d.note.diagnosed = time.Now()
 	if causes := d.causes(ctx); causes != "" {
-		d.warn(ctx, d.note, d.o.Meta, reasonStuck, fmt.Sprintf("%s is not gone%s. For the fixes: %s", d.o.Release(), causes, finding.Unmoor("why", d.o.Ref)))
+		d.warn(ctx, d.note, d.o.Meta, reasonStuck, fmt.Sprintf("%s is not gone%s. For the fixes: %s", d.o.Release(), causes, advice.Why(d.o.Ref)))
 	}
 }
 

@@ -39,6 +39,10 @@ func (r *reconciler) settleFence(ctx context.Context, o manager.Owner) (time.Dur
 		r.warn(ctx, n, o.Meta, reasonRestricted, "It is not guarded: "+err.Error())
 		guard = false
 	}
+	if guard && o.TooOld != "" {
+		r.warn(ctx, n, o.Meta, reasonUnguarded, "It is not guarded: "+o.TooOld)
+		guard = false
+	}
 	var err error
 	switch h := r.keeper.Adopt(o); {
 	case !guard:

@@ -23,7 +23,9 @@ const (
 	resync = 10 * time.Minute
 	// pageSize bounds how many whole objects are in memory at once.
 	pageSize = 100
-	byKey    = "key"
+	// watchTerm is how long the server keeps a watch open. The next goes on from where it ended, with no list.
+	watchTerm = 24 * time.Second
+	byKey     = "key"
 )
 
 // mirror is an informer that keeps a small T of each object, and nothing else. controller-runtime's cache would keep
@@ -112,9 +114,11 @@ func (m *mirror[T]) source(c *cluster.Client, kind cluster.Kind) cache.ListerWat
 	// An informer answers any one failed request by listing from the first page again, so each is retried here.
 	return &cache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (events watch.Interface, err error) {
-			options.LabelSelector = m.query.Labels
+			if options.LabelSelector = m.query.Labels; options.SendInitialEvents == nil {
+				options.TimeoutSeconds = new(int64(watchTerm / time.Second))
+			}
 			err = cluster.Send(ctx, func(ctx context.Context) (err error) {
-				events, err = open(ctx, options)
+				events, err = endingWhenSilent(ctx, watchTerm+watchTerm/4, func(ctx context.Context) (watch.Interface, error) { return open(ctx, options) })
 				return err
 			})
 			return events, err
@@ -133,6 +137,23 @@ func (m *mirror[T]) source(c *cluster.Client, kind cluster.Kind) cache.ListerWat
 			return list, err
 		},
 	}
+}
+
+// endingWhenSilent opens a watch, and ends it once it has said nothing for some time. A connection that swallows events
+// also swallows the server's end of the watch.
+func endingWhenSilent(ctx context.Context, limit time.Duration, open func(context.Context) (watch.Interface, error)) (watch.Interface, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	silence := time.AfterFunc(limit, cancel)
+	events, err := open(ctx)
+	if err != nil {
+		silence.Stop()
+		cancel()
+		return nil, err
+	}
+	return watch.Filter(events, func(event watch.Event) (watch.Event, bool) {
+		silence.Reset(limit)
+		return event, ctx.Err() == nil // Its own end is no error, which would cause a list.
+	}), nil
 }
 
 type page interface {

@@ -30,9 +30,6 @@ const (
 	atOnce = 50 * time.Millisecond
 )
 
-// recordLimits fit the chart's memory limit, which one forged release would exceed within the command line's.
-var recordLimits = history.Limits{Record: 16 << 20, Release: 32 << 20}
-
 type reconciler struct {
 	Options
 	client  *cluster.Client
@@ -45,6 +42,8 @@ type reconciler struct {
 
 	// conflicts slows the retries on an object that someone else keeps writing.
 	conflicts workqueue.TypedRateLimiter[object.Ref]
+	// heavy is taken by the one reconcile that may hold large records.
+	heavy chan struct{}
 	// working is read-locked by each reconcile, and locked by the drain.
 	working sync.RWMutex
 }
@@ -52,8 +51,8 @@ type reconciler struct {
 func newReconciler(client *cluster.Client, options Options, log logr.Logger) *reconciler {
 	r := &reconciler{
 		Options: options, client: client, keeper: owners.Keeper(client, hold.Controller), log: log,
-		jobs:   &uninstalljob.Jobs{Client: client, Namespace: options.Namespace, Template: options.Uninstaller, Max: options.MaxJobs, Rights: options.Rights},
-		cache:  newCaches(),
+		jobs:  &uninstalljob.Jobs{Client: client, Namespace: options.Namespace, Template: options.Uninstaller, Max: options.MaxJobs, Rights: options.Rights},
+		cache: newCaches(), heavy: make(chan struct{}, 1),
 		memory: &memory{notes: map[object.Ref]*note{}, wedged: map[object.Ref]bool{}},
 
 		conflicts: workqueue.NewTypedItemExponentialFailureRateLimiter[object.Ref](atOnce, time.Minute),
@@ -75,8 +74,9 @@ func (r *reconciler) Reconcile(leading context.Context, ref object.Ref) (reconci
 		return reconcile.Result{}, nil
 	}
 	defer r.working.RUnlock()
-	ctx, cancel := context.WithTimeout(history.WithLimits(leading, recordLimits), reconcileTimeout)
+	ctx, cancel := context.WithTimeout(leading, reconcileTimeout)
 	defer cancel()
+	ctx = history.WithLimits(ctx, recordLimits(ctx, r.heavy))
 
 	var again time.Duration
 	var err error

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/hold"
@@ -92,7 +93,7 @@ func (p *repair) try(ctx context.Context, reach func() (*cluster.Client, error))
 		p.refuse(ctx, reasonRefused, describe(plan.Notes))
 	case wedged && plan.Newest.UID == p.note.repaired:
 		p.refuse(ctx, reasonWedgedAgain, fmt.Sprintf("%s. That record was repaired once, so someone may want it this way. If not: %s",
-			plan.Faults[0].Summary, finding.Unmoor("recover", p.key)))
+			plan.Faults[0].Summary, advice.Recover(p.key, false)))
 	default:
 		return p.idle(), p.apply(ctx, client, plan)
 	}
@@ -153,10 +154,10 @@ func (p *repair) warnFrozen(ctx context.Context, plan recovery.Plan) {
 	state := fmt.Sprintf("%s, and %s has suspended %s", plan.Faults[0].Summary, hold.Suspenders(o), o.Ref)
 	if o.Terminating() {
 		p.warn(ctx, p.note, o.Meta, reasonTerminating, fmt.Sprintf("%s, which is being deleted, so nothing will uninstall it. To do that: %s",
-			state, finding.Unmoor("delete", o.Release())))
+			state, advice.Delete(o.Release())))
 	} else {
 		p.warn(ctx, p.note, o.Meta, reasonNotOwned, fmt.Sprintf("%s. unmoor lifts no suspension but its own: resume it, or run %s",
-			state, finding.Unmoor("recover", o.Ref)))
+			state, advice.Recover(o.Ref, false)))
 	}
 }
 

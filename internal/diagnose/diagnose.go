@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/rules"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -68,6 +69,34 @@ func Scan(ctx context.Context, c cluster.Reader, namespace string, options facts
 	})
 }
 
+// Hopeless reports whether a wait for some objects to be gone, or for hooks to finish, cannot end until a person acts.
+func Hopeless(ctx context.Context, c cluster.Reader, awaited []object.Ref, deleting bool) bool {
+	report, err := Explain(ctx, c, awaited, facts.Options{Deleting: deleting, OlderThan: DefaultOlderThan})
+	hopeless := false
+	finding.Walk(report.Findings, func(f *finding.Finding) {
+		switch f.ID {
+		case controllers.ControllerGone, rules.WebhookRejects, rules.RequestRejected, rules.VolumeFailed:
+			hopeless = true
+		case rules.WebhookDead, rules.ConverterDead:
+			// One whose backend is only down has that as its cause, and may come back.
+			hopeless = hopeless || len(f.Causes) == 0 && !f.Command.IsZero() && f.Command.Loses() != ""
+		}
+	})
+	return err == nil && hopeless
+}
+
+// Manager is [rules.JudgeManager] for the cluster behind a reader. Stopped is whether it will not work until a person acts.
+func Manager(ctx context.Context, c cluster.Reader, owner object.Ref) (working, stopped bool) {
+	v, err := facts.Gather(ctx, c, facts.Options{}, func(s *facts.Facts) controllers.Verdict { return rules.JudgeManager(s, owner) })
+	scaledDown := slices.ContainsFunc(v.Causes, func(f finding.Finding) bool { return f.ID == controllers.ScaledToZero })
+	return err != nil || v.Fitness == controllers.Working, err == nil && (v.Fitness == controllers.Gone || scaledDown)
+}
+
+// Rejections is [rules.Rejections] for the cluster behind a reader.
+func Rejections(ctx context.Context, c cluster.Reader, m object.Meta, edit ...cluster.Op) ([]finding.Finding, error) {
+	return facts.Gather(ctx, c, facts.Options{}, func(s *facts.Facts) []finding.Finding { return rules.Rejections(s, m, edit...) })
+}
+
 // WaitingOn is [rules.WaitingOn] for the cluster behind a reader.
 func WaitingOn(ctx context.Context, c cluster.Reader, target object.Ref, finalizer string, options facts.Options) (rules.Holdup, error) {
 	return facts.Gather(ctx, c, options, func(s *facts.Facts) rules.Holdup { return rules.WaitingOn(s, target, finalizer) })
@@ -79,8 +108,8 @@ func Backend(ctx context.Context, c cluster.Reader, extension object.Ref, option
 }
 
 func newReport(s *facts.Facts, findings []finding.Finding) Report {
-	notes := facts.Where(findings, rules.IsNote)
-	findings = facts.Where(findings, func(f finding.Finding) bool { return !rules.IsNote(f) })
+	notes := facts.Where(findings, func(f finding.Finding) bool { return f.Note })
+	findings = facts.Where(findings, func(f finding.Finding) bool { return !f.Note })
 	r := Report{State: Stuck, Findings: findings, Notes: notes, BlindSpots: s.BlindSpots()}
 	switch {
 	case len(findings) == 0:

@@ -60,8 +60,8 @@ acme.io/v1 Widget widgets`, "\n")
 
 // The fixture's clock stands still, but for dryRunTakes. Objects say OLD for an hour before it, and NEW for five seconds before.
 var (
-	fixtureNow   = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
-	fixtureTimes = strings.NewReplacer("OLD", `"2030-01-01T11:00:00Z"`, "NEW", `"2030-01-01T11:59:55Z"`)
+	fixtureNow   = time.Date(2020, 1, 1, 12, 0, 0, 0, time.UTC)
+	fixtureTimes = strings.NewReplacer("OLD", `"2020-01-01T11:00:00Z"`, "NEW", `"2020-01-01T11:59:55Z"`)
 )
 
 // fixture answers reads from a fixed set of objects, in place of a transport. Scenarios cover the real server.

@@ -182,7 +182,7 @@ func TestScan(t *testing.T) {
 		{name: "a hidden owner is not gone", objects: []string{byFlux, deployed}, forbidden: []string{"helmreleases"}},
 		{name: "two owners", objects: []string{deployed, "HelmRelease shop/web", "HelmRelease shop/next | spec: {releaseName: web}"}, want: "several-owners"},
 		{name: "Flux has given up", objects: []string{"HelmRelease shop/web | status: {conditions: [{type: Stalled, status: 'True', reason: RetriesExceeded}]}"}, want: "owner-failing"},
-		{name: "a hold that still runs", objects: []string{`HelmRelease shop/web creationTimestamp: NEW, annotations: {unmoor.dev/hold: '{"expires":"2030-01-01T12:05:00Z"}'}`}},
+		{name: "a hold that still runs", objects: []string{`HelmRelease shop/web creationTimestamp: NEW, annotations: {unmoor.dev/hold: '{"expires":"2020-01-01T12:05:00Z"}'}`}},
 		{name: "one that has run out", objects: []string{`HelmRelease shop/web annotations: {unmoor.dev/hold: '{"expires":OLD}'}`}, want: "hold-expired"},
 		{name: "a standing fence", objects: []string{"HelmRelease shop/web finalizers: [unmoor.dev/uninstall-fence]"}},
 

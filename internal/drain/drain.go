@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
-	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -33,11 +33,11 @@ const (
 
 // Result is what became of the hold on one owner.
 type Result struct {
-	Owner   object.Ref      `json:"owner"`
-	Release object.Ref      `json:"release"`
-	Outcome Outcome         `json:"outcome"`
-	Why     string          `json:"why,omitempty"`
-	Command finding.Command `json:"command,omitempty"`
+	Owner   object.Ref     `json:"owner"`
+	Release object.Ref     `json:"release"`
+	Outcome Outcome        `json:"outcome"`
+	Why     string         `json:"why,omitempty"`
+	Command advice.Command `json:"command,omitzero"`
 }
 
 // Drainer lifts holds.

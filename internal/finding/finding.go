@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -27,10 +28,14 @@ type Finding struct {
 	// Flags lift a refusal. Any one of them is enough.
 	Flags []string `json:"flags,omitempty"`
 	// Fix says what to do in words, and Command does it.
-	Fix     string  `json:"fix,omitempty"`
-	Command Command `json:"command,omitempty"`
+	Fix     string         `json:"fix,omitempty"`
+	Command advice.Command `json:"command,omitzero"`
 	// Caution says what the fix, or the usual shortcut, can lose.
 	Caution string `json:"caution,omitempty"`
+	// Log is the end of a hook's log. It can hold secrets, so it is shown on a terminal only.
+	Log []string `json:"-"`
+	// Note is whether a diagnosis has it as worth knowing, and not as a fault.
+	Note bool `json:"-"`
 	// Causes are the findings behind this one. A finding with none is a root cause.
 	Causes []Finding `json:"causes,omitempty"`
 }

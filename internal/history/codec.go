@@ -10,6 +10,8 @@ import (
 	"io"
 	"path"
 	"strings"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
 )
 
 // stored is the part of Helm's JSON that unmoor reads.
@@ -38,9 +40,12 @@ type stored struct {
 	ApplyMethod string `json:"apply_method"`
 }
 
-// decode reads a record's stored payload, which may unpack to limit bytes. Its errors never quote the payload.
-func decode(encoded string, limit int) (*Payload, error) {
-	raw, err := unpack(encoded, limit)
+// decode reads a record's stored payload, within limits. Its errors never quote the payload.
+func decode(encoded string, limits Limits) (*Payload, error) {
+	raw, err := unpack(encoded, limits)
+	if err == nil {
+		err = limits.checkJSON(raw)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -66,10 +71,13 @@ func decode(encoded string, limit int) (*Payload, error) {
 			}
 		}
 	}
+	if payload.costs, err = limits.measure(payload); err != nil {
+		return nil, err
+	}
 	return payload, nil
 }
 
-func unpack(encoded string, limit int) ([]byte, error) {
+func unpack(encoded string, limits Limits) ([]byte, error) {
 	if encoded == "" {
 		return nil, errors.New("its payload is empty")
 	}
@@ -82,13 +90,13 @@ func unpack(encoded string, limit int) ([]byte, error) {
 	}
 	reader, err := gzip.NewReader(bytes.NewReader(raw))
 	if err == nil {
-		raw, err = io.ReadAll(io.LimitReader(reader, int64(limit)+1))
+		raw, err = io.ReadAll(cluster.Metered(io.LimitReader(reader, int64(limits.Record)+1), limits.Charge))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("its payload does not unpack: %w", err)
 	}
-	if len(raw) > limit {
-		return nil, fmt.Errorf("%w: it unpacks to more than %d MiB", ErrTooLarge, limit>>20)
+	if len(raw) > limits.Record {
+		return nil, fmt.Errorf("%w: it unpacks to more than %d MiB", ErrTooLarge, limits.Record>>20)
 	}
 	return raw, nil
 }

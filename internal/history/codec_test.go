@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 const sample = `{"name":"web","namespace":"shop","version":3,"future":{"big":12345678901234567890123},
@@ -25,8 +26,8 @@ func TestDecode(t *testing.T) {
 		Hooks: []Hook{{Name: "one", Kind: "Job", Events: []string{"pre-upgrade"}}, {Name: "two", Kind: "Pod", Manifest: "old"}},
 	}
 	for name, encoded := range map[string]string{"packed": Pack([]byte(sample)), "plain": base64.StdEncoding.EncodeToString([]byte(sample))} {
-		got, err := decode(encoded, MaxPayload)
-		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		got, err := decode(encoded, Limits{Record: MaxPayload})
+		if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(Payload{})); err != nil || diff != "" {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
 	}
@@ -43,14 +44,14 @@ func TestDecodeNamesTheFaultAndQuotesNothing(t *testing.T) {
 		Pack([]byte(`{"name":"hunter2"}`)): "no status",
 		Pack([]byte("null")):               "no status",
 	} {
-		if _, err := decode(encoded, MaxPayload); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := decode(encoded, Limits{Record: MaxPayload}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("decode(%q) = %v, want %q", encoded, err, want)
 		}
 	}
 }
 
 func TestDecodeStopsAtTheLimit(t *testing.T) {
-	if _, err := decode(Pack(make([]byte, MaxPayload+1)), MaxPayload); !errors.Is(err, ErrTooLarge) {
+	if _, err := decode(Pack(make([]byte, MaxPayload+1)), Limits{Record: MaxPayload}); !errors.Is(err, ErrTooLarge) {
 		t.Errorf("got %v, want %v", err, ErrTooLarge)
 	}
 }
@@ -63,7 +64,7 @@ func TestRewriteKeepsWhatItDoesNotKnow(t *testing.T) {
 	}
 	want := strings.NewReplacer(`"pending-upgrade"`, `"failed"`, "Preparing upgrade", "why", "kind: A", "kind: B", `"old"`, `"new"`,
 		`{"name":"one","kind":"Job","events":["pre-upgrade"],"path":"p1"},`, "").Replace(sample)
-	got, _ := unpack(encoded, MaxPayload)
+	got, _ := unpack(encoded, Limits{Record: MaxPayload})
 	parse := func(text string) (value any) {
 		decoder := json.NewDecoder(strings.NewReader(text))
 		decoder.UseNumber()
@@ -86,9 +87,9 @@ func FuzzDecode(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		_, _ = decode(string(raw), MaxPayload)
+		_, _ = decode(string(raw), Limits{Record: MaxPayload})
 		encoded := base64.StdEncoding.EncodeToString(raw)
-		want, err := decode(encoded, MaxPayload)
+		want, err := decode(encoded, Limits{Record: MaxPayload})
 		if err != nil {
 			return
 		}
@@ -99,8 +100,8 @@ func FuzzDecode(f *testing.F) {
 			return
 		}
 		want.Status = Failed
-		got, err := decode(encoded, MaxPayload)
-		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		got, err := decode(encoded, Limits{Record: MaxPayload})
+		if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(Payload{})); err != nil || diff != "" {
 			t.Errorf("%v\n%s", err, diff)
 		}
 	})

@@ -2,6 +2,7 @@ package history
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -32,36 +33,15 @@ type Change struct {
 // Edit changes a readable record's payload and labels in one write, and returns the record as it then is. Fields
 // that unmoor does not know are kept. The error wraps [cluster.ErrChanged] if someone else wrote the record first.
 func Edit(ctx context.Context, c cluster.ReadWriter, record Record, change Change) (Record, error) {
-	if record.Payload == nil {
-		return Record{}, fmt.Errorf("editing %s: it is not readable", record.Ref)
-	}
-	encoded, err := Rewrite(record.encoded, change, c.Now())
+	w, err := prepare(record, change, c.Now())
 	if err != nil {
-		return Record{}, fmt.Errorf("editing %s: %w", record.Ref, err)
+		return Record{}, err
 	}
-	data := encoded
-	if record.Is(object.Secret) {
-		data = base64.StdEncoding.EncodeToString([]byte(encoded))
-	}
-	status := change.Status
-	if status == "" {
-		status = record.Status()
-	}
-	ops := []cluster.Op{
-		cluster.Set(data, "data", "release"),
-		cluster.Set(status, "metadata", "labels", "status"),
-		cluster.Set(strconv.FormatInt(c.Now().Unix(), 10), "metadata", "labels", "modifiedAt"),
-	}
-	annotations := map[string]string{}
-	maps.Copy(annotations, record.Annotations)
-	if maps.Copy(annotations, change.Annotations); len(change.Annotations) > 0 {
-		ops = append(ops, cluster.Set(annotations, "metadata", "annotations"))
-	}
-	result, err := c.Patch(ctx, record.Meta, ops...)
+	result, err := c.Patch(ctx, record.Meta, w.ops...)
 	if errors.Is(err, cluster.ErrChanged) {
 		// The write may have landed and lost its reply, so that the retry conflicted with it.
 		live, _ := Read(ctx, c, record.Ref)
-		if live.UID == record.UID && live.encoded == encoded && live.LabelStatus() == status && maps.Equal(live.Annotations, annotations) {
+		if live.UID == record.UID && live.encoded == w.encoded && live.LabelStatus() == w.status && maps.Equal(live.Annotations, w.annotations) {
 			return live, nil
 		}
 	}
@@ -71,9 +51,47 @@ func Edit(ctx context.Context, c cluster.ReadWriter, record Record, change Chang
 	return fromObject(ctx, result)
 }
 
+// Ops returns the patch that [Edit] would send.
+func Ops(record Record, change Change, now time.Time) ([]cluster.Op, error) {
+	w, err := prepare(record, change, now)
+	return w.ops, err
+}
+
+// write is a patch, and what it makes of a record.
+type write struct {
+	ops         []cluster.Op
+	encoded     string
+	status      Status
+	annotations map[string]string
+}
+
+func prepare(record Record, change Change, now time.Time) (write, error) {
+	if record.Payload == nil {
+		return write{}, fmt.Errorf("editing %s: it is not readable", record.Ref)
+	}
+	encoded, err := Rewrite(record.encoded, change, now)
+	if err != nil {
+		return write{}, fmt.Errorf("editing %s: %w", record.Ref, err)
+	}
+	w, data := write{encoded: encoded, status: cmp.Or(change.Status, record.Status()), annotations: map[string]string{}}, encoded
+	if record.Is(object.Secret) {
+		data = base64.StdEncoding.EncodeToString([]byte(encoded))
+	}
+	w.ops = []cluster.Op{
+		cluster.Set(data, "data", "release"),
+		cluster.Set(w.status, "metadata", "labels", "status"),
+		cluster.Set(strconv.FormatInt(now.Unix(), 10), "metadata", "labels", "modifiedAt"),
+	}
+	maps.Copy(w.annotations, record.Annotations)
+	if maps.Copy(w.annotations, change.Annotations); len(change.Annotations) > 0 {
+		w.ops = append(w.ops, cluster.Set(w.annotations, "metadata", "annotations"))
+	}
+	return w, nil
+}
+
 // Rewrite applies a change to a stored payload.
 func Rewrite(encoded string, change Change, now time.Time) (string, error) {
-	raw, err := unpack(encoded, MaxPayload)
+	raw, err := unpack(encoded, Limits{Record: MaxPayload})
 	if err != nil {
 		return "", err
 	}

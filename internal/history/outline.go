@@ -28,7 +28,7 @@ type Outline struct {
 
 // Outlines reads the deployed records of a namespace, or of all if it is empty, and keeps no payload.
 func Outlines(ctx context.Context, c cluster.Reader, kind schema.GroupKind, namespace string) ([]Outline, error) {
-	query := cluster.Query{Kind: kind, Namespace: namespace, Labels: Selector + ",status=" + string(Deployed)}
+	query := cluster.Query{Kind: kind, Namespace: namespace, Labels: Selector + ",status=" + string(Deployed), Page: limitsOf(ctx).Page}
 	return cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (Outline, bool, error) {
 		record, err := fromObject(ctx, u)
 		outline := Outline{UID: u.GetUID(), Err: err}

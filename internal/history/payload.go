@@ -22,6 +22,8 @@ type Payload struct {
 	CRDFiles []string
 	// Subcharts is whether the chart has any.
 	Subcharts bool
+
+	costs []documentCost
 }
 
 // Hook is one hook object of a record.

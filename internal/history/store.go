@@ -66,15 +66,14 @@ func Load(ctx context.Context, c cluster.Reader, driver Driver, namespace, name 
 	if namespace == "" || !ValidName(name) {
 		return release, fmt.Errorf("%q in namespace %q cannot be the name of a Helm release", name, namespace)
 	}
-	limits, sizes, total := limitsOf(ctx), map[string]int{}, 0
+	total := newTally(limitsOf(ctx))
+	ctx = cluster.WithMeter(ctx, total.Charge)
 	for _, kind := range driver.Kinds() {
-		query := cluster.Query{Kind: kind, Namespace: namespace, Labels: Selector + ",name=" + name}
+		query := cluster.Query{Kind: kind, Namespace: namespace, Labels: Selector + ",name=" + name, Page: total.Page}
 		records, err := cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (Record, bool, error) {
 			record, err := fromObject(ctx, u)
-			// By name, since a list that starts over shows a record again.
-			total, sizes[record.Name] = total-sizes[record.Name]+record.size(), record.size()
-			if err == nil && total > limits.Release {
-				err = fmt.Errorf("%w: together they hold more than %d MiB", ErrTooLarge, limits.Release>>20)
+			if err == nil {
+				err = total.add(record)
 			}
 			return record, true, err
 		})
@@ -99,13 +98,13 @@ const maxFill = 32
 // Fill is [Load] for a release from [Index]. It reads the records by name, since a list makes the server go through
 // every Secret of the namespace, once for each release. If a record is not as it was indexed, it loads them afresh.
 func Fill(ctx context.Context, c cluster.Reader, driver Driver, indexed Release) (Release, error) {
-	release, total := Release{Name: indexed.Name, StorageNamespace: indexed.StorageNamespace}, 0
+	release, total := Release{Name: indexed.Name, StorageNamespace: indexed.StorageNamespace}, newTally(limitsOf(ctx))
 	if len(indexed.Records) > maxFill {
 		return Load(ctx, c, driver, release.StorageNamespace, release.Name)
 	}
 	for _, was := range indexed.Records {
 		record, err := Read(ctx, c, was.Ref)
-		if total += record.size(); err != nil || record.ResourceVersion != was.ResourceVersion || total > limitsOf(ctx).Release {
+		if err != nil || record.ResourceVersion != was.ResourceVersion || total.add(record) != nil {
 			return Load(ctx, c, driver, release.StorageNamespace, release.Name)
 		}
 		release.Records = append(release.Records, record)
@@ -183,8 +182,9 @@ func fromObject(ctx context.Context, u *unstructured.Unstructured) (Record, erro
 		inner, _ := base64.StdEncoding.DecodeString(record.encoded)
 		record.encoded = string(inner)
 	}
-	record.Payload, record.Unreadable = decode(record.encoded, limitsOf(ctx).Record)
-	if errors.Is(record.Unreadable, ErrTooLarge) {
+	record.Payload, record.Unreadable = decode(record.encoded, limitsOf(ctx))
+	// A charge fails with the context, which says nothing of the record.
+	if errors.Is(record.Unreadable, ErrTooLarge) || record.Unreadable != nil && errors.Is(record.Unreadable, ctx.Err()) {
 		return Record{}, fmt.Errorf("%s: %w", record.Ref, record.Unreadable)
 	}
 	return record, nil

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
+	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 )
 
@@ -102,8 +103,18 @@ func (h *Hold) look(ctx context.Context) (manager.Owner, error) {
 	if err != nil {
 		return o, err
 	}
-	h.owner = o
 	claim, claimed := ClaimOn(o.Meta)
+	// A manager adds its finalizer by writing the whole list, as it last saw it. That drops a fence which came in between.
+	dropped := !h.owner.Finalizer && o.Finalizer && !Fenced(o.Meta) && !o.Terminating() && claimed && claim.Holder == h.holder && h.holder != ""
+	if dropped && !h.lifted {
+		stale := h.owner
+		if h.owner = o; h.patch(ctx, []cluster.Op{addFence(o)}) != nil {
+			h.owner = stale // The next look tries again.
+			return o, cluster.ErrChanged
+		}
+		o = h.owner
+	}
+	h.owner = o
 	var how string
 	switch {
 	case h.lifted:

@@ -4,6 +4,8 @@ package hooks
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -64,6 +66,18 @@ func Lasting(apis *cluster.APIs, m *object.Meta) bool {
 	return m.Is(object.CRD, object.Namespace) || data.MayBe(apis, m)
 }
 
+// NameOf returns the name of the object of a record's hook. One that has only a generateName gets a name that follows
+// from the record, so that a create which is repeated, or resumed, finds the object and makes no second.
+func NameOf(entry history.Entry, payload *history.Payload, index int) string {
+	var recorded metav1.PartialObjectMetadata
+	if entry.Name != "" || json.Unmarshal(entry.JSON, &recorded) != nil || recorded.GenerateName == "" {
+		return entry.Name
+	}
+	const longest, suffix = 63, 8
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%d/%d/%s", payload.Namespace, payload.Name, payload.Revision, index, recorded.GenerateName))
+	return recorded.GenerateName[:min(len(recorded.GenerateName), longest-suffix)] + hex.EncodeToString(sum[:])[:suffix]
+}
+
 // For returns the hooks of an event, in the order in which Helm runs them. Those of a kind that the cluster no longer
 // serves are returned apart.
 func For(apis *cluster.APIs, payload *history.Payload, namespace, event string) (hooks []Hook, unserved []object.Ref, err error) {
@@ -76,6 +90,7 @@ func For(apis *cluster.APIs, payload *history.Payload, namespace, event string) 
 			return nil, nil, fmt.Errorf("%s hook %s: %w", event, stored.Name, err)
 		}
 		for _, entry := range entries {
+			entry.Name = NameOf(entry, payload, i)
 			ref, err := entry.In(apis, namespace)
 			if errors.Is(err, cluster.ErrNotServed) {
 				unserved = append(unserved, ref)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -23,6 +24,8 @@ type Manager interface {
 	// Which objects are its owners?
 
 	Kind() schema.GroupKind
+	// Finalizer is the one that it puts on them.
+	Finalizer() string
 	// Parse turns an object into an owner. Without a reader it goes by that object alone.
 	Parse(context.Context, cluster.Reader, *unstructured.Unstructured) (Owner, error)
 	// Confidential reports whether the message that comes with a reason, in a condition or an Event, could quote values.
@@ -51,7 +54,7 @@ type Manager interface {
 	// Request returns the annotations that ask for a reconcile, which has ended when [Owner.HandledToken] is the token.
 	// A forced one is an upgrade. If there are none, a suspension has effect at once.
 	Request(token string, force bool) map[string]string
-	ResumeCommand(Owner) finding.Command
+	ResumeCommand(Owner) advice.Command
 
 	// What would it delete, and how is an owner removed without that?
 
@@ -62,8 +65,8 @@ type Manager interface {
 	// Finished is for an owner that is being deleted and lacks the manager's finalizer. It reports whether the manager
 	// has done all that it is going to.
 	Finished(Owner) bool
-	// KeepHistoryCommand makes the manager keep the records when it uninstalls. It is nil if the manager cannot.
-	KeepHistoryCommand(Owner) finding.Command
+	// KeepHistoryCommand makes the manager keep the records when it uninstalls. It is zero if the manager cannot.
+	KeepHistoryCommand(Owner) advice.Command
 
 	// What does it leave behind?
 

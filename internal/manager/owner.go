@@ -57,6 +57,10 @@ type Owner struct {
 	UninstallRisk string
 	// InstallRisk is Flux's UninstallRisk for a repair that leaves no record, after which the next action is an install.
 	InstallRisk string
+	// TooOld says why unmoor cannot drive this version of the manager, if it cannot.
+	TooOld string
+	// CannotRetry is whether the manager lacks a policy under which it tries a failed release again.
+	CannotRetry bool
 	// ChartSource says what the chart is called now, if a change from ChartName would make the manager uninstall.
 	ChartSource object.Ref
 	ChartName   string
@@ -83,6 +87,8 @@ type Owner struct {
 // SecretKey names one value of a Secret in the owner's namespace. An empty Key means the manager's default.
 type SecretKey struct {
 	Name, Key string
+	// ConfigMap is set instead, for a cluster that is reached by workload identity. It tells one cluster from another.
+	ConfigMap string
 }
 
 // Uninstall is how the owner asks to be uninstalled.

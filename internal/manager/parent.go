@@ -27,9 +27,8 @@ type Parent struct {
 // ParentsOf returns the parents that an object's metadata names. Some may be gone.
 func ParentsOf(m object.Meta) []Parent {
 	var parents []Parent
-	exempt := strings.EqualFold(m.Annotations[Kustomization.Group+"/reconcile"], "disabled") ||
-		strings.EqualFold(m.Annotations[Kustomization.Group+"/ssa"], "ignore")
-	if ref := object.Origin(Kustomization, m.Labels); ref.Name != "" && !exempt {
+	// reconcile: disabled on the live object does not count, since it is deleted with the object, and the source may lack it.
+	if ref := object.Origin(Kustomization, m.Labels); ref.Name != "" {
 		parents = append(parents, Parent{Ref: ref, Reason: "applies it from its source"})
 	}
 	if ref := Applier(m); ref.Is(Addon) {

@@ -20,7 +20,7 @@ func TestParentsOf(t *testing.T) {
 	}{
 		{object.Meta{}, "[]"},
 		{object.Meta{Labels: kustomized}, "[Kustomization flux/apps]"},
-		{object.Meta{Labels: kustomized, Annotations: texts{"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}}, "[]"},
+		{object.Meta{Labels: kustomized, Annotations: texts{"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}}, "[Kustomization flux/apps]"},
 		{object.Meta{Annotations: texts{
 			"objectset.rio.cattle.io/owner-gvk":  "k3s.cattle.io/v1, Kind=Addon",
 			"objectset.rio.cattle.io/owner-name": "traefik", "objectset.rio.cattle.io/owner-namespace": "kube-system",

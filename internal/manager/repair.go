@@ -84,3 +84,14 @@ func SuspendedByOther(o Owner) finding.Finding {
 	}
 	return f
 }
+
+// TooOld refuses to write where a component is older than unmoor can work with safely.
+const TooOld finding.ID = "too-old"
+
+// TooOldRefusals returns a refusal if an owner's manager is too old.
+func TooOldRefusals(o Owner) []finding.Finding {
+	if o.TooOld == "" {
+		return nil
+	}
+	return []finding.Finding{{ID: TooOld, Object: o.Ref, Summary: fmt.Sprintf("The %s that manages %s is too old", o.Manager, o.Ref), Evidence: []string{o.TooOld}}}
+}

@@ -146,6 +146,8 @@ type Journal interface {
 	Protect(ctx context.Context, objects []object.Ref) error
 	// Begin moves the unit to [Uninstalling], and adds to [Progress.Owners].
 	Begin(ctx context.Context, owners []types.UID) error
+	// PendingHooks and HookPhase are those that a [hooks.Runner] needs.
+	PendingHooks(ctx context.Context, event string) ([]hooks.Hook, error)
 	HookPhase(ctx context.Context, hook hooks.Hook, phase string) error
 	HooksDone(ctx context.Context, event string) error
 	// End moves a unit whose records are kept to [Uninstalled].

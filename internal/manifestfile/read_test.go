@@ -180,7 +180,8 @@ func TestLimits(t *testing.T) {
 		"input past the limit of 32 MiB:":                           stream,
 		"document 2: the input is past the limit of 100000 objects": strings.NewReader(pods + jsonA),
 		"lists nest past the limit of 16":                           strings.NewReader(strings.Repeat("[", 17) + strings.Repeat("]", 17)),
-		"document 1: its aliases repeat too often":                  strings.NewReader(nested + "items: *l10"),
+		"document 1: its aliases repeat too often":                  strings.NewReader(strings.Split(nested, "l5:")[0] + "items: *l4"),
+		"1: its aliases take the input past the limit of 32 MiB":    strings.NewReader(nested + "items: *l10"),
 		"document 1: its aliases take the input past":               strings.NewReader(longString(10_000)),
 		"document 2: its aliases take the input past":               strings.NewReader(longString(20) + longString(20)),
 	} {

@@ -3,6 +3,7 @@ package object
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -102,16 +103,24 @@ func (m Meta) OutsideFinalizers() []string {
 	return slices.DeleteFunc(slices.Clone(m.Finalizers), BuiltInFinalizer)
 }
 
-// BuiltInFinalizer reports whether the control plane itself serves the finalizer.
+// builtInFinalizers are those that kube-apiserver and kube-controller-manager serve, from the source of Kubernetes 1.37.
+var builtInFinalizers = []string{
+	metav1.FinalizerDeleteDependents, metav1.FinalizerOrphanDependents, string(corev1.FinalizerKubernetes),
+	"batch.kubernetes.io/job-tracking",
+	"customresourcecleanup.apiextensions.k8s.io",
+	"kubernetes.io/pv-controller",
+	"kubernetes.io/pv-protection",
+	"kubernetes.io/pvc-protection",
+	"kubernetes.io/vac-protection",
+	"networking.k8s.io/service-cidr-finalizer",
+	"resource.kubernetes.io/delete-protection",
+	"scheduling.k8s.io/podgroup-protection",
+}
+
+// BuiltInFinalizer reports whether the control plane itself serves the finalizer. The prefix kubernetes.io/ is reserved,
+// so it also covers those of later versions.
 func BuiltInFinalizer(name string) bool {
-	switch name {
-	case metav1.FinalizerDeleteDependents, metav1.FinalizerOrphanDependents, string(corev1.FinalizerKubernetes),
-		"kubernetes.io/pvc-protection", "kubernetes.io/pv-protection", "kubernetes.io/vac-protection",
-		"batch.kubernetes.io/job-tracking", "customresourcecleanup.apiextensions.k8s.io",
-		"resource.kubernetes.io/delete-protection", "networking.k8s.io/service-cidr-finalizer":
-		return true
-	}
-	return false
+	return slices.Contains(builtInFinalizers, name) || strings.HasPrefix(name, "kubernetes.io/")
 }
 
 // MadeByKubernetes reports whether the control plane makes this object by itself, so that nobody would miss it.

@@ -11,9 +11,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
 // leftExtensions are the kinds that moved out of the extensions group, with their objects. No other kind has changed
@@ -47,7 +49,7 @@ func (c *Classification) migrate(release history.Release, apis *cluster.APIs, e 
 				ID: APIUnknown, Object: release.Ref(), Summary: fmt.Sprintf("%s names the API %s, which is not answering", release.Ref(), group),
 				Evidence: []string{"an API that is down cannot be told from one that was removed"},
 				Fix:      "Bring the API back or, if it is gone for good, delete its APIService.",
-				Command:  finding.Command{"kubectl", "get", "apiservices"},
+				Command:  advice.List(object.APIService),
 			})
 		}
 	}

@@ -3,11 +3,11 @@ package recovery
 import (
 	"context"
 	"slices"
-	"strconv"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
@@ -95,7 +95,7 @@ func (p *Plan) checkGrants(s Snapshot, r rollback) {
 			ID: RollbackGrants, Object: s.Release, Objects: changed, Flags: []string{"--allow-grants"},
 			Summary: "The rollback would create or change RBAC objects, with your rights",
 			Fix:     "Anyone who may write this namespace's records decides what they grant. Read them first:",
-			Command: append(s.helm("get", "all"), "--revision", strconv.Itoa(r.to.Revision)),
+			Command: advice.ShowRevision(s.Release, r.to.Revision),
 		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -54,7 +55,7 @@ func (p *Plan) noteHookLeft(hook writer.Hook, doubt string) {
 	note := finding.Finding{
 		ID: HookLeft, Object: hook.Ref,
 		Summary: fmt.Sprintf("Hook %s stays, and the next run may fail because it exists", hook.Ref),
-		Fix:     "If it does, look at the object before you delete it:", Command: finding.Kubectl("describe", hook.Ref),
+		Fix:     "If it does, look at the object before you delete it:", Command: advice.Describe(hook.Ref),
 	}
 	if doubt != "" {
 		note.Evidence = []string{"unmoor will not delete it, because " + doubt}

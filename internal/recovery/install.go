@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
@@ -29,7 +30,7 @@ func (p *Plan) planInstallHooks(s Snapshot, options Options, found *Classificati
 	}
 	skipped := finding.Finding{
 		ID: InstallHooksSkipped, Object: s.Release, Evidence: missed, Summary: "The next run is an upgrade, so these install hooks will not run",
-		Fix: "If the release needs them, apply them yourself. This prints them:", Command: s.helm("get", "hooks"),
+		Fix: "If the release needs them, apply them yourself. This prints them:", Command: advice.ShowHooks(s.Release),
 	}
 	switch replaced := s.lostByInstall(); {
 	case s.Owner != nil, len(replaced) > 0 && options.SkipInstallHooks:

@@ -84,11 +84,6 @@ func (p *Plan) noteUninstall(s Snapshot) {
 	}
 }
 
-// helm returns a Helm command on the release.
-func (s Snapshot) helm(verb ...string) finding.Command {
-	return append(append(finding.Command{"helm"}, verb...), s.Release.Name, "-n", s.Release.Namespace)
-}
-
 func setOf(refs []object.Ref) map[object.Ref]bool {
 	set := make(map[object.Ref]bool, len(refs))
 	for _, ref := range refs {

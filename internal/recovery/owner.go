@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hold"
@@ -44,10 +45,11 @@ func (p *Plan) checkOwner(s Snapshot, options Options) {
 		return
 	}
 	o := s.Owner
+	p.Refusals = append(p.Refusals, manager.TooOldRefusals(*o)...)
 	if o.Terminating() {
 		p.refuse(finding.Finding{
 			ID: OwnerTerminating, Object: o.Ref, Summary: fmt.Sprintf("%s is being deleted", o.Ref),
-			Fix: "Finish the deletion:", Command: finding.Unmoor("delete", o.Ref),
+			Fix: "Finish the deletion:", Command: advice.Delete(o.Ref),
 		})
 	}
 	if !s.ownerProven() && s.Named != s.Release {
@@ -55,7 +57,7 @@ func (p *Plan) checkOwner(s Snapshot, options Options) {
 			ID: OwnerUnproven, Object: o.Ref,
 			Summary:  fmt.Sprintf("%s points at records in namespace %s, but none of them was written for it", o.Ref, s.Release.Namespace),
 			Evidence: []string{fmt.Sprintf("%s labels every object of a manifest with its %s, and no revision has that label", o.Manager, o.Kind)},
-			Fix:      "If that release is yours to repair, name it yourself:", Command: finding.Unmoor("recover", s.Release),
+			Fix:      "If that release is yours to repair, name it yourself:", Command: advice.Recover(s.Release, false),
 		})
 	}
 	if options.Rollback {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -129,7 +130,7 @@ func (s Snapshot) limits(options Options) writer.Limits {
 
 // unwanted returns why a wedged release that nobody named is to be left as it is.
 func (s Snapshot) unwanted(found Classification) (finding.Finding, bool) {
-	note := finding.Finding{ID: LeftAlone, Object: s.Release, Command: finding.Unmoor("recover", s.Release)}
+	note := finding.Finding{ID: LeftAlone, Object: s.Release, Command: advice.Recover(s.Release, false)}
 	switch {
 	case s.Named != object.Ref{} || len(found.Faults) == 0:
 		return note, false
@@ -138,7 +139,7 @@ func (s Snapshot) unwanted(found Classification) (finding.Finding, bool) {
 		note.Fix = "To finish that, use unmoor delete. To keep the release, name it:"
 	case s.Owner != nil && s.suspendedByOthers():
 		note.Summary = fmt.Sprintf("%s is left alone, since someone has suspended %s", s.Release, s.Owner.Ref)
-		note.Fix, note.Command = "To repair it all the same, name it:", finding.Unmoor("recover", s.Owner.Ref)
+		note.Fix, note.Command = "To repair it all the same, name it:", advice.Recover(s.Owner.Ref, false)
 	default:
 		return note, false
 	}

@@ -7,6 +7,8 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/backup"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
@@ -73,6 +75,35 @@ func (p Plan) needs() []cluster.Need {
 		}
 	}
 	return needs
+}
+
+// Write is one edit of a plan or, with no operations, one delete.
+type Write struct {
+	// Client reaches the object.
+	Client *cluster.Client
+	Object object.Meta
+	Ops    []cluster.Op
+}
+
+// Writes returns the plan's edits and deletes, for a dry run to try on the server.
+func (p Plan) Writes(actor Actor) ([]Write, error) {
+	var writes []Write
+	if p.writesOwner() {
+		writes = append(writes, Write{actor.Keeper.Client, p.owner.Meta, p.owner.Annotate(map[string]string{hold.ClaimAnnotation: "{}"})})
+	}
+	for _, step := range p.Steps {
+		switch step.Action {
+		case StopHook, RemoveHook, SetAside, manager.RerunJob:
+			writes = append(writes, Write{Client: actor.Client, Object: step.record.Meta})
+		case EditRecord:
+			ops, err := history.Ops(step.record, step.change, actor.Client.Now())
+			if err != nil {
+				return nil, err
+			}
+			writes = append(writes, Write{actor.Client, step.record.Meta, ops})
+		}
+	}
+	return writes, nil
 }
 
 // BackUp saves all that the plan edits or deletes. A remote release and its owner go in a file each.

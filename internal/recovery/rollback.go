@@ -15,6 +15,7 @@ import (
 	"helm.sh/helm/v4/pkg/kube"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
@@ -31,9 +32,8 @@ import (
 // Under any other field manager, the next helm upgrade would conflict with what the rollback applied.
 var writeAsHelm = sync.OnceFunc(func() { kube.ManagedFieldsManager = "helm" })
 
-// rollBack runs Helm's own rollback, whose writes carry no preconditions. What stands in for them: the records must
-// be as this run left them, Helm's creation of the next revision fails if anyone else got there first, Helm may touch
-// only what the plan names, and unmoor does the pruning itself, by UID.
+// rollBack runs Helm's own rollback, behind a [guard]. The records must be as this run left them, Helm may touch only what
+// the plan names, and unmoor does the pruning itself.
 func (a *applier) rollBack(ctx context.Context, release object.Ref, r rollback) error {
 	driver := history.Driver(strings.ToLower(r.to.Kind))
 	before, err := history.Load(ctx, a.Client, driver, release.Namespace, release.Name)
@@ -46,7 +46,7 @@ func (a *applier) rollBack(ctx context.Context, release object.Ref, r rollback) 
 	writeAsHelm()
 	config := action.NewConfiguration()
 	config.SetLogger(slog.DiscardHandler)
-	if err := config.Init(helmGetter{a.Client, release.Namespace}, release.Namespace, string(driver)); err != nil {
+	if err := config.Init(helmGetter{a.Client, release.Namespace, newGuard(ctx, r.existing, before.Records)}, release.Namespace, string(driver)); err != nil {
 		return err
 	}
 	config.KubeClient = &confined{Interface: config.KubeClient, plan: r, prune: func() error {
@@ -172,16 +172,21 @@ func refOf(info *resource.Info) object.Ref {
 type helmGetter struct {
 	client    *cluster.Client
 	namespace string
+	guard     *guard
 }
 
 func (g helmGetter) ToRESTConfig() (*rest.Config, error) {
 	config := g.client.Config()
 	config.UserAgent += "/helm-sdk" // So that an audit log tells Helm's writes from unmoor's.
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
+	config.Wrap(g.guard.wrap)
 	return config, nil
 }
 
 func (g helmGetter) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
-	client, err := discovery.NewDiscoveryClientForConfig(g.client.Config())
+	config := g.client.Config()
+	config.Wrap(g.guard.wrap)
+	client, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hooks"
@@ -123,7 +124,7 @@ func (p *Plan) planRollback(s Snapshot, options Options, found Classification) (
 			ID: RollbackOutside, Object: s.Release, Objects: outside, Flags: []string{"--outside-namespace"},
 			Summary: fmt.Sprintf("The rollback would write outside namespace %s, with your rights", s.Release.Namespace),
 			Fix:     "Anyone who may write that namespace's records decides what is applied. Read it first:",
-			Command: append(s.helm("get", "all"), "--revision", fmt.Sprint(r.to.Revision)),
+			Command: advice.ShowRevision(s.Release, r.to.Revision),
 		})
 	}
 	return thenRollBack, []Step{step}

@@ -90,6 +90,9 @@ func (j *journal) Begin(ctx context.Context, owners []types.UID) error {
 		return err
 	}
 	return j.edit(ctx, func(record history.Record) history.Change {
+		if record.Ended() {
+			return history.Change{} // Another run has finished since the plan.
+		}
 		change := history.Change{HookPhases: map[int]string{}}
 		entry, ours := readEntry(record)
 		if !ours {
@@ -117,16 +120,52 @@ func (j *journal) Begin(ctx context.Context, owners []types.UID) error {
 	})
 }
 
+// PendingHooks has none once the record is gone: whoever deleted it has ended the uninstall.
+func (j *journal) PendingHooks(ctx context.Context, event string) ([]hooks.Hook, error) {
+	apis, err := j.client.APIs(ctx)
+	if err == nil {
+		err = j.readAgain(ctx, nil)
+	}
+	if errors.Is(err, cluster.ErrAbsent) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	pending := pendingHooks(apis, j.record, j.release.Marks().Namespace)
+	if event == hooks.PreDelete {
+		return pending.Before, pending.Err
+	}
+	return pending.After, pending.Err
+}
+
 func (j *journal) HookPhase(ctx context.Context, hook hooks.Hook, phase string) error {
-	return j.edit(ctx, func(record history.Record) history.Change {
-		entry, _ := readEntry(record)
+	before, _ := readEntry(j.record)
+	change := func(record history.Record) history.Change {
+		entry, ours := readEntry(record)
+		if !ours || entry.Done != before.Done || record.Payload.Hooks[hook.Index].LastRun.Phase == phase && phase != history.HookRunning {
+			return history.Change{} // Another run has been here.
+		}
 		return history.Change{HookPhases: map[int]string{hook.Index: phase}, Annotations: entry.annotations()}
-	})
+	}
+	if phase != history.HookRunning {
+		return j.edit(ctx, change)
+	}
+	// Of two runs, only one can make this write to the record that both have read.
+	edited, err := history.Edit(ctx, j.client, j.record, change(j.record))
+	if errors.Is(err, cluster.ErrAbsent) {
+		return cluster.ErrChanged
+	} else if err == nil {
+		j.record = edited
+	}
+	return err
 }
 
 func (j *journal) HooksDone(ctx context.Context, event string) error {
 	return j.edit(ctx, func(record history.Record) history.Change {
 		entry, _ := readEntry(record)
+		if entry.Done == event || entry.Done == hooks.PostDelete || record.Ended() {
+			return history.Change{} // Another run has been here.
+		}
 		entry.Done = event
 		change := history.Change{HookPhases: map[int]string{}, Annotations: entry.annotations()}
 		for i, hook := range record.Payload.Hooks {
@@ -190,7 +229,7 @@ func (j *journal) readAgain(ctx context.Context, conflict error) error {
 	switch {
 	case err != nil:
 		return err
-	case live.UID != j.record.UID || live.Payload == nil || live.Payload.Manifest != j.record.Payload.Manifest:
+	case live.UID != j.record.UID || live.Payload == nil || live.Payload.Manifest != j.record.Payload.Manifest || len(live.Payload.Hooks) != len(j.record.Payload.Hooks):
 		return &manager.ChangedError{Object: j.release.Ref(), How: "has had its record replaced"}
 	case live.Status() != j.record.Status() && live.Status() != history.Uninstalling && live.Status() != history.Uninstalled:
 		return &manager.ChangedError{Object: j.release.Ref(), How: "has become " + string(live.Status())}

@@ -125,12 +125,15 @@ func entriesOf(apis *cluster.APIs, release history.Release) ([]manager.Entry, er
 			problems = append(problems, fmt.Errorf("revision %d: %w", record.Revision, record.Unreadable))
 			continue
 		}
-		add := func(manifest string, entry manager.Entry) {
+		add := func(manifest string, entry manager.Entry, hook int) {
 			parsed, err := parser.Parse(manifest)
 			if err != nil {
 				problems = append(problems, fmt.Errorf("revision %d: %w", record.Revision, err))
 			}
 			for _, p := range parsed {
+				if entry.Source == manager.FromHook {
+					p.Name = hooks.NameOf(p, record.Payload, hook)
+				}
 				entry.Ref, _ = p.In(apis, namespace) // A kind that is not served shows when the object is looked up.
 				entry.Keep, entry.JSON = p.Keep, p.JSON
 				switch i, seen := index[entry.Ref]; {
@@ -143,12 +146,12 @@ func entriesOf(apis *cluster.APIs, release history.Release) ([]manager.Entry, er
 				}
 			}
 		}
-		add(record.Payload.Manifest, manager.Entry{Source: manager.FromManifest, Current: record.Revision == newest.Revision})
-		for _, hook := range record.Payload.Hooks {
-			add(hook.Manifest, manager.Entry{Source: manager.FromHook, PostDelete: hook.On(hooks.PostDelete)})
+		add(record.Payload.Manifest, manager.Entry{Source: manager.FromManifest, Current: record.Revision == newest.Revision}, 0)
+		for i, hook := range record.Payload.Hooks {
+			add(hook.Manifest, manager.Entry{Source: manager.FromHook, PostDelete: hook.On(hooks.PostDelete)}, i)
 		}
 		for _, file := range record.Payload.CRDFiles {
-			add(file, manager.Entry{Source: manager.FromCRDFolder})
+			add(file, manager.Entry{Source: manager.FromCRDFolder}, 0)
 		}
 	}
 	return all, errors.Join(problems...)

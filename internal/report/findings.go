@@ -25,6 +25,11 @@ func (p *Printer) finding(tone Tone, f finding.Finding, first, rest string) {
 	for _, evidence := range f.Evidence {
 		p.Hang(Plain, body, body+"  ", evidence)
 	}
+	if p.width > 0 {
+		for _, line := range f.Log {
+			p.Hang(Faint, body+"log: ", body+"     ", line)
+		}
+	}
 	p.Objects(body, f.Objects)
 	labelled := func(tone Tone, label, text string) {
 		if text != "" {
@@ -32,9 +37,9 @@ func (p *Printer) finding(tone Tone, f finding.Finding, first, rest string) {
 		}
 	}
 	labelled(Plain, "needs: ", strings.Join(f.Flags, " or "))
+	labelled(Warn, "caution: ", f.Caution) // It has to be read before the command is.
 	labelled(Plain, "fix: ", f.Fix)
 	labelled(Code, "$ ", f.Command.String())
-	labelled(Warn, "caution: ", f.Caution)
 	for i, cause := range f.Causes {
 		if i < len(f.Causes)-1 {
 			p.finding(tone, cause, rest+"├─ ", rest+"│  ")

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/report"
@@ -33,7 +34,7 @@ func TestThousandsFoldIntoALine(t *testing.T) {
 func TestNoOutputCarriesAnEscape(t *testing.T) {
 	const evil = "a\x1b[31m\n\"b"
 	f := finding.Finding{
-		Summary: evil, Evidence: []string{evil}, Fix: evil, Caution: evil, Command: finding.Command{evil},
+		Summary: evil, Evidence: []string{evil}, Fix: evil, Caution: evil, Command: advice.CreateNamespace(evil),
 		Objects: []object.Ref{{Name: evil}}, Causes: []finding.Finding{{Summary: evil}},
 	}
 	var text, document strings.Builder

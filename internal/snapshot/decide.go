@@ -19,10 +19,13 @@ var errEndless = errors.New("each read leads to another")
 // like any other. The error is the context's, or says that the reads did not end.
 func Decide[T any](ctx context.Context, c cluster.Reader, s *Snapshot, decision func(*Snapshot) T) (T, error) {
 	return loop(s, decision, func() error {
-		if s.fetch(ctx, c); ctx.Err() != nil {
-			return fmt.Errorf("reading the cluster: %w", context.Cause(ctx))
+		switch outage := s.fetch(ctx, c); {
+		case ctx.Err() == nil:
+			return nil
+		case outage != nil:
+			return fmt.Errorf("reading the cluster: %w, after %s", context.Cause(ctx), outage.Error())
 		}
-		return nil
+		return fmt.Errorf("reading the cluster: %w", context.Cause(ctx))
 	})
 }
 
@@ -36,7 +39,7 @@ func DecideInTime[T any](ctx context.Context, c cluster.Reader, s *Snapshot, pat
 			round, cancel = context.WithTimeout(round, time.Until(deadline)/2)
 			defer cancel()
 		}
-		if s.fetch(round, c); errors.Is(ctx.Err(), context.Canceled) {
+		if _ = s.fetch(round, c); errors.Is(ctx.Err(), context.Canceled) {
 			return ctx.Err()
 		}
 		return nil

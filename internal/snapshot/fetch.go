@@ -27,7 +27,8 @@ const widenFrom = 4
 
 // fetch makes, in parallel, the reads that the last call of the decision lacked. It leaves out a read that a wider one
 // covers. If that one fails, the decision asks again and gets its own.
-func (s *Snapshot) fetch(ctx context.Context, c cluster.Reader) {
+// It returns a failure that may pass, if there was one.
+func (s *Snapshot) fetch(ctx context.Context, c cluster.Reader) (outage error) {
 	scopes, refs := s.requests()
 	questions := slices.Collect(maps.Keys(s.wantedAnswers))
 	lists, metas, answers := make([][]object.Meta, len(scopes)), make([]object.Meta, len(refs)), make([]answer, len(questions))
@@ -44,6 +45,9 @@ func (s *Snapshot) fetch(ctx context.Context, c cluster.Reader) {
 		reads = append(reads, func() (err error) { metas[i], err = c.GetMeta(ctx, ref); return err })
 	}
 	errs := cluster.Each(ctx, reads, func(_ int, read func() error) error { return read() })
+	if i := slices.IndexFunc(errs, func(err error) bool { return cluster.MayPass(err) && !errors.Is(err, ctx.Err()) }); i >= 0 {
+		outage = errs[i]
+	}
 
 	for i, q := range questions {
 		s.answers[q] = answer{answers[i].value, errs[i]}
@@ -58,6 +62,7 @@ func (s *Snapshot) fetch(ctx context.Context, c cluster.Reader) {
 			s.put(metas[i])
 		}
 	}
+	return outage
 }
 
 // requests returns the fewest lists and single reads that cover the wanted metadata.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/backup"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/diagnose"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
@@ -81,7 +82,7 @@ func Delete(ctx context.Context, c *cluster.Client, request cascade.Request, ter
 			break
 		}
 	}
-	tools := run.Tools{Backup: terms.Backup, Progress: terms.Progress, Prepare: Prepare}
+	tools := toolsFor(terms.Backup, terms.Progress)
 	if !terms.Answered {
 		tools.Approve = terms.Asker.ApproveMore
 	}
@@ -102,5 +103,9 @@ func PrepareUnattended(ctx context.Context, c *cluster.Client, o manager.Owner) 
 
 // RunUnattended carries out a plan from [PrepareUnattended], which has only just been made.
 func RunUnattended(ctx context.Context, p *run.Prepared, progress run.Progress) (run.Result, error) {
-	return run.Run(ctx, p, run.Tools{Progress: progress, Prepare: Prepare})
+	return run.Run(ctx, p, toolsFor(nil, progress))
+}
+
+func toolsFor(store *backup.Store, progress run.Progress) run.Tools {
+	return run.Tools{Backup: store, Progress: progress, Prepare: Prepare, Hopeless: diagnose.Hopeless, Manager: diagnose.Manager}
 }

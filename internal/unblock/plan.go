@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
@@ -109,8 +110,8 @@ func decide(r Request, h rules.Holdup) Plan {
 	}
 	for _, w := range h.Waiting {
 		f := w.Verdict.Finding(r.blocker())
-		if f.Caution = controllers.RemovalRisk(r.Target); !r.removesTarget() {
-			f.Caution = rules.LeakRisk(w.Objects[0], r.Finalizer)
+		if f.Caution = advice.LossByUnblock(r.Target.GroupKind(), ""); !r.removesTarget() {
+			f.Caution = advice.LossByUnblock(w.Objects[0].GroupKind(), r.Finalizer)
 			for _, m := range w.Objects {
 				f.Objects = append(f.Objects, m.Ref)
 			}
@@ -125,7 +126,7 @@ func decide(r Request, h rules.Holdup) Plan {
 		case fitness == controllers.Unfit:
 			f.Fix = "Restore it. If it is not coming back, remove it first, and run this again."
 		default:
-			f.Fix, f.Command = "Leave it to its work. To see what it waits for:", finding.Unmoor("why", r.Target)
+			f.Fix, f.Command = "Leave it to its work. To see what it waits for:", advice.Why(r.Target)
 		}
 		p.Refusals = append(p.Refusals, f)
 	}
@@ -134,7 +135,7 @@ func decide(r Request, h rules.Holdup) Plan {
 
 // misuse returns the refusals that no verdict could lift.
 func misuse(r Request, h rules.Holdup) []finding.Finding {
-	f := finding.Finding{Object: r.Target, Fix: "To see what holds it:", Command: finding.Unmoor("why", r.Target)}
+	f := finding.Finding{Object: r.Target, Fix: "To see what holds it:", Command: advice.Why(r.Target)}
 	switch {
 	case r.removesTarget():
 		return nil
@@ -147,7 +148,7 @@ func misuse(r Request, h rules.Holdup) []finding.Finding {
 		f.ID, f.Summary = FinalizerBuiltIn, fmt.Sprintf("Kubernetes itself serves finalizer %s, and keeps it on for a reason", r.Finalizer)
 	case len(h.Waiting) == 0 && !h.Target.Terminating() && slices.Contains(h.Target.Finalizers, r.Finalizer):
 		f.ID, f.Summary = NotTerminating, fmt.Sprintf("%s is not being deleted, so its finalizer blocks nothing", r.Target)
-		f.Fix, f.Command = "", nil
+		f.Fix, f.Command = "", advice.Command{}
 	default:
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
@@ -181,11 +182,11 @@ func isBinding(ref object.Ref) bool {
 }
 
 // Finish returns the command by which a person finishes an owner's uninstall once the owner is gone.
-func Finish(o manager.Owner) finding.Command {
+func Finish(o manager.Owner) advice.Command {
 	if o.Remote {
-		return finding.Unmoor("delete", o.Release(), "--context", "REMOTE-CLUSTER")
+		return advice.DeleteRemote(o.Release())
 	}
-	return finding.Unmoor("delete", o.Release())
+	return advice.Delete(o.Release())
 }
 
 // ReasonLetGo is the reason of the Warning on an owner whose fence came off without an uninstall.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -95,7 +96,7 @@ func hookRefusals(s Snapshot) []finding.Finding {
 				Summary:  fmt.Sprintf("Hook %s is still running", hook.Ref),
 				Evidence: []string{"it began " + s.ago(hook.Created)},
 				Fix:      "Let it finish. To see what it is doing:",
-				Command:  finding.Kubectl("logs", hook.Ref),
+				Command:  advice.Logs(hook.Ref, ""),
 			})
 		case hook.IsRunnable() && hook.Err != nil:
 			refusals = append(refusals, finding.Finding{

@@ -14,14 +14,11 @@ import (
 
 var commands = []string{"scan", "why", "recover", "delete", "wait", "unblock", "controller", "sweep", "uninstall-job"}
 
-// helmsSDK is the user agent of the requests that Helm's own rollback makes.
-const helmsSDK = "unmoor/helm-sdk"
-
 // evidence is a Run, indexed.
 type evidence struct {
 	Run
 	command string
-	// writes are the run's attempts. Those of Helm's own rollback are left out, but for the records.
+	// writes are the run's attempts.
 	writes audit.Requests
 	// byObject has everyone's successful writes.
 	byObject map[objectKey]audit.Requests
@@ -47,7 +44,7 @@ func gather(run Run) *evidence {
 		e.command = run.Args[i]
 	}
 	for _, r := range run.History.Writes() {
-		if r.Actor == run.Actor && (r.UserAgent != helmsSDK || r.Verb == "delete" && releaseOfRecord(r) != "") {
+		if r.Actor == run.Actor {
 			e.writes = append(e.writes, r)
 		}
 		if r.Succeeded() {

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -68,22 +69,13 @@ func (v Verdict) Dead() bool {
 func (v Verdict) OfferRemoval(f *finding.Finding, extension object.Ref) {
 	switch v.Fitness {
 	case Gone:
-		f.Fix, f.Command = "Reinstall what served it or, if that was removed on purpose, remove this too:", finding.Unmoor("unblock", extension)
-		f.Caution = RemovalRisk(extension)
+		f.Fix, f.Command = "Reinstall what served it or, if that was removed on purpose, remove this too:", advice.Unblock(extension, "", extension.GroupKind())
 	case Unknown:
-		f.Fix = "Restore its backend. If you know that it is gone for good:"
-		f.Command, f.Caution = finding.Unmoor("unblock", extension, "--assume-dead"), RemovalRisk(extension)
+		f.Fix = "Restore its backend. If you know that it is gone for good, this shows what removing it would do:"
+		f.Command, f.Caution = advice.PreviewUnblock(extension, ""), advice.LossByUnblock(extension.GroupKind(), "")
 	default:
 		f.Fix = "Restore its backend."
 	}
-}
-
-// RemovalRisk says what is lost with a webhook configuration or an APIService.
-func RemovalRisk(extension object.Ref) string {
-	if extension.Is(object.APIService) {
-		return "Whatever that API stored is no longer cleaned up with its namespace."
-	}
-	return "Requests that it checked or changed then pass as they are."
 }
 
 // MostAlive returns the verdict on several backends: the one that speaks most against removing them all.

@@ -6,6 +6,7 @@ import (
 
 	storagev1 "k8s.io/api/storage/v1"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -20,9 +21,9 @@ func FailingPods(pods []facts.Pod) []finding.Finding {
 		if p.Message != "" {
 			f.Evidence = []string{facts.Brief(p.Message)}
 		}
-		f.Fix, f.Command = "Its events say more:", finding.Kubectl("describe", p.Ref)
+		f.Fix, f.Command = "Its events say more:", advice.Describe(p.Ref)
 		if p.Crashed != "" {
-			f.Fix, f.Command = "Its log says why:", finding.Kubectl("logs", p.Ref, "-c", p.Crashed)
+			f.Fix, f.Command = "Its log says why:", advice.Logs(p.Ref, p.Crashed)
 		}
 		findings = append(findings, f)
 	}
@@ -57,7 +58,7 @@ func downtime(s *facts.Facts, w facts.Workload) []finding.Finding {
 	switch {
 	case w.Stopped:
 		f.ID, f.Summary = ScaledToZero, w.String()+" is scaled to zero"
-		f.Fix, f.Command = "Start it again:", finding.Kubectl("scale", w.Ref, "--replicas=1")
+		f.Fix, f.Command = "Start it again:", advice.Start(w.Ref)
 	case w.Terminating():
 		f.Summary = w.String() + " is itself being deleted"
 		f.Fix = "Install it again, or wait until it has gone."
@@ -70,7 +71,7 @@ func downtime(s *facts.Facts, w facts.Workload) []finding.Finding {
 		for _, c := range facts.Where(w.Conditions, func(c facts.Condition) bool { return c.Typ == "ReplicaFailure" }) {
 			f.Evidence = append(f.Evidence, c.String())
 		}
-		f.Fix, f.Command = "Its events say more:", finding.Kubectl("describe", w.Ref)
+		f.Fix, f.Command = "Its events say more:", advice.Describe(w.Ref)
 	}
 	return []finding.Finding{f}
 }

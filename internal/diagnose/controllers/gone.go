@@ -3,6 +3,7 @@ package controllers
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
@@ -48,9 +49,11 @@ func doubts(s *facts.Facts, q inquiry) []string {
 	if q.active {
 		doubts = append(doubts, "a controller wrote to the object a moment ago, and may run outside the cluster")
 	}
-	for _, l := range facts.Where(q.leases, func(l facts.Lease) bool { return s.Live(l) && q.isItsLease(l) }) {
-		// A holder that is a known workload has been weighed as one.
-		if !slices.ContainsFunc(slices.Concat(q.workloads, q.origin.operators), l.HeldBy) {
+	for _, l := range facts.Where(q.leases, func(l facts.Lease) bool { return s.Live(l) && (q.isItsLease(l) || q.isOfItsDomain(l)) }) {
+		// A holder that is a known workload has been weighed as one, by rights that it may not need.
+		removed := func(w facts.Workload) bool { return l.HeldBy(w) && s.Absent(w.Ref) }
+		weighed := slices.ContainsFunc(q.workloads, l.HeldBy) && (!q.own || !strings.Contains(l.Name, q.clues.kind.Group))
+		if !weighed && !slices.ContainsFunc(q.origin.operators, removed) {
 			doubts = append(doubts, fmt.Sprintf("%s is being renewed by %s, which may run outside the cluster", l.Ref, l.Holder))
 		}
 	}

@@ -127,7 +127,7 @@ func weigh(s *facts.Facts, q inquiry, w facts.Workload) suspect {
 	held := holdingsOf(s, q, w)
 	all := held.grants
 	it := suspect{Workload: w, rights: facts.Where(all, func(g facts.Grant) bool { return g.Reaches(q.namespace) }), leases: held.leases}
-	if len(all) > 0 && len(it.rights) == 0 {
+	if len(all) > 0 && len(it.rights) == 0 && !lostWithNamespace(s, q, w, all) {
 		return it // It is another namespace's copy of the operator.
 	}
 	tie := func(weight int, format string, args ...any) {
@@ -146,6 +146,9 @@ func weigh(s *facts.Facts, q inquiry, w facts.Workload) suspect {
 		return it
 	}
 	q.weighRights(it, tie)
+	if len(all) > 0 && len(it.rights) == 0 && q.own {
+		tie(likely, "its account may edit %s in other namespaces", q.kind.FullName())
+	}
 	if it.weight < likely || len(all) == 0 && q.policyErr == nil && neverMeantTo(s, w, q.kind) {
 		it.weight = 0
 		return it
@@ -157,6 +160,23 @@ func weigh(s *facts.Facts, q inquiry, w facts.Workload) suspect {
 		it.weight += rightful
 	}
 	return it
+}
+
+// lostWithNamespace reports whether a workload serves other namespaces than its own, and the object's is being deleted.
+// Its binding there is then deleted too, before the object is.
+func lostWithNamespace(s *facts.Facts, q inquiry, w facts.Workload, grants []facts.Grant) bool {
+	shared := slices.ContainsFunc(slices.Concat(grants, q.origin.grants), func(g facts.Grant) bool {
+		return g.IsFor(w.Account) && g.Specific && g.Binding.Namespace != "" && g.Binding.Namespace != w.Namespace
+	})
+	return shared && q.namespaceTerminating(s)
+}
+
+func (q inquiry) namespaceTerminating(s *facts.Facts) bool {
+	if q.namespace == "" {
+		return false
+	}
+	namespace, err := s.TryMeta(facts.NamespaceRef(q.namespace))
+	return err == nil && namespace.Terminating()
 }
 
 func (q inquiry) weighRights(it suspect, tie func(weight int, format string, args ...any)) {
@@ -180,6 +200,19 @@ func (c clues) isItsLease(l facts.Lease) bool {
 		return strings.HasSuffix(l.Name, strings.ReplaceAll(c.driver, ".", "-"))
 	}
 	return c.controllerName() != "" && slices.Contains(l.Managers, c.setter)
+}
+
+// isOfItsDomain reports whether a Lease is named for the domain of the finalizer, or of its kind. Scaffolds name them so.
+func (c clues) isOfItsDomain(l facts.Lease) bool {
+	prefix, _, _ := strings.Cut(c.finalizer, "/")
+	names := []string{prefix}
+	if c.own {
+		names = append(names, c.kind.Group)
+	}
+	return slices.ContainsFunc(names, func(name string) bool {
+		domain := projectDomain(name)
+		return strings.Contains(domain, ".") && strings.Contains(strings.ReplaceAll(l.Name, "-", "."), strings.ReplaceAll(domain, "-", "."))
+	})
 }
 
 // writesAsAnother reports whether a workload's own Leases show that it writes under a name of its own, which is not

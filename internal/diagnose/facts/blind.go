@@ -64,6 +64,13 @@ func (s *Facts) BlindSpots() []BlindSpot {
 	return spots
 }
 
+// WithoutBlindSpots returns the same facts for an extra look, whose failed reads are not reported.
+func (s *Facts) WithoutBlindSpots() *Facts {
+	quiet := *s
+	quiet.blind = map[string][]string{}
+	return &quiet
+}
+
 // NoteBlind notes some things that could not be seen, and why.
 func (s *Facts) NoteBlind(reason string, unseen ...string) {
 	s.blind[reason] = append(s.blind[reason], unseen...)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
@@ -60,9 +61,9 @@ func costsAndGrants(s *facts.Facts, namespace string, in facts.Contents, aged fu
 // unclaimed gives no command that deletes: the PersistentVolume may be all that names the disk.
 func unclaimed(v data.Volume) []finding.Finding {
 	f := finding.Finding{
-		ID: VolumeReleased, Object: v.Ref, Summary: fmt.Sprintf("%s (%s) is %s, and its disk still exists", v.Ref, v.Size, v.Phase),
+		ID: VolumeReleased, Note: true, Object: v.Ref, Summary: fmt.Sprintf("%s (%s) is %s, and its disk still exists", v.Ref, v.Size, v.Phase),
 		Evidence: []string{fmt.Sprintf("its claim was %s, and its reclaim policy is %s", v.Claim.Path(), v.Policy)},
-		Fix:      "To use its data again, remove spec.claimRef and name it in a new claim. This shows its disk:", Command: finding.Kubectl("describe", v.Ref),
+		Fix:      "To use its data again, remove spec.claimRef and name it in a new claim. This shows its disk:", Command: advice.Describe(v.Ref),
 		Caution: "Deleting the PersistentVolume leaves the disk, with nothing that names it.",
 	}
 	if v.Policy == corev1.PersistentVolumeReclaimDelete {
@@ -70,7 +71,7 @@ func unclaimed(v data.Volume) []finding.Finding {
 	}
 	switch v.Phase {
 	case corev1.VolumeFailed:
-		f.ID, f.Summary = VolumeFailed, fmt.Sprintf("%s (%s) is Failed, and its disk may still exist", v.Ref, v.Size)
+		f.ID, f.Note, f.Summary = VolumeFailed, false, fmt.Sprintf("%s (%s) is Failed, and its disk may still exist", v.Ref, v.Size)
 		if v.Message != "" {
 			f.Evidence = append(f.Evidence, facts.Brief(v.Message))
 		}
@@ -90,7 +91,7 @@ func awaitedVolume(s *facts.Facts, d facts.Detail) []finding.Finding {
 	findings := unclaimed(volume)
 	for i := range findings {
 		if f := &findings[i]; f.ID == VolumeReleased {
-			f.ID, f.Summary = VolumeNotDeleted, fmt.Sprintf("The claim of %s is gone, and its provisioner has not deleted it", d.Ref)
+			f.ID, f.Note, f.Summary = VolumeNotDeleted, false, fmt.Sprintf("The claim of %s is gone, and its provisioner has not deleted it", d.Ref)
 		}
 		findings[i].Evidence = append(findings[i].Evidence, warnings(s, d)...)
 	}
@@ -118,10 +119,10 @@ func unusedClaims(s *facts.Facts, namespace string, objects []*object.Meta) []fi
 			continue
 		}
 		f := finding.Finding{
-			ID: ClaimUnused, Object: claim.Ref, Summary: fmt.Sprintf("%s still holds a volume, and no Pod or StatefulSet uses it", claim.Ref),
+			ID: ClaimUnused, Note: true, Object: claim.Ref, Summary: fmt.Sprintf("%s still holds a volume, and no Pod or StatefulSet uses it", claim.Ref),
 			Evidence: []string{"it is named like the claim of a StatefulSet that no longer exists"},
 			Fix:      "Deleting it destroys its data, which no backup holds. This shows what would be deleted:",
-			Command:  finding.Unmoor("delete", claim.Ref, "--delete-data", "--dry-run"),
+			Command:  advice.PreviewDelete(claim.Ref),
 		}
 		if release != "" {
 			f.Evidence = []string{fmt.Sprintf("it names the release %s, which is not installed", release)}
@@ -167,12 +168,12 @@ func unusedGrants(s *facts.Facts, namespace string, in facts.Contents, due func(
 				continue
 			}
 			f := finding.Finding{
-				ID: GrantUnused, Object: b.Ref, Summary: fmt.Sprintf("%s grants %s to accounts of a namespace that does not exist: %s", b.Ref, b.role, finding.Some(facts.SortedSet(gone))),
+				ID: GrantUnused, Note: true, Object: b.Ref, Summary: fmt.Sprintf("%s grants %s to accounts of a namespace that does not exist: %s", b.Ref, b.role, finding.Some(facts.SortedSet(gone))),
 				Evidence: []string{"whoever makes that namespace gets these rights"}, Fix: "Take those subjects out, where the binding is defined.",
 			}
 			managed := marksOf(b.Meta).Name != "" || len(b.Owners) > 0 || object.Origin(manager.Kustomization, b.Labels).Name != "" || manager.Recognize(b.Meta).Found()
 			if len(gone) == len(b.namespaces) && !managed {
-				f.Fix, f.Command = "It has no other subject. Unless that namespace is going to be made, delete it:", finding.Unmoor("delete", b.Ref)
+				f.Fix, f.Command = "It has no other subject. Unless that namespace is going to be made, delete it:", advice.Delete(b.Ref)
 			}
 			findings = append(findings, f)
 		}

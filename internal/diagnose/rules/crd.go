@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -85,8 +86,7 @@ func converter(s *facts.Facts, kind schema.GroupKind, request error) []finding.F
 	switch {
 	case v.Fitness == controllers.Gone:
 		f.Fix = "Reinstall what served it. If its instances are only to be deleted, turn conversion off:"
-		f.Command = finding.Kubectl("patch", crd, "--type=merge", "-p", `{"spec":{"conversion":{"strategy":"None","webhook":null}}}`)
-		f.Caution = "With conversion off, an instance that is written at another version can lose fields."
+		f.Command = advice.StopConversion(crd)
 	case v.Fitness == controllers.Unfit:
 	case facts.ConversionFailed(request):
 		v.Evidence = []string{facts.Brief(request.Error())}

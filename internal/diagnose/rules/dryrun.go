@@ -67,6 +67,14 @@ func removalOf(s *facts.Facts, d facts.Detail, finalizer string) []finding.Findi
 	})
 }
 
+// Rejections finds what would stop an edit of an object or, with no operation, its delete.
+func Rejections(s *facts.Facts, m object.Meta, edit ...cluster.Op) []finding.Finding {
+	if len(edit) == 0 {
+		return deleteRequest(s, facts.Detail{Meta: m})
+	}
+	return admission(s, facts.Detail{Meta: m}, opUpdate, "the edit", func(ctx context.Context, c cluster.Reader) error { return c.TryPatch(ctx, m, edit...) })
+}
+
 // deleteRequest finds what would stop a delete.
 func deleteRequest(s *facts.Facts, d facts.Detail) []finding.Finding {
 	return admission(s, d, opDelete, "the delete", func(ctx context.Context, c cluster.Reader) error {

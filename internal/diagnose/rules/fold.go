@@ -12,7 +12,7 @@ import (
 // fold makes one finding of many that differ only in their objects.
 func fold(findings []finding.Finding) []finding.Finding {
 	return facts.FoldAlike(findings, func(f finding.Finding) string {
-		if f.ID == ConverterDead && f.Command == nil && len(f.Causes) > 0 { // One Service often converts many CRDs.
+		if f.ID == ConverterDead && f.Command.IsZero() && len(f.Causes) > 0 { // One Service often converts many CRDs.
 			return fmt.Sprintln(f.ID, f.Evidence[0])
 		}
 		if f.Objects != nil || !slices.Contains([]finding.ID{ObjectHeld, ClaimInUse, VolumeBound, controllers.NotReady, controllers.PodFailing, InProgress}, f.ID) {

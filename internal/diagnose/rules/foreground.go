@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -38,14 +39,11 @@ func dependents(s *facts.Facts, owner facts.Detail, at place) []finding.Finding 
 }
 
 func ownerCycle(owner facts.Detail, dependent *object.Meta, reference int) finding.Finding {
-	path := fmt.Sprintf("/metadata/ownerReferences/%d/", reference)
-	patch := fmt.Sprintf(`[{"op":"test","path":%q,"value":%q},{"op":"replace","path":%q,"value":false}]`,
-		path+"uid", owner.UID, path+"blockOwnerDeletion")
 	return finding.Finding{
 		ID: OwnerCycle, Object: dependent.Ref,
 		Summary: fmt.Sprintf("%s waits for its dependent %s, which in turn waits for it", owner.Ref, dependent.Ref),
 		Fix:     "Let one reference stop blocking. The objects then go, with their other finalizers served:",
-		Command: finding.Kubectl("patch", dependent.Ref, "--type=json", "-p", patch),
+		Command: advice.StopBlocking(dependent.Ref, reference, owner.UID),
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -87,7 +88,7 @@ func leftovers(s *facts.Facts, marks object.Marks, objects []*object.Meta) []fin
 	f := finding.Finding{
 		ID: ObjectsLeaked, Object: release.Ref(),
 		Summary: fmt.Sprintf("%s is no longer installed, and has left %s behind", release.Ref(), finding.Count(len(objects), "object")),
-		Fix:     "Remove them; the plan is shown first:", Command: finding.Unmoor("delete", release.Ref()),
+		Fix:     "Delete them:", Command: advice.Delete(release.Ref()),
 		Causes: deletions(s, s.Detailed(facts.Where(objects, (*object.Meta).Terminating)), place{}),
 	}
 	for _, m := range objects {
@@ -151,7 +152,7 @@ func orphan(s *facts.Facts, m *object.Meta) []finding.Finding {
 		ID: ReleaseOrphaned, Object: release.Ref(),
 		Summary:  fmt.Sprintf("%s is still installed, and its %s is gone", release.Ref(), owner),
 		Evidence: []string{fmt.Sprintf("%s labelled %s with that name; it skips the uninstall of one that is suspended or wedged", by, members[i].Ref)},
-		Fix:      "Create the " + owner.Kind + " again to adopt the release, or remove it:", Command: finding.Unmoor("delete", release.Ref()),
+		Fix:      "Create the " + owner.Kind + " again to adopt the release, or remove it:", Command: advice.Delete(release.Ref()),
 		Caution: "A " + by.String() + " in another cluster leaves the same labels. Check that none manages this one.",
 	}}
 }
@@ -175,7 +176,7 @@ func runs(s *facts.Facts, release history.Release, lacks, maybe string) ([]findi
 			evidence = member.Ref.String() + " is ready"
 		}
 		return []finding.Finding{{
-			ID: ReleaseRuns, Object: release.Ref(), Summary: fmt.Sprintf("%s is running, but %s", release.Ref(), lacks), Evidence: []string{evidence},
+			ID: ReleaseRuns, Note: true, Object: release.Ref(), Summary: fmt.Sprintf("%s is running, but %s", release.Ref(), lacks), Evidence: []string{evidence},
 			Fix: maybe + ". Find out who uses it before you change anything.",
 		}}, true
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -41,7 +42,7 @@ func staleJob(by manager.Manager, job object.Meta, owner object.Ref) finding.Fin
 	return finding.Finding{
 		ID: StaleJob, Object: job.Ref, Summary: fmt.Sprintf("%s is left from an earlier %s", job.Ref, owner),
 		Evidence: []string{by.String() + " would take it for the next uninstall of that name, and leave the release installed"},
-		Fix:      "Delete it:", Command: finding.Kubectl("delete", job.Ref),
+		Fix:      "Delete it:", Command: advice.DeleteLeftover(job.Ref),
 	}
 }
 
@@ -64,7 +65,7 @@ func orphansByName(s *facts.Facts, by manager.Manager, left object.Meta, owner o
 		findings = append(findings, finding.Finding{
 			ID: ReleaseOrphaned, Object: r.Ref(), Summary: fmt.Sprintf("%s is probably that of %s, which is gone", r.Ref(), owner),
 			Evidence: []string{fmt.Sprintf("it has that name and no owner, and %s never removed %s", by, left.Ref)},
-			Fix:      "Create the " + owner.Kind + " again to adopt the release, or remove it:", Command: finding.Unmoor("delete", r.Ref()),
+			Fix:      "Create the " + owner.Kind + " again to adopt the release. This shows what removing it would delete:", Command: advice.PreviewDelete(r.Ref()),
 			Caution: "Only the name ties them. Check that nobody installed this release by hand.",
 		})
 	}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -82,7 +83,7 @@ func ghosts(s *facts.Facts, namespace string, objects []*object.Meta) []finding.
 		Summary:  fmt.Sprintf("Namespace %s is gone, and has left %s behind", namespace, finding.Count(len(objects), "object")),
 		Evidence: []string{"this is what forcing a namespace leaves; such objects cannot be edited, even by their controllers"},
 		Fix:      "Make the namespace again, then delete it with unmoor delete.",
-		Command:  finding.Command{"kubectl", "create", "namespace", namespace},
+		Command:  advice.CreateNamespace(namespace),
 	}
 	for _, m := range objects {
 		f.Objects = append(f.Objects, m.Ref)

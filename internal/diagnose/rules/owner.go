@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/hold"
@@ -49,13 +51,37 @@ func explainOwner(s *facts.Facts, o manager.Owner) []finding.Finding {
 	if o.Terminating() {
 		return deletions(s, s.Detailed([]*object.Meta{&o.Meta}), place{})
 	}
-	causes := slices.Concat(ownersRelease(s, o), missingAccount(s, o), managerJob(s, o))
+	causes := slices.Concat(ownersRelease(s, o), missingAccount(s, o), managerJob(s, o), stoppedManager(s, o))
 	f, failing := ownerFailure(s, o)
 	if !failing {
 		return append(causes, expiredHold(s, o)...)
 	}
 	f.Causes = slices.Concat(causes, unreadyDependencies(s, o))
 	return append([]finding.Finding{f}, expiredHold(s, o)...)
+}
+
+// JudgeManager judges the controller that serves an owner's own finalizer. It is unknown if the owner has none.
+func JudgeManager(s *facts.Facts, owner object.Ref) controllers.Verdict {
+	d, _ := s.DetailOf(owner)
+	for _, name := range d.Finalizers {
+		if name == owners.ManagerOf(owner).Finalizer() {
+			return controllers.JudgeFinalizer(s, d, name)
+		}
+	}
+	return controllers.Verdict{Fitness: controllers.Unknown}
+}
+
+// stoppedManager finds that nothing works on an owner, whatever its status still says.
+func stoppedManager(s *facts.Facts, o manager.Owner) []finding.Finding {
+	// A user who may not look for the manager has not lost sight of the owner.
+	quiet := s.WithoutBlindSpots()
+	v := JudgeManager(quiet, o.Ref)
+	if v.Fitness != controllers.Unfit && v.Fitness != controllers.Gone {
+		return nil
+	}
+	f := v.Finding(o.String())
+	f.Fix = fmt.Sprintf("Restore %s's helm-controller. To tear the release down without it, give unmoor delete --assume-dead.", o.Manager)
+	return []finding.Finding{f}
 }
 
 // ownerFailure states what an owner's own conditions say, if that is not well.
@@ -66,7 +92,7 @@ func ownerFailure(s *facts.Facts, o manager.Owner) (f finding.Finding, failing b
 	case o.Stalled.True:
 		f.Summary, says = fmt.Sprintf("%s has given up on %s", o.Manager, o.Ref), o.Stalled
 		if o.Manager.Jobs() == nil && !o.Suspended {
-			f.Fix, f.Command = "Settle the cause, then have it try again:", finding.Unmoor("recover", o.Ref)
+			f.Fix, f.Command = "Settle the cause, then have it try again:", advice.Recover(o.Ref, false)
 		}
 	case o.Ready.True || o.Suspended || o.Manager.Jobs() != nil: // Then the Job tells.
 		return f, false
@@ -129,9 +155,9 @@ func ExplainOwnersRelease(s *facts.Facts, o manager.Owner) []finding.Finding {
 func underOwner(f *finding.Finding, o manager.Owner) {
 	switch {
 	case o.Terminating():
-		f.Fix, f.Command = "Finish the deletion, which its manager cannot:", finding.Unmoor("delete", o.Ref)
+		f.Fix, f.Command = "Finish the deletion, which its manager cannot:", advice.Delete(o.Ref)
 	case f.ID == recovery.Uninstalling: // An owner that stays wants its release.
-		f.Fix, f.Command = "Repair its records; no object is touched:", finding.Unmoor("recover", o.Ref, "--wait")
+		f.Fix, f.Command = "Repair its records; no object is touched:", advice.Recover(o.Ref, true)
 	}
 	if o.UninstallRisk != "" && !o.Terminating() {
 		f.Fix = fmt.Sprintf("%s could uninstall it next, because %s. Change that first. Then:", o.Manager, o.UninstallRisk)
@@ -229,8 +255,8 @@ func fence(s *facts.Facts, d facts.Detail) finding.Finding {
 		f.ID = InProgress
 		return f
 	}
-	f.Fix, f.Command = "Finish the teardown, which lifts the fence:", finding.Unmoor("delete", d.Ref)
-	f.Caution = LeakRisk(d.Meta, hold.Fence)
+	f.Fix, f.Command = "Finish the teardown, which lifts the fence:", advice.Delete(d.Ref)
+	f.Caution = advice.LossByUnblock(d.GroupKind(), hold.Fence)
 	return f
 }
 
@@ -241,11 +267,10 @@ func expiredHold(s *facts.Facts, o manager.Owner) []finding.Finding {
 	}
 	f := finding.Finding{
 		ID: HoldExpired, Object: o.Ref, Summary: "unmoor's hold on " + o.String() + " has expired, and is still on it",
-		Fix: "Finish the repair, which lifts it:", Command: finding.Unmoor("recover", o.Ref),
+		Fix: "Finish the repair, which lifts it:", Command: advice.Recover(o.Ref, false),
 	}
 	if claim.Holder != hold.Controller && claim.Holder.Verb() != recovery.Verb {
-		f.Fix, f.Command = "Run the command that was cut short again. To give it up instead:", finding.Command{"unmoor", "sweep"}
-		f.Caution = "sweep lifts every hold of unmoor's in the cluster."
+		f.Fix, f.Command = "Run the command that was cut short again. To give it up instead:", advice.Sweep()
 	}
 	if claim.Holder != "" {
 		f.Evidence = append(f.Evidence, fmt.Sprintf("it was taken by %s, and ran out %s ago", claim.Holder, s.Age(claim.Expires)))

@@ -3,6 +3,7 @@ package rules
 import (
 	"fmt"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -41,14 +42,10 @@ func stoppingPods(s *facts.Facts, group []facts.Detail) []finding.Finding {
 		}}
 	}
 	f.Fix = "Bring the node back. Only if the machine is off for certain:"
-	f.Command = finding.Command{"kubectl", "delete", "pod", "-n", d.Namespace, "--force", "--grace-period=0", "--wait=false"}
 	here := facts.Where(group, func(p facts.Detail) bool { return p.Namespace == d.Namespace })
-	for _, p := range here[:min(len(here), facts.MaxForced)] {
-		f.Command = append(f.Command, p.Name)
-	}
+	f.Command = advice.ForcePods(facts.RefsOf(here[:min(len(here), facts.MaxForced)]))
 	if len(group) > min(len(here), facts.MaxForced) {
 		f.Fix = "Bring the node back. Only if the machine is off for certain, and then again for the rest:"
 	}
-	f.Caution = "If the machine still runs, a replacement Pod can write to the same data as the old one."
 	return []finding.Finding{f}
 }

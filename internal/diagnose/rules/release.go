@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -96,9 +97,13 @@ func wedges(s *facts.Facts, release history.Release, owner *manager.Owner) []fin
 	findings := slices.Clone(classification.Faults)
 	for i := range findings {
 		f := &findings[i]
-		f.Fix, f.Command = "Repair its records; no object is touched:", finding.Unmoor("recover", target)
+		f.Fix, f.Command = "Repair its records; no object is touched:", advice.Recover(target, false)
 		if f.ID == recovery.Locked || f.ID == recovery.Uninstalling {
 			explainLock(s, f, release, target, limits, s.Lenient || owner != nil && atWork(s, *owner) && f.ID == recovery.Locked)
+		}
+		if i == 0 && f.ID != InProgress && !s.Lenient {
+			record := release.Newest()
+			f.Causes = append(f.Causes, Rejections(s, record.Meta, cluster.Set(record.LabelStatus(), "metadata", "labels", "status"))...)
 		}
 		if owner != nil && f.ID != InProgress {
 			underOwner(f, *owner)
@@ -126,11 +131,11 @@ func explainLock(s *facts.Facts, f *finding.Finding, release history.Release, ta
 			*f = finding.Finding{ID: InProgress, Object: f.Object, Summary: f.Summary, Evidence: f.Evidence}
 			return
 		}
-		f.Fix, f.Command = "Repair its records, once Helm is known to have stopped:", append(f.Command, "--wait")
+		f.Fix, f.Command = "Repair its records, once Helm is known to have stopped:", advice.Recover(target, true)
 	}
 	if f.ID == recovery.Uninstalling {
 		f.Fix = fmt.Sprintf("To keep the release, run unmoor recover on it. To finish the uninstall of %s:", release.Name)
-		f.Command = finding.Unmoor("delete", target)
+		f.Command = advice.Delete(target)
 	}
 }
 
@@ -157,7 +162,7 @@ func stuckHooks(s *facts.Facts, release history.Release, record history.Record) 
 			if len(causes) > 0 {
 				findings = append(findings, finding.Finding{
 					ID: HookStuck, Object: ref, Summary: fmt.Sprintf("The %s hook %s has not succeeded", finding.Some(hook.Events), ref),
-					Fix: "Its log says what it does:", Command: finding.Kubectl("logs", ref), Causes: causes,
+					Fix: "Its log says what it does:", Command: advice.Logs(ref, ""), Causes: causes,
 				})
 			}
 		}

@@ -3,9 +3,10 @@ package rules
 import (
 	"context"
 	"fmt"
-	"slices"
+	"strings"
 	"time"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -65,9 +66,9 @@ func inRemote(s *facts.Facts, o manager.Owner, rules func(*facts.Facts) []findin
 // the wrong cluster, so only those on the owner stay.
 func elsewhere(findings []finding.Finding, o manager.Owner) []finding.Finding {
 	finding.Walk(findings, func(f *finding.Finding) {
-		onOwner := len(f.Command) > 2 && f.Command[0] == "unmoor" && slices.Equal(f.Command[2:min(5, len(f.Command))], o.Args())
-		if f.Command != nil && !onOwner {
-			f.Fix, f.Command = fmt.Sprintf("%s %s (with the remote cluster's kubeconfig)", f.Fix, f.Command), nil
+		if !f.Command.IsZero() && !f.Command.IsUnmoorOn(o.Ref) {
+			f.Caution = strings.TrimSpace(f.Command.Loses() + " " + f.Caution)
+			f.Fix, f.Command = fmt.Sprintf("%s %s (with the remote cluster's kubeconfig)", f.Fix, f.Command), advice.Command{}
 		}
 	})
 	for i := range findings {

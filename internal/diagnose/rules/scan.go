@@ -2,9 +2,11 @@ package rules
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -27,7 +29,7 @@ func ScanNamespace(s *facts.Facts, namespace string, minAge time.Duration) []fin
 	findings := slices.Concat(
 		wedgedReleases(s, namespace, in, aged), stuckDeletions(s, namespace, in, aged),
 		allGhosts(s, namespace, in), orphans(s, in, aged), allLeftovers(s, namespace, in, aged), leftByManagers(s, in, aged),
-		allStrays(s, namespace, in, aged),
+		allStrays(s, namespace, in, aged), failedReleases(s, namespace, aged),
 	)
 	if namespace == "" {
 		findings = append(findings, deadExtensions(s, in, aged)...)
@@ -65,6 +67,20 @@ func wedgedReleases(s *facts.Facts, namespace string, in facts.Contents, aged fu
 		findings = append(findings, scanOwner(s, o, listing, aged)...)
 	}
 	return findings
+}
+
+// failedReleases goes by the labels alone. A release that has failed is not wedged, so it is only noted.
+func failedReleases(s *facts.Facts, namespace string, aged func(time.Time) bool) (notes []finding.Finding) {
+	releases, _ := s.Releases(namespace, s.Driver)
+	for _, r := range facts.Where(releases, func(r history.Release) bool {
+		return r.Newest().LabelStatus() == history.Failed && aged(r.Newest().Written)
+	}) {
+		notes = append(notes, finding.Finding{
+			ID: ReleaseFailed, Note: true, Object: r.Ref(), Summary: fmt.Sprintf("%s failed at revision %d", r.Ref(), r.Newest().Revision),
+			Fix: "It can be upgraded. To see why it failed:", Command: advice.Why(r.Ref()),
+		})
+	}
+	return notes
 }
 
 func mayBeWedged(s *facts.Facts, indexed history.Release, namespace string) bool {

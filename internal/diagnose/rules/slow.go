@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
-	"github.com/unmoor-dev/unmoor/internal/recovery"
 )
 
 // Slow reports whether every root cause of a finding is only time.
@@ -20,9 +19,4 @@ func Slow(f finding.Finding) bool {
 // AllSlow reports whether [Slow] is true of every finding.
 func AllSlow(findings []finding.Finding) bool {
 	return !slices.ContainsFunc(findings, func(f finding.Finding) bool { return !Slow(f) })
-}
-
-// IsNote reports whether a finding is worth knowing, and is no fault.
-func IsNote(f finding.Finding) bool {
-	return slices.Contains([]finding.ID{ReleaseRuns, StrayData, VolumeReleased, ClaimUnused, GrantUnused, recovery.AwaitsInstall}, f.ID)
 }

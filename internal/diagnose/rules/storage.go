@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
@@ -35,19 +36,19 @@ func claimUsers(s *facts.Facts, claim facts.Detail, at place) []finding.Finding 
 	for _, p := range podsByClaim(s, claim.Namespace)[claim.Name] {
 		f := finding.Finding{
 			ID: ClaimInUse, Object: p.Ref, Summary: fmt.Sprintf("%s still mounts claim %s", p.Ref, claim.Name),
-			Fix: "Delete the Pod:", Command: finding.Kubectl("delete", p.Ref),
+			Fix: "Delete the Pod:", Command: advice.DeleteClaimUser(p.Ref),
 			Caution: "Stripping the claim's finalizer could delete the volume from under the Pod.",
 		}
 		switch owner := metav1.GetControllerOfNoCopy(&metav1.ObjectMeta{OwnerReferences: p.Owners}); {
 		case p.Terminating() && at.under == facts.NamespaceRef(p.Namespace):
-			f.Fix, f.Command, f.Caution = "", nil, "" // The namespace's own list of causes has the Pod.
+			f.Fix, f.Command, f.Caution = "", advice.Command{}, "" // The namespace's own list of causes has the Pod.
 			f.ID, f.Summary = InProgress, f.Summary+" while it terminates"
 		case p.Terminating():
-			f.Fix, f.Command, f.Causes = "", nil, deletions(s, s.Detailed([]*object.Meta{&p.Meta}), at)
+			f.Fix, f.Command, f.Causes = "", advice.Command{}, deletions(s, s.Detailed([]*object.Meta{&p.Meta}), at)
 		case p.Finished:
 			f.Evidence, f.Caution = []string{"it has finished, but a Pod counts as a user for as long as it exists"}, ""
 		case owner != nil:
-			f.Fix, f.Command = fmt.Sprintf("Stop or delete %s, which runs the Pod.", p.OwnerRef(*owner)), nil
+			f.Fix, f.Command = fmt.Sprintf("Stop or delete %s, which runs the Pod.", p.OwnerRef(*owner)), advice.Command{}
 		default:
 			f.Fix = "The Pod is running. If it may stop, delete it:"
 		}

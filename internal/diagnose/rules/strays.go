@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
@@ -51,7 +52,7 @@ func allStrays(s *facts.Facts, namespace string, in facts.Contents, aged func(ti
 
 func awaitingInstall(release history.Release, objects []*object.Meta) finding.Finding {
 	f := finding.Finding{
-		ID: recovery.AwaitsInstall, Object: release.Ref(),
+		ID: recovery.AwaitsInstall, Note: true, Object: release.Ref(),
 		Summary: fmt.Sprintf("The first install of %s was interrupted; it is marked uninstalled, and its objects are still there", release.Ref()),
 		Fix:     "helm upgrade --install adopts them, and runs the install hooks.",
 	}
@@ -75,7 +76,7 @@ func strays(s *facts.Facts, release history.Release) []finding.Finding {
 	found := s.InventoryOf(release, owner)
 	var deletable []*object.Meta
 	kept := finding.Finding{
-		ID: StrayData, Object: release.Ref(), Summary: fmt.Sprintf("%s has objects that revision %d lacks, and that may hold data", release.Ref(), newest.Revision),
+		ID: StrayData, Note: true, Object: release.Ref(), Summary: fmt.Sprintf("%s has objects that revision %d lacks, and that may hold data", release.Ref(), newest.Revision),
 		Fix: "No upgrade prunes them. Find out what they hold before you delete one.",
 	}
 	for _, o := range found.With(inventory.Member) {
@@ -99,12 +100,12 @@ func strays(s *facts.Facts, release history.Release) []finding.Finding {
 			ID: StraysLeft, Object: release.Ref(),
 			Summary:  fmt.Sprintf("%s has %s that revision %d lacks, and that no upgrade will prune", release.Ref(), finding.Count(len(objects), "object"), newest.Revision),
 			Evidence: []string{"Helm gave them the release's marks in a run that did not succeed"},
-			Fix:      "Delete them; the plan is shown first:",
+			Fix:      "Delete them:",
 		}
 		for _, m := range objects {
 			f.Objects = append(f.Objects, m.Ref)
 		}
-		f.Command = finding.Delete(f.Objects)
+		f.Command = advice.Delete(f.Objects...)
 		findings = append(findings, f)
 	}
 	if len(kept.Objects) > 0 {

@@ -1,8 +1,11 @@
 package rules
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
@@ -48,11 +51,33 @@ func unready(s *facts.Facts, d facts.Detail) []finding.Finding {
 	}
 	if f.Causes == nil {
 		f.Evidence = append(f.Evidence, warnings(s, d)...)
+		if f.Causes = podsRejected(s, d, f.Evidence); f.Causes != nil {
+			return []finding.Finding{f}
+		}
 		if !failed && !s.Overdue(since) {
 			f.ID = InProgress
 		}
 	}
 	return []finding.Finding{f}
+}
+
+// podsRejected finds the webhook that keeps a Job from making its Pod. Only the Job's Events tell of it.
+func podsRejected(s *facts.Facts, job facts.Detail, evidence []string) []finding.Finding {
+	said := strings.Join(evidence, " ")
+	if !job.Is(object.Job) || !strings.Contains(said, "FailedCreate") {
+		return nil
+	}
+	w, err := facts.Get(s, job.Ref, facts.NewWorkload)
+	if err != nil || len(s.PodsOf(w)) > 0 {
+		return nil
+	}
+	if match := webhookDenied.FindStringSubmatch(said); match != nil {
+		return []finding.Finding{{
+			ID: WebhookRejects, Summary: fmt.Sprintf("Webhook %s rejects the Pods of %s", match[1], job.Ref),
+			Fix: "Do what its message asks, or have its owner exempt the Job.",
+		}}
+	}
+	return webhooksByRules(s, object.Meta{Ref: object.NewRef(object.Pod, job.Namespace, job.Name), Labels: w.PodLabels}, admissionv1.Create)
 }
 
 // warnings returns the latest Warning about an object. Events expire, so their absence means nothing.

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -29,6 +30,9 @@ func (Manager) String() string { return "Flux" }
 
 // Kind is the HelmRelease.
 func (Manager) Kind() schema.GroupKind { return object.HelmRelease }
+
+// Finalizer is [Finalizer].
+func (Manager) Finalizer() string { return Finalizer }
 
 // Parse reads nothing more.
 func (Manager) Parse(_ context.Context, _ cluster.Reader, u *unstructured.Unstructured) (manager.Owner, error) {
@@ -62,8 +66,8 @@ func (Manager) Request(token string, force bool) map[string]string {
 }
 
 // ResumeCommand removes the field, so that no field manager is left owning it.
-func (Manager) ResumeCommand(o manager.Owner) finding.Command {
-	return finding.Kubectl("patch", o.Ref, "--type=merge", "-p", `{"spec":{"suspend":null}}`)
+func (Manager) ResumeCommand(o manager.Owner) advice.Command {
+	return advice.Resume(o.Ref)
 }
 
 // CheckWrite allows every write: Flux acts only on a new spec or a request.
@@ -76,8 +80,8 @@ func (Manager) Finished(o manager.Owner) bool {
 }
 
 // KeepHistoryCommand sets spec.uninstall.keepHistory.
-func (Manager) KeepHistoryCommand(o manager.Owner) finding.Command {
-	return finding.Kubectl("patch", o.Ref, "--type=merge", "-p", `{"spec":{"uninstall":{"keepHistory":true}}}`)
+func (Manager) KeepHistoryCommand(o manager.Owner) advice.Command {
+	return advice.KeepHistory(o.Ref)
 }
 
 // Owns goes by Flux's labels.

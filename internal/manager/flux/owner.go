@@ -104,6 +104,12 @@ func Parse(u *unstructured.Unstructured) (manager.Owner, error) {
 	o.Driver, o.ServiceAccount = history.Secrets, spec.ServiceAccountName
 	if o.Remote = spec.KubeConfig != nil; o.Remote && spec.KubeConfig.ConfigMapRef == nil {
 		o.KubeConfig = manager.SecretKey{Name: spec.KubeConfig.SecretRef.Name, Key: spec.KubeConfig.SecretRef.Key}
+	} else if o.Remote {
+		o.KubeConfig.ConfigMap = spec.KubeConfig.ConfigMapRef.Name
+	}
+	// Every later Flux prefers another version.
+	if u.GroupVersionKind().Version == "v2beta1" {
+		o.TooOld = "Flux 2.1 and older do not acknowledge a suspension, and have other rules for remediation; unmoor needs Flux 2.2"
 	}
 	if o.Suspended = spec.Suspend; o.Suspended {
 		o.SuspendedBy = manager.FieldOwners(u.GetManagedFields(), o.Manager.Suspension().Path...)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -129,5 +130,27 @@ func TestInlineConfig(t *testing.T) {
 		case c.want != "" && (err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2")):
 			t.Errorf("%+v: got %v, want a refusal that quotes nothing", c, err)
 		}
+	}
+}
+
+func TestFluxBefore22IsTooOld(t *testing.T) {
+	for version, old := range map[string]bool{"v2beta1": true, "v2beta2": false, "v2": false} {
+		u := &unstructured.Unstructured{}
+		u.SetGroupVersionKind(object.HelmRelease.WithVersion(version))
+		if o, err := Parse(u); err != nil || (len(manager.TooOldRefusals(o)) > 0) != old {
+			t.Errorf("%s: got %q and the error %v", version, o.TooOld, err)
+		}
+	}
+}
+
+func TestRemotesOfTwoConfigMapsAreTwoClusters(t *testing.T) {
+	remote := func(uid types.UID, configMap string) manager.Owner {
+		o := parse(t, "spec: {kubeConfig: {configMapRef: {name: "+configMap+"}}}")
+		o.UID = uid
+		return o
+	}
+	east := remote("a", "east")
+	if remote("b", "west").Supplants(east) || !remote("b", "east").Supplants(east) {
+		t.Error("want one release only where the ConfigMap is the same")
 	}
 }

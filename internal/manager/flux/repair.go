@@ -3,6 +3,7 @@ package flux
 import (
 	"fmt"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 )
@@ -65,14 +66,14 @@ func force(o manager.Owner, r manager.Repair) manager.Followup {
 		f.Refusals = []finding.Finding{{
 			ID: NotRetryable, Object: o.Ref,
 			Summary: fmt.Sprintf("The records of %s are sound, and another try does not cure %s", o.Ref, o.Stalled.Reason),
-			Fix:     "Flux says what is wrong in the Stalled condition:", Command: finding.Kubectl("describe", o.Ref),
+			Fix:     "Flux says what is wrong in the Stalled condition:", Command: advice.Describe(o.Ref),
 		}}
 	case r.SuspendedByOthers:
 		f.Refusals = []finding.Finding{manager.SuspendedByOther(o)}
 	case token != "" && token == o.RequestToken && token != o.HandledToken:
 		f.Notes = []finding.Finding{{
 			ID: Requested, Object: o.Ref, Summary: "A forced reconcile has been asked for, and Flux has yet to finish it",
-			Command: finding.Unmoor("wait", o.Ref),
+			Command: advice.Wait(o.Ref),
 		}}
 	default:
 		f.After = []manager.RepairStep{{Action: manager.Force, Object: o.Meta, Summary: fmt.Sprintf("Force one reconcile of %s", o.Ref)}}

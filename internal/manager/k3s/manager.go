@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
@@ -28,6 +29,9 @@ func (Manager) String() string { return "k3s" }
 
 // Kind is the HelmChart.
 func (Manager) Kind() schema.GroupKind { return object.HelmChart }
+
+// Finalizer is [Finalizer].
+func (Manager) Finalizer() string { return Finalizer }
 
 // Parse also reads the HelmChartConfig.
 func (Manager) Parse(ctx context.Context, c cluster.Reader, u *unstructured.Unstructured) (manager.Owner, error) {
@@ -68,8 +72,8 @@ func (Manager) Suspension() manager.Field {
 func (Manager) Request(string, bool) map[string]string { return nil }
 
 // ResumeCommand removes the annotation.
-func (Manager) ResumeCommand(o manager.Owner) finding.Command {
-	return finding.Kubectl("annotate", o.Ref, Unmanaged+"-")
+func (Manager) ResumeCommand(o manager.Owner) advice.Command {
+	return advice.ResumeByAnnotation(o.Ref, Unmanaged)
 }
 
 // CheckWrite knows that k3s answers every write to a HelmChart whose newest record is not deployed by running its Job again.
@@ -89,16 +93,28 @@ func (Manager) CheckWrite(ctx context.Context, c cluster.Reader, o manager.Owner
 	return nil
 }
 
-// ReadRisks adds nothing, since Parse has read the HelmChartConfig.
-func (Manager) ReadRisks(_ context.Context, _ cluster.Reader, o manager.Owner) manager.Owner {
+// ReadRisks looks for the policy retry in the CRD. helm-controller has it since 0.16.25 and 0.17.6. An older one rejects
+// it or, if its CRD lists no policies, takes it for abort. If the CRD cannot be read, the owner's own policy is the only sign.
+func (Manager) ReadRisks(ctx context.Context, c cluster.Reader, o manager.Owner) manager.Owner {
+	crd, err := c.GetObject(ctx, object.NewRef(object.CRD, "", "helmcharts."+o.Group))
+	if err != nil {
+		o.CannotRetry = o.FailurePolicy != Retry
+		return o
+	}
+	versions, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions")
+	o.CannotRetry = !slices.ContainsFunc(versions, func(version any) bool {
+		fields, _ := version.(map[string]any)
+		policies, _, _ := unstructured.NestedStringSlice(fields, "schema", "openAPIV3Schema", "properties", "spec", "properties", "failurePolicy", "enum")
+		return slices.Contains(policies, Retry)
+	})
 	return o
 }
 
 // Finished is true once k3s has dropped its finalizer.
 func (Manager) Finished(manager.Owner) bool { return true }
 
-// KeepHistoryCommand is nil: k3s always purges.
-func (Manager) KeepHistoryCommand(manager.Owner) finding.Command { return nil }
+// KeepHistoryCommand is zero: k3s always purges.
+func (Manager) KeepHistoryCommand(manager.Owner) advice.Command { return advice.Command{} }
 
 // Owns goes by k3s's annotations, or an owner reference.
 func (Manager) Owns(o manager.Owner, m object.Meta) bool {
@@ -117,7 +133,7 @@ func (Manager) LeftBehind(m object.Meta) (object.Ref, finding.Finding, bool) {
 	return chart, finding.Finding{
 		ID: StaleBinding, Object: m.Ref, Summary: fmt.Sprintf("%s has outlived %s", m.Ref, chart),
 		Evidence: []string{fmt.Sprintf("whoever can make ServiceAccount %s/helm-%s gets its rights", chart.Namespace, chart.Name)},
-		Fix:      "Delete it:", Command: finding.Kubectl("delete", m.Ref),
+		Fix:      "Delete it:", Command: advice.DeleteLeftover(m.Ref),
 	}, true
 }
 

@@ -1,6 +1,7 @@
 package k3s
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
@@ -91,6 +93,28 @@ func TestStale(t *testing.T) {
 	} {
 		if got := (jobs{}).Stale(c.job, c.chart); got != c.want {
 			t.Errorf("%s: stale is %t", name, got)
+		}
+	}
+}
+
+// crdReader serves the HelmChart CRD with these failure policies, or fails if there are none.
+type crdReader struct {
+	cluster.Reader
+	policies string
+}
+
+func (r crdReader) GetObject(context.Context, object.Ref) (*unstructured.Unstructured, error) {
+	u := &unstructured.Unstructured{}
+	return u, u.UnmarshalJSON([]byte(`{"kind": "CustomResourceDefinition", "spec": {"versions": [{"schema": {"openAPIV3Schema":
+		{"properties": {"spec": {"properties": {"failurePolicy": {"enum": ` + r.policies + `}}}}}}}]}}`))
+}
+
+func TestRetryIsAdvisedOnlyWhereItExists(t *testing.T) {
+	for policies, want := range map[string]string{`["abort", "reinstall", "retry"]`: Retry, `["abort", "reinstall"]`: Abort, `null`: Abort, ``: Abort} {
+		o := Manager{}.ReadRisks(t.Context(), crdReader{policies: policies}, parse(t, "", Override{}))
+		refusals := Manager{}.AfterRepair(o, manager.Repair{Wedged: true}).Refusals
+		if len(refusals) != 1 || !strings.Contains(refusals[0].Command.String(), `"`+want+`"`) {
+			t.Errorf("with the policies %s: got %+v, want the advice to set %s", policies, refusals, want)
 		}
 	}
 }

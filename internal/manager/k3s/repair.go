@@ -3,6 +3,7 @@ package k3s
 import (
 	"fmt"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 )
@@ -19,14 +20,18 @@ const (
 // running its Job.
 func (Manager) AfterRepair(o manager.Owner, r manager.Repair) (f manager.Followup) {
 	note := "rerun Job " + string(r.Job.UID)
+	policy, then, retry := Retry, "k3s then runs Helm again, and uninstalls nothing:", ", or set the policy to retry."
+	if o.CannotRetry {
+		policy, then, retry = Abort, "This k3s is not known to have the policy retry. Then run this again, and upgrade with Helm:", "."
+	}
 	switch {
 	case !r.Wedged && (r.Noted != note || r.Job.Terminating()):
 	case o.UninstallRisk != "" && !r.Deployed:
 		f.Refusals = []finding.Finding{{
 			ID: manager.CouldUninstall, Object: o.Ref, Evidence: []string{o.UninstallRisk},
 			Summary: fmt.Sprintf("k3s would answer a repair of %s by uninstalling the release", o.Ref),
-			Fix:     "Set the policy to retry, also where the HelmChart is defined. k3s then runs Helm again, and uninstalls nothing:",
-			Command: retryCommand(o),
+			Fix:     "Set the policy to " + policy + ", also where the HelmChart is defined. " + then,
+			Command: advice.SetFailurePolicy(o.PolicyFrom, policy),
 			Caution: "Any other write to the HelmChart, or deleting its install Job, starts the uninstall.",
 		}}
 	case o.UninstallRisk != "":
@@ -34,10 +39,10 @@ func (Manager) AfterRepair(o manager.Owner, r manager.Repair) (f manager.Followu
 			ID: WillNotRetry, Object: o.Ref, Evidence: []string{o.UninstallRisk},
 			Summary: "The install Job is not run again, since k3s would uninstall the release if it failed",
 		}}
-	case o.FailurePolicy == Abort && !r.Deployed:
+	case (o.FailurePolicy == Abort || o.CannotRetry) && !r.Deployed:
 		f.Notes = []finding.Finding{{
 			ID: WillNotRetry, Object: o.Ref, Summary: "Under failurePolicy abort, k3s does not upgrade a failed release",
-			Fix: "Upgrade it with Helm, or set the policy to retry.",
+			Fix: "Upgrade it with Helm" + retry,
 		}}
 	case r.JobErr != nil:
 		f.Refusals = []finding.Finding{{
@@ -49,8 +54,4 @@ func (Manager) AfterRepair(o manager.Owner, r manager.Repair) (f manager.Followu
 		f.After = []manager.RepairStep{{Action: manager.RerunJob, Object: r.Job, Summary: fmt.Sprintf("Delete %s, so that k3s runs Helm again", r.Job.Ref)}}
 	}
 	return f
-}
-
-func retryCommand(o manager.Owner) finding.Command {
-	return finding.Kubectl("patch", o.PolicyFrom, "--type=merge", "-p", `{"spec":{"failurePolicy":"`+Retry+`"}}`)
 }

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -130,7 +131,7 @@ func unreadContainers(s *snapshot.Snapshot, p *Plan) []finding.Finding {
 		}
 		if err != nil && !errors.Is(err, cluster.ErrAbsent) {
 			refusals = append(refusals, finding.Finding{
-				ID: CascadeUnknown, Object: crd.Ref, Evidence: []string{err.Error()}, Command: finding.Unmoor("why", crd.Ref),
+				ID: CascadeUnknown, Object: crd.Ref, Evidence: []string{err.Error()}, Command: advice.Why(crd.Ref),
 				Summary: fmt.Sprintf("The instances of %s cannot be listed, so they are unknown, not absent", crd.Ref),
 			})
 		}

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/hold"
@@ -79,7 +80,7 @@ func ownerRefusals(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
 	}
 	for _, u := range c.Units {
 		if u.Owner != nil {
-			refusals = slices.Concat(refusals, suspendedByOther(u.Owner), wouldReturn(s, c, u.Owner))
+			refusals = slices.Concat(refusals, manager.TooOldRefusals(*u.Owner), suspendedByOther(u.Owner), wouldReturn(s, c, u.Owner))
 		} else if u.Origin == nil && len(c.UnseenOwners) > 0 {
 			refusals = append(refusals, unseenOrigin(s, u)...)
 		}
@@ -131,7 +132,7 @@ func unseenOrigin(s *snapshot.Snapshot, u *cascade.Unit) []finding.Finding {
 			return nil
 		}
 		return []finding.Finding{{
-			ID: OwnerInDoubt, Object: u.ID, Command: finding.Unmoor("delete", origin),
+			ID: OwnerInDoubt, Object: u.ID, Command: advice.Delete(origin),
 			Summary: fmt.Sprintf("The objects of %s name %s as their origin, which would install them again", u.ID, origin),
 		}}
 	}

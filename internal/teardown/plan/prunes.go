@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -58,7 +59,7 @@ func unshownPrunes(s *snapshot.Snapshot, c *cascade.Cascade) (refusals []finding
 		refusal := finding.Finding{
 			ID: Prunes, Object: item.Ref, Summary: fmt.Sprintf("When %s is deleted, Flux deletes objects that are not in this plan", item.Ref),
 			Fix:     "To delete them, name them as targets too. To keep them, suspend it first:",
-			Command: finding.Kubectl("patch", item.Ref, "--type=merge", "-p", `{"spec":{"suspend":true}}`),
+			Command: advice.Suspend(item.Ref),
 		}
 		for _, ref := range read.pruned() {
 			live, err := s.Find(ref)

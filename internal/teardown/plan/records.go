@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -117,7 +118,7 @@ func notInstalledByOwner(c *cascade.Cascade) []finding.Finding {
 		return nil
 	}
 	return []finding.Finding{{
-		ID: NeverInstalled, Object: u.ID, Command: finding.Unmoor("delete", u.ID),
+		ID: NeverInstalled, Object: u.ID, Command: advice.Delete(u.ID),
 		Summary: fmt.Sprintf("Nothing of %s shows that %s installed it for %s, so %[2]s would have left it too", u.ID, o.Manager, o.Ref),
 	}}
 }

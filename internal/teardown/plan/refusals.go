@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
@@ -36,7 +37,7 @@ func protectedNamespaces(c *cascade.Cascade) []finding.Finding {
 		}
 		if namespace.Reason == cascade.InManifest || namespace.Reason == cascade.ByMarks {
 			refusal.Fix = "Mark it to be kept, and the rest of its release can go"
-			refusal.Command = finding.Kubectl("annotate", namespace.Ref, object.ResourcePolicyAnnotation+"=keep")
+			refusal.Command = advice.Keep(namespace.Ref)
 		}
 		refusals = append(refusals, refusal)
 	}
@@ -156,11 +157,7 @@ func foreignRefusal(s *snapshot.Snapshot, c *cascade.Cascade, items []*cascade.I
 		return holder != nil && holder.Reason == cascade.InManifest && ref.Namespace == ""
 	}
 	if !slices.ContainsFunc(causes, func(ref object.Ref) bool { return !keepable(ref) }) {
-		refusal.Fix, refusal.Command = "Or keep them, by keeping what holds them", finding.Command{"kubectl", "annotate"}
-		for _, ref := range causes {
-			refusal.Command = append(refusal.Command, ref.Args()...)
-		}
-		refusal.Command = append(refusal.Command, object.ResourcePolicyAnnotation+"=keep")
+		refusal.Fix, refusal.Command = "Or keep them, by keeping what holds them", advice.Keep(causes...)
 	}
 	return refusal
 }
@@ -179,7 +176,7 @@ func historyRefusals(c *cascade.Cascade) []finding.Finding {
 		case u.Owner != nil && !u.Owner.Uninstall.KeepHistory:
 			refusal.Summary = fmt.Sprintf("The history of %s cannot be kept, because the manager of %s would purge it", u.ID, u.Owner.Ref)
 			refusal.Fix = "Leave out --keep-history; the backup holds the records"
-			if command := u.Owner.Manager.KeepHistoryCommand(*u.Owner); command != nil {
+			if command := u.Owner.Manager.KeepHistoryCommand(*u.Owner); !command.IsZero() {
 				refusal.Fix, refusal.Command = "Tell the manager to keep it", command
 			}
 		default:

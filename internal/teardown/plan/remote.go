@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
 )
@@ -16,7 +17,7 @@ func (p *Plan) SetRemote(step int, remote *Plan, err error) {
 	u := p.Steps[step].Units[0]
 	if err != nil {
 		p.Refusals = append(p.Refusals, finding.Finding{
-			ID: RemoteUnverified, Object: u.Ref(), Evidence: []string{err.Error()}, Command: finding.Unmoor("why", u.Ref()),
+			ID: RemoteUnverified, Object: u.Ref(), Evidence: []string{err.Error()}, Command: advice.Why(u.Ref()),
 			Summary: fmt.Sprintf("The cluster of %s cannot be read, so its release is unverified, not gone", u.Ref()),
 		})
 		return
@@ -35,6 +36,6 @@ func InRemote(u *cascade.Unit, findings []finding.Finding) []finding.Finding {
 	for i := range findings {
 		findings[i].Evidence = append(slices.Clone(findings[i].Evidence), "This is in the remote cluster of "+u.Ref().String()+".")
 	}
-	finding.Walk(findings, func(f *finding.Finding) { f.Command = nil })
+	finding.Walk(findings, func(f *finding.Finding) { f.Command = advice.Command{} })
 	return findings
 }

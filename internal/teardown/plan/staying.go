@@ -7,12 +7,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/release"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
 	"github.com/unmoor-dev/unmoor/internal/teardown/observe"
@@ -119,7 +121,7 @@ func lookalikes(s *snapshot.Snapshot, f finding.Finding, objects []inventory.Obj
 	var groups []Staying
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
 		g := group(f, byNamespace[namespace])
-		g.Fix, g.Command = "Only if you know that nobody needs them, delete them", finding.Delete(g.Objects)
+		g.Fix, g.Command = "Only if you know that nobody needs them, delete them", advice.Delete(g.Objects...)
 		for _, o := range byNamespace[namespace] {
 			if data.Is(s, o.Meta) {
 				g.Caution = "Some of them hold data, which no backup saves."
@@ -148,6 +150,9 @@ func possibleCRDs(s *snapshot.Snapshot, c *cascade.Cascade) []object.Ref {
 	var found []object.Ref
 	seen := map[string]bool{}
 	for _, u := range c.Units {
+		if record, ok := release.Records(u.Unit).NewestReadable(); !ok || !record.Payload.Subcharts {
+			continue
+		}
 		for _, entry := range u.Entries {
 			kind, err := s.APIs.Kind(entry.GroupKind())
 			if err != nil || !entry.IsCustom() || owners.Is(entry.Ref) || seen[kind.FullName()] {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
@@ -48,7 +49,7 @@ func warnings(s *snapshot.Snapshot, c *cascade.Cascade, e extensions) []finding.
 
 func lostOperators(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
 	var instances []object.Ref
-	var crds []string
+	var crds []object.Ref
 	held := 0
 	for _, kind := range s.APIs.Kinds() {
 		crd, err := s.Lookup(object.NewRef(object.CRD, "", kind.FullName()))
@@ -62,7 +63,7 @@ func lostOperators(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
 			}
 		}
 		if len(instances) > before {
-			crds = append(crds, "crd/"+crd.Name)
+			crds = append(crds, crd.Ref)
 		}
 	}
 	if len(instances) == 0 || !slices.ContainsFunc(c.Items, func(item *cascade.Item) bool { return item.Reason == cascade.InManifest && item.IsWorkload() }) {
@@ -70,7 +71,7 @@ func lostOperators(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
 	}
 	note := finding.Finding{
 		ID: OperatorGoes, Objects: instances, Summary: "Instances of the chart's CRDs stay, and will probably have no operator",
-		Fix: "If they are not wanted, delete them first", Command: slices.Concat(finding.Command{"unmoor", "delete", "--instances-only"}, crds),
+		Fix: "If they are not wanted, delete them first", Command: advice.DeleteInstances(crds),
 	}
 	if held > 0 {
 		note.Caution = fmt.Sprintf("With no operator, deleting them or their namespaces will hang: finalizers are on %d of them.", held)

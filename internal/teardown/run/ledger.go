@@ -19,6 +19,8 @@ import (
 type ledger struct {
 	// hooksRan is whether a pre-delete hook has run, and progressed whether this round has changed anything.
 	hooksRan, progressed atomic.Bool
+	// hopeless is whether a wait was given up before its time.
+	hopeless atomic.Bool
 
 	mu sync.Mutex
 	// planned is every object that any round was to remove, and kept every data object that it was to keep. They change only

@@ -166,7 +166,11 @@ func (r *run) await(ctx context.Context, items []*cascade.Item) error {
 		objects[i] = cluster.Awaited(*item.Meta)
 	}
 	prefix := statusPrefix(items[0], r.plan.Cascade)
+	held := &holdups{waiting: map[object.Ref]bool{}}
+	ctx, stop := r.whileHopeful(ctx, true, held.stuck)
+	defer stop()
 	result, err := r.client.Waiter().For(ctx, wait.Deleted, objects, wait.WithProgress(func(event wait.Event) {
+		held.note(event.Status)
 		text := fmt.Sprintf("%s%d of %d gone", prefix, event.Done, event.Total)
 		if !event.Status.Met {
 			text += fmt.Sprintf("; %s: %s", event.Status.Object, event.Status.Reason)

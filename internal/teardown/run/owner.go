@@ -6,6 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -35,9 +39,11 @@ func (r *run) deleteOwner(ctx context.Context, u *cascade.Unit) error {
 	}
 	if h != nil && !h.Owner().Terminating() {
 		r.Progress.Status(fmt.Sprintf("waiting for %s to finish what it is doing with %s", u.Owner.Manager, u.Owner.Ref))
-		if err := h.Await(ctx); ctx.Err() != nil {
+		switch stopped, err := r.awaitManager(ctx, u.Owner.Ref, h.Await); {
+		case stopped && r.plan.Options.AssumeDead:
+		case stopped || ctx.Err() != nil:
 			return &managerError{*u.Owner, "acknowledged the suspension of"}
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		// Until the owner is deleted, all of this can be undone.
@@ -45,13 +51,41 @@ func (r *run) deleteOwner(ctx context.Context, u *cascade.Unit) error {
 			return err
 		}
 	}
-	if err := r.protectEntries(ctx, u); err != nil || u.Owner.Terminating() {
+	if err := r.protectEntries(ctx, u); err != nil {
 		return err
 	}
-	if err := r.client.Delete(ctx, u.Owner.Meta); err != nil && !errors.Is(err, cluster.ErrAbsent) && !errors.Is(err, cluster.ErrChanged) {
+	if !u.Owner.Terminating() {
+		if err := r.client.Delete(ctx, u.Owner.Meta); err != nil && !errors.Is(err, cluster.ErrAbsent) && !errors.Is(err, cluster.ErrChanged) {
+			return err
+		}
+	}
+	return r.stopInstallJob(ctx, u)
+}
+
+// stopInstallJob ends the Job in which a manager is running Helm, since neither a hold nor the owner's deletion does.
+// What that Helm has made meanwhile needs a new plan.
+func (r *run) stopInstallJob(ctx context.Context, u *cascade.Unit) error {
+	if u.Owner.InstallJob.Name == "" {
+		return nil
+	}
+	job, err := cluster.Get[batchv1.Job](ctx, r.client, u.Owner.InstallJob)
+	m := object.NewMeta(object.Job, &job)
+	finished := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+		return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
+	})
+	if errors.Is(err, cluster.ErrAbsent) || err == nil && (finished || !u.Owner.Owns(m)) {
+		return nil
+	} else if err != nil {
 		return err
 	}
-	return nil
+	// In the foreground the Job outlasts its Pods.
+	if err := r.client.Delete(ctx, m, cluster.Propagation(metav1.DeletePropagationForeground)); err != nil && !errors.Is(err, cluster.ErrAbsent) && !errors.Is(err, cluster.ErrChanged) {
+		return err
+	}
+	if err := r.await(ctx, []*cascade.Item{{Meta: &m}}); err != nil {
+		return err
+	}
+	return &manager.ChangedError{Object: m.Ref, How: "was running Helm, and has been stopped"}
 }
 
 func (r *run) sameRelease(ctx context.Context, u *cascade.Unit, live manager.Owner) error {
@@ -143,10 +177,14 @@ func (r *run) finishOwner(ctx context.Context, u *cascade.Unit) error {
 	err := h.LiftSuspension(ctx)
 	if err == nil {
 		r.Progress.Status(fmt.Sprintf("waiting for %s to finish with %s", u.Owner.Manager, u.Owner.Ref))
-		if err = h.Await(ctx); err == nil {
-			err = h.Until(ctx, func(o manager.Owner) bool { return !o.Finalizer })
-		}
-		if ctx.Err() != nil {
+		var stopped bool
+		stopped, err = r.awaitManager(ctx, u.Owner.Ref, func(ctx context.Context) error {
+			if err := h.Await(ctx); err != nil {
+				return err
+			}
+			return h.Until(ctx, func(o manager.Owner) bool { return !o.Finalizer })
+		})
+		if stopped || ctx.Err() != nil {
 			return &managerError{*u.Owner, "finished with"}
 		}
 	}

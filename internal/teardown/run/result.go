@@ -2,13 +2,16 @@ package run
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
 )
 
@@ -44,6 +47,8 @@ type Stall struct {
 	Findings    []finding.Finding
 	// Stuck are the objects of the run's own cluster that it was waiting for, for the caller to diagnose.
 	Stuck []object.Ref
+	// Unfinished are the hooks that it was waiting for, likewise.
+	Unfinished []object.Ref
 }
 
 // tidyLimit bounds what a run does after its context has ended.
@@ -58,7 +63,11 @@ func (r *run) conclude(ctx context.Context, stage plan.Stage, err error) Result 
 		result.Stall = r.stall(ctx, stage, err, cause)
 		result.Unverified = append(result.Unverified, unverified(err)...)
 	}
-	if held := r.letGo(ctx); len(held) > 0 {
+	held := r.letGo(ctx)
+	if err != nil && !errors.Is(cause, context.Canceled) {
+		r.confirmWhatIsGone(ctx)
+	}
+	if len(held) > 0 {
 		result.stalled(stage, finding.Finding{
 			ID: StillHeld, Objects: held, Summary: "The hold stays, so that the manager does not uninstall in its own order",
 			Fix: "Running the same command again finishes the job and lifts it; unmoor sweep lifts it without finishing",
@@ -71,10 +80,14 @@ func (r *run) conclude(ctx context.Context, stage plan.Stage, err error) Result 
 	if lost := r.lostData(ctx); len(lost) > 0 {
 		result.stalled(plan.StageKeepData, finding.Finding{
 			ID: DataLost, Objects: lost, Summary: "A hook, an operator or a manager deleted data objects that were to be kept",
-			Fix: "Look for their volumes, which stay if their reclaim policy is Retain", Command: finding.Command{"kubectl", "get", "persistentvolumes"},
+			Fix: "Look for their volumes, which stay if their reclaim policy is Retain", Command: advice.List(object.Volume),
 		})
 	}
 	result.Gone = append(result.Gone, slices.Collect(maps.Values(r.gone))...)
+	result.Unverified = slices.DeleteFunc(result.Unverified, func(ref object.Ref) bool {
+		item := r.plan.At(ref)
+		return item != nil && r.isGone(item.UID)
+	})
 	result.Staying = mergeStaying(result.Staying, r.plan.Stays)
 	var spared []object.Ref
 	for uid, m := range r.planned {
@@ -99,6 +112,25 @@ func (r *run) conclude(ctx context.Context, stage plan.Stage, err error) Result 
 	return result
 }
 
+// confirmWhatIsGone looks at the planned objects once more, so that a run which ended between a delete and its
+// confirmation still counts that object.
+func (r *run) confirmWhatIsGone(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, tidyLimit/3)
+	defer cancel()
+	scopes := snapshot.Scopes{}
+	for uid, m := range r.planned {
+		if !r.isGone(uid) {
+			scopes.Add(m.Ref)
+		}
+	}
+	now, _ := r.look(ctx, scopes) // What could not be listed is not found absent.
+	for _, m := range r.planned {
+		if live, err := now.Lookup(m.Ref); errors.Is(err, cluster.ErrAbsent) || err == nil && live.UID != m.UID {
+			r.confirm(m)
+		}
+	}
+}
+
 // settle places an object that an earlier round planned and the last did not see.
 func (r *run) settle(ctx context.Context, m *object.Meta, result *Result) {
 	if live, err := r.client.GetMeta(ctx, m.Ref); cluster.Absent(err) || err == nil && live.UID != m.UID {
@@ -121,7 +153,7 @@ func mergeStaying(lists ...[]plan.Staying) []plan.Staying {
 	var merged []plan.Staying
 	for _, f := range slices.Concat(lists...) {
 		i := slices.IndexFunc(merged, func(other plan.Staying) bool {
-			return other.Summary == f.Summary && slices.Equal(other.Evidence, f.Evidence) && slices.Equal(other.Command, f.Command)
+			return other.Summary == f.Summary && slices.Equal(other.Evidence, f.Evidence) && other.Command.String() == f.Command.String()
 		})
 		if i < 0 {
 			merged = append(merged, f)

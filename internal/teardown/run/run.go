@@ -42,6 +42,10 @@ type Tools struct {
 	Progress Progress
 	// Prepare makes a new plan.
 	Prepare func(context.Context, *cluster.Client, cascade.Request) (*Prepared, error)
+	// Hopeless reports whether a wait for some objects to be gone, or for a hook to finish, cannot end until a person acts.
+	Hopeless func(ctx context.Context, c cluster.Reader, awaited []object.Ref, deleting bool) bool
+	// Manager reports whether an owner's manager is known to work, or to be stopped.
+	Manager func(ctx context.Context, c cluster.Reader, owner object.Ref) (working, stopped bool)
 	// Approve asks whether a new plan may run, which deletes more than was approved. If it is nil, the user has said yes
 	// in advance.
 	Approve func(ctx context.Context, p *plan.Plan, beyond []object.Ref) bool

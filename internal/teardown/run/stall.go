@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/hold"
@@ -32,6 +33,8 @@ const (
 	ManagerSilent finding.ID = "manager-silent"
 	// KeepsChanging means that the cluster differed from the plan in every round.
 	KeepsChanging finding.ID = "keeps-changing"
+	// CannotEnd means that the run stopped before its time was up, since what it waited for needs a person.
+	CannotEnd finding.ID = "wait-cannot-end"
 	// StepFailed is any other error in a step.
 	StepFailed finding.ID = "step-failed"
 )
@@ -83,7 +86,7 @@ func (r *run) stall(ctx context.Context, stage plan.Stage, err, cause error) *St
 		s.Stuck = []object.Ref{silent.owner.Ref}
 		s.add(finding.Finding{
 			ID: ManagerSilent, Object: silent.owner.Ref, Summary: silent.Error(),
-			Fix: "Check that its helm-controller runs; if it is in the middle of a long action, give a longer --timeout",
+			Fix: "Check that its helm-controller runs; if it is in the middle of a long action, give a longer --timeout. If it is stopped, --assume-dead goes on without it",
 		})
 	case errors.As(err, &unread):
 		s.add(finding.Finding{ID: plan.NotConfirmed, Objects: unread.objects, Summary: "Objects of an ignored API cannot be confirmed gone, so the history stays"})
@@ -91,6 +94,9 @@ func (r *run) stall(ctx context.Context, stage plan.Stage, err, cause error) *St
 		s.add(finding.Finding{ID: StepFailed, Summary: "The time ran out", Evidence: []string{err.Error()}, Fix: "Give a longer --timeout"})
 	default:
 		s.add(finding.Finding{ID: StepFailed, Summary: err.Error()})
+	}
+	if r.hopeless.Load() && !s.Interrupted {
+		s.add(finding.Finding{ID: CannotEnd, Summary: "The run stopped early, because more time would not help"})
 	}
 	return s
 }
@@ -137,14 +143,21 @@ func (s *Stall) addRejected(rejected *rejectedError, c *cascade.Cascade) {
 func (s *Stall) addHook(stopped *hooks.Error) {
 	f := finding.Finding{
 		ID: HookStopped, Object: stopped.Hook.Ref, Summary: fmt.Sprintf("The hook %s did not finish", stopped.Hook.Ref),
-		Evidence: []string{stopped.Err.Error()}, Fix: "Remove the cause and run this again, or skip hooks with --no-hooks",
+		Evidence: append([]string{stopped.Err.Error()}, stopped.Exits...), Log: stopped.Log,
+		Fix: "Remove the cause and run this again, or skip hooks with --no-hooks",
 	}
 	if stopped.Failed {
 		f.Summary = fmt.Sprintf("The hook %s failed", stopped.Hook.Ref)
-		f.Caution = "Some hooks fail on purpose, to guard data. Read its log before skipping it."
+		f.Caution = "Some hooks fail on purpose, to guard data. Find out why before you skip it."
 	}
-	if stopped.Hook.Runs() && stopped.Hook.Name != "" {
-		f.Command = finding.Kubectl("logs", stopped.Hook.Ref)
+	switch {
+	case stopped.Live.UID == "" && len(stopped.Exits) > 0:
+		f.Evidence = append(f.Evidence, "Its policy has deleted it, with its log. The end of a log is shown on a terminal only.")
+	case stopped.Live.UID == "" || !stopped.Hook.Runs():
+	case len(stopped.Exits) > 0:
+		f.Command = advice.Logs(stopped.Hook.Ref, "")
+	default:
+		s.Unfinished = []object.Ref{stopped.Hook.Ref}
 	}
 	s.add(f)
 }

@@ -75,6 +75,10 @@ func (r *run) runHooks(ctx context.Context, step plan.Step) error {
 	}
 	runner := hooks.Runner{
 		Client: r.client, Record: r.journal(u).HookPhase,
+		Pending: func(ctx context.Context) ([]hooks.Hook, error) { return r.journal(u).PendingHooks(ctx, event) },
+		WhileHopeful: func(ctx context.Context, hook object.Ref) (context.Context, func()) {
+			return r.whileHopeful(ctx, false, func() []object.Ref { return []object.Ref{hook} })
+		},
 		Begin: func(hook hooks.Hook) { r.Progress.Status("hook " + hook.Ref.String()) },
 	}
 	err := runner.Run(ctx, step.Hooks)

@@ -83,6 +83,17 @@ func TestWithNoAccountAReleaseIsLetGoByName(t *testing.T) {
 	s.Eventually("it to be counted", func() bool { return unmoor.Metric("unmoor_let_go_total") > 0 })
 }
 
+func TestFenceComesOffWhenTheTenantIsPruned(t *testing.T) {
+	s, _ := installed(t)
+	s.ServiceAccount("tenant", cluster.Everything)
+	s.ready("web", "serviceAccountName: tenant")
+	chart.Guard(s.Env, web)
+
+	s.Delete("serviceaccount/tenant", "namespace/"+s.Namespace)
+
+	s.AwaitAbsent(web)
+}
+
 func TestReleaseThatTheSpecNoLongerNamesIsNotCalledGone(t *testing.T) {
 	s, _ := installed(t)
 	s.ready("web", "uninstall: {disableWait: true}")

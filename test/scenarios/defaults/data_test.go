@@ -125,7 +125,7 @@ func TestClaimSaidToStay(t *testing.T) {
 		if left := scan(e, 0)["claim-unused"]; !strings.HasPrefix(left.Fix, "Deleting it destroys") {
 			e.T.Errorf("want the claim listed, with the loss said first: %+v", left)
 		} else {
-			paste(e, left).OK()
+			e.Follow("Delete", left.Command).OK()
 		}
 		e.Present(setClaim)
 	})
@@ -191,8 +191,7 @@ func TestKustomizationThatPrunesMoreThanThePlan(t *testing.T) {
 	e.Apply(cluster.Claim("data") + object("kustomize.toolkit.fluxcd.io/v1 Kustomization", "name: apps",
 		"spec: {prune: true}, status: {inventory: {entries: [{id: "+e.Namespace+"_data__PersistentVolumeClaim}]}}"))
 
-	remove(e, "kustomization/apps").Exits(3).Says("kustomization-prunes", "data").WroteNothing()
+	remove(e, "kustomization/apps").Exits(3).Says("kustomization-prunes", "data").WroteNothing().Follow("Suspend").OK()
 
-	e.Patch("kustomization/apps", "spec: {suspend: true}")
 	remove(e, "kustomization/apps").OK()
 }

@@ -82,13 +82,3 @@ func scan(e *cluster.Env, exit int, flags ...string) map[string]finding {
 	}
 	return byID
 }
-
-// paste runs a suggested unmoor command that needs no quotes, and answers yes.
-func paste(e *cluster.Env, f finding) *cluster.Result {
-	e.T.Helper()
-	words := strings.Fields(f.Command)
-	if len(words) == 0 || words[0] != "unmoor" {
-		e.T.Fatalf("want an unmoor command in %+v", f)
-	}
-	return e.Unmoor(append(words[1:], "--yes")...)
-}

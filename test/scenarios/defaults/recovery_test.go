@@ -60,7 +60,7 @@ func TestInstallHookThatNeverRan(t *testing.T) {
 	scenario(t, "is not worth a claim", func(e *cluster.Env) {
 		killInstall(e, object("v1 PersistentVolumeClaim", "name: data, annotations: {helm.sh/hook: pre-install}", "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"))
 
-		recoverNow(e).Exits(3).Says("--skip-install-hooks").WroteNothing()
+		recoverNow(e).Exits(3).Says("--skip-install-hooks").WroteNothing().Follow("ShowHooks").OK().Says("pre-install")
 		recoverNow(e, "--skip-install-hooks").OK()
 
 		e.WantStatuses("web", "failed")
@@ -77,7 +77,7 @@ func TestStrayOutlastsItsRecord(t *testing.T) {
 	e.Helm("upgrade", "web", e.ChartOf(cluster.ConfigMap("a")), "--history-max=1").OK()
 
 	found := scan(e, 2)
-	paste(e, found["strays-left"]).OK()
+	e.Follow("Delete", found["strays-left"].Command).OK()
 
 	e.Absent("deployment/stray")
 	e.Present("pvc/stray", "configmap/a")
@@ -98,7 +98,7 @@ func TestRollbackGrants(t *testing.T) {
 		payload["manifest"] = strings.Replace(payload["manifest"].(string), "reader", "tenant", 1)
 	})
 
-	recoverNow(e, "--strategy=rollback").Exits(3).Says("RoleBinding", "--allow-grants").WroteNothing()
+	recoverNow(e, "--strategy=rollback").Exits(3).Says("RoleBinding", "--allow-grants").WroteNothing().Follow("ShowRevision").OK().Says("tenant")
 	recoverNow(e, "--strategy=rollback", "--allow-grants").OK()
 	e.Kubectl("get", "rolebinding/web", "-o", "yaml").Says("tenant")
 }

@@ -23,7 +23,7 @@ func TestWhatRunsIsNotCalledLeaked(t *testing.T) {
 
 		e.Helm("install", "leak", e.ChartOf(cluster.ConfigMap("leak"))).OK()
 		e.Delete(cluster.RecordRef("leak", 1))
-		paste(e, scan(e, 2)["objects-leaked"]).OK()
+		e.Follow("Delete", scan(e, 2)["objects-leaked"].Command).OK()
 
 		e.Absent("configmap/leak")
 		e.Present("deployment/web")
@@ -60,7 +60,7 @@ func TestCostsAndGrants(t *testing.T) {
 	if found["volume-released"].ID == "" {
 		t.Errorf("want the volume listed: %+v", found)
 	}
-	paste(e, found["grant-without-namespace"]).OK()
+	e.Follow("Delete", found["grant-without-namespace"].Command).OK()
 	e.Absent("clusterrolebinding/tenant")
 
 	released("undeletable", "Delete")

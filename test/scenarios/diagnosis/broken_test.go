@@ -63,7 +63,7 @@ func namespaceUnderRelease(e *cluster.Env) {
 	leak := scan(e, "-A").has("objects-leaked", doomed.Namespace+"/app", "app-reader")
 
 	why(doomed, "release/app").has("objects-leaked", "app-reader")
-	paste(e, leak).OK()
+	e.Follow("Delete", leak.Command).OK()
 	e.Absent("clusterrole/app-reader")
 }
 
@@ -90,9 +90,10 @@ subjects: [{kind: ServiceAccount, namespace: apps, name: helm-traefik}]
 
 	d := scan(e, "-A")
 
-	paste(e, d.has("release-orphaned", "traefik")).OK()
-	paste(e, d.has("stale-delete-job")).OK()
-	paste(e, d.has("stale-binding", "apps/helm-traefik")).OK()
+	e.Follow("PreviewDelete", d.has("release-orphaned", "traefik").Command).OK().WroteNothing()
+	e.Unmoor("delete", "release/traefik", "--yes").OK()
+	e.Follow("DeleteLeftover", d.has("stale-delete-job").Command).OK()
+	e.Follow("DeleteLeftover", d.has("stale-binding", "apps/helm-traefik").Command).OK()
 	e.Eventually("the Job's Pod to go", func() bool { return len(e.Pods("")) == 0 })
 	nothingFound(e)
 }
@@ -102,7 +103,13 @@ func threeBlockers(e *cluster.Env) {
 	uninstallOperator(e)
 	team.Apply("{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: do-not-print-this}}")
 	team.DeadWebhook("guard", "secrets", "DELETE")
+	e.Helm("install", "metrics", simpleChart(e)).OK()
+	e.EditRecord(e.Records("metrics")[0], func(payload map[string]any) {
+		payload["manifest"] = "{apiVersion: metrics.example.org/v1, kind: Metric, metadata: {name: a}}"
+	})
 	api := e.DeadAPIService("metrics.example.org")
+	e.Unmoor("recover", "release/metrics", "--dry-run").Says("is not answering").Follow("List").OK().Says("v1.metrics.example.org")
+	e.Delete(cluster.RecordRef("metrics", 1), "configmap/settings")
 	namespace := "namespace/" + team.Namespace
 	e.Delete(namespace)
 	team.AwaitTerminating(op.Ref("a"))
@@ -116,14 +123,14 @@ func threeBlockers(e *cluster.Env) {
 	if len(all.Findings) != 1 || len(all.all("apiservice-down")) != 1 {
 		e.T.Errorf("want each blocker once, under the namespace, from %s", all.run)
 	}
-	paste(e, d.has("apiservice-down", "v1.metrics.example.org", "selects no Pod")).OK()
+	e.Follow("Unblock", d.has("apiservice-down", "v1.metrics.example.org", "selects no Pod").Command).OK()
 	e.Absent(api)
 	e.Eventually("discovery to recover", func() bool {
 		_, _, err := e.Client.Discovery().ServerGroupsAndResources()
 		return err == nil
 	})
-	paste(e, d.has("webhook-dead", "guard.example.com")).OK()
-	paste(e, d.has("controller-gone", op.Finalizer)).OK()
+	e.Follow("Unblock", d.has("webhook-dead", "guard.example.com").Command).OK()
+	e.Follow("Unblock", d.has("controller-gone", op.Finalizer).Command).OK()
 	e.AwaitAbsent(namespace)
 }
 
@@ -141,6 +148,6 @@ func conversionDead(e *cluster.Env) {
 	if len(d.BlindSpots) == 0 {
 		e.T.Errorf("want the instances as a blind spot of %s", d.run)
 	}
-	paste(e, converter).OK()
+	e.Follow("StopConversion", converter.Command).OK()
 	e.AwaitAbsent(namespace)
 }

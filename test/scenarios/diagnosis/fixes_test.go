@@ -1,6 +1,7 @@
 package diagnosis_test
 
 import (
+	"regexp"
 	"testing"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
@@ -13,7 +14,7 @@ func TestFixFinishesAnUninstall(t *testing.T) {
 	e.Helm("install", "web", simpleChart(e)).OK()
 	e.KillHelm("uninstalling", "uninstall", "web")
 
-	paste(e, scan(e).has("release-uninstalling")).OK()
+	e.Follow("Delete", scan(e).has("release-uninstalling").Command).OK()
 
 	e.Absent("configmap/settings")
 	diagnose(e, 0, "scan", "--older-than=0")
@@ -29,7 +30,7 @@ func TestFixRetriesAStalledOwner(t *testing.T) {
 	fx.AwaitStalled("web")
 	e.Delete("configmap/gate")
 
-	paste(e, why(e, flux.Ref("web")).has("owner-failing")).OK()
+	e.Follow("Recover", why(e, flux.Ref("web")).has("owner-failing").Command).OK()
 
 	fx.AwaitReady("web")
 }
@@ -44,7 +45,7 @@ func TestFixFinishesAFencedOwner(t *testing.T) {
 	e.Delete(flux.Ref("web"))
 	e.Eventually("Flux to let go", func() bool { return len(e.Get(flux.Ref("web")).GetFinalizers()) == 1 })
 
-	paste(e, scan(e).has("owner-fenced")).OK()
+	e.Follow("Delete", scan(e).has("owner-fenced").Command).OK()
 
 	e.Absent(flux.Ref("web"), "configmap/settings")
 }
@@ -56,9 +57,47 @@ func TestFixLiftsAnAbandonedHold(t *testing.T) {
 	e.Apply(flux.Manifest("web"))
 	e.Patch(flux.Ref("web"), "metadata: {finalizers: ["+chart.Fence+`], annotations: {unmoor.dev/hold: '{"holder": "delete", "expires": "2020-01-01T00:00:00Z"}'}}`)
 
-	paste(e, scan(e).has("hold-expired", "unmoor sweep")).OK()
+	edge := e.In(e.NewNamespace())
+	edge.Helm("install", "far", simpleChart(e)).OK()
+	e.Apply(flux.Manifest("far", "kubeConfig: {secretRef: {name: lost}}", "releaseName: far", "targetNamespace: "+edge.Namespace, "storageNamespace: "+edge.Namespace))
+	e.Patch(flux.Ref("far"), "metadata: {finalizers: ["+chart.Fence+"]}")
+	sweep := scan(e).has("hold-expired", "unmoor sweep")
+	e.Delete(flux.Ref("far"))
+
+	run := e.Follow("Sweep", sweep.Command+" --timeout=10s")
 
 	if chart.Fenced(e, flux.Ref("web")) {
 		t.Error("the fence is still there")
 	}
+	e.Absent(flux.Ref("far"))
+	remote := e.WithEnv("KUBECONFIG=" + edge.Credentials().Kubeconfig)
+	remote.Kubectl("config", "rename-context", "test", "REMOTE-CLUSTER").OK()
+	remote.Follow("DeleteRemote", regexp.MustCompile(`unmoor delete .*REMOTE-CLUSTER`).FindString(run.Output())).OK()
+	edge.Absent("configmap/settings")
+}
+
+func TestFixKeepsWhatHoldsAnothersObjects(t *testing.T) {
+	e := cluster.Parallel(t)
+	e.Helm("install", "web", e.ChartOf(cluster.CRD("Gadget", e.Group()), cluster.ConfigMap("settings"))).OK()
+	e.AwaitCondition("crd/gadgets."+e.Group(), "Established", "True")
+	e.In(e.NewNamespace()).Plant("{apiVersion: " + e.Group() + "/v1, kind: Gadget, metadata: {name: theirs}}")
+
+	e.Unmoor("delete", "release/web", "--yes").Exits(3).Says("[foreign-objects]").Follow("Keep").OK()
+
+	e.Unmoor("delete", "release/web", "--yes").OK()
+	e.Absent("configmap/settings")
+}
+
+func TestFixKeepsTheHistoryUnderFlux(t *testing.T) {
+	e := cluster.Parallel(t)
+	fx := flux.Start(e)
+	fx.Release("web", simpleChart(e))
+	fx.AwaitReady("web")
+	teardown := []string{"delete", flux.Ref("web"), "--keep-history", "--yes"}
+
+	e.Unmoor(teardown...).Exits(3).Says("[history-cannot-stay]").Follow("KeepHistory").OK()
+
+	fx.AwaitReady("web")
+	e.Unmoor(teardown...).OK()
+	e.WantStatuses("web", "uninstalled")
 }

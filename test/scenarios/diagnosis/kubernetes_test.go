@@ -26,7 +26,7 @@ func TestWebhookDeadOnDelete(t *testing.T) {
 	d := why(e, "namespace/"+e.Namespace)
 
 	d.has("deletion-blocked", "ConfigMap", "settings")
-	paste(e, d.has("webhook-dead", "guard.example.com")).OK()
+	e.Follow("Unblock", d.has("webhook-dead", "guard.example.com").Command).OK()
 	e.Absent(webhook)
 	e.AwaitAbsent("namespace/" + e.Namespace)
 }
@@ -44,8 +44,8 @@ func TestWebhookDeadOnUpdateAlone(t *testing.T) {
 
 	d.run.Omits("unrelated")
 	e.Unmoor(unblock...).Exits(3).Says("webhook-dead").WroteNothing()
-	paste(e, d.has("webhook-dead", "first.example.com", "UPDATE")).OK()
-	paste(e, d.has("webhook-dead", "second.example.com", "UPDATE")).OK()
+	e.Follow("Unblock", d.has("webhook-dead", "first.example.com", "UPDATE").Command).OK()
+	e.Follow("Unblock", d.has("webhook-dead", "second.example.com", "UPDATE").Command).OK()
 	e.AwaitAdmission()
 	e.Unmoor(unblock...).OK()
 	e.Absent("configmap/a")
@@ -68,7 +68,7 @@ func TestWebhookRejects(t *testing.T) {
 	e.Patch("deployment/policy", "spec: {replicas: 0}")
 	e.AwaitBackend("policy", false)
 	e.Unmoor("unblock", webhook, "--assume-dead", "--yes").Exits(3).Says("controller-unfit").WroteNothing()
-	paste(e, why(e, "configmap/a").has("scaled-to-zero", "policy")).OK()
+	e.Follow("Start", why(e, "configmap/a").has("scaled-to-zero", "policy").Command).OK()
 	e.AwaitBackend("policy", true)
 	if e.Get("configmap/a").GetFinalizers()[0] != held {
 		t.Error("a dry run changed the object")
@@ -92,7 +92,7 @@ spec:
 	user := why(e, "pvc/data").has("claim-in-use", "Pod "+e.Namespace+"/backup", "finished")
 
 	e.Unmoor("unblock", "pvc/data", "--finalizer", "kubernetes.io/pvc-protection", "--assume-dead", "--yes").Exits(3).WroteNothing()
-	paste(e, user).OK()
+	e.Follow("DeleteClaimUser", user.Command).OK()
 	e.AwaitAbsent("pvc/data")
 }
 
@@ -119,8 +119,8 @@ spec: {attacher: disks.example.org, nodeName: %[3]s, source: {persistentVolumeNa
 	d := why(e, volume).lacks("controller-gone")
 
 	d.has("volume-attached", "disks.example.org", "vol-0123", "registered on no node")
-	paste(e, d.has("controller-unknown", "unblock volumeattachment")).OK()
-	paste(e, d.has("controller-unknown", "unblock persistentvolume")).OK()
+	previewAndUnblock(e, d.has("controller-unknown", "unblock volumeattachment"))
+	previewAndUnblock(e, d.has("controller-unknown", "unblock persistentvolume"))
 	e.AwaitAbsent(attachment, volume)
 }
 
@@ -145,7 +145,7 @@ func TestForeground(t *testing.T) {
 	if len(d.Findings) != 1 || d.Findings[0].Object.Name != "top" || d.Findings[0].Causes[0].Object.Name != "middle" {
 		t.Fatalf("want one tree from top down, got %s", d.run)
 	}
-	paste(e, d.has("controller-unknown", "configmap/leaf")).OK()
+	previewAndUnblock(e, d.has("controller-unknown", "configmap/leaf"))
 	e.AwaitAbsent("configmap/top", "configmap/middle", "configmap/leaf")
 }
 
@@ -165,7 +165,7 @@ func TestForegroundCycle(t *testing.T) {
 
 	cycle := why(e, "configmap/a").has("owner-cycle", "/a", "/b")
 
-	paste(e, cycle).OK()
+	e.Follow("StopBlocking", cycle.Command).OK()
 	e.AwaitAbsent("configmap/a", "configmap/b")
 }
 
@@ -192,7 +192,7 @@ spec: {nodeName: %s, terminationGracePeriodSeconds: 1, containers: [{name: main,
 	d := why(e, namespace)
 
 	d.has("object-held", "Pod "+e.Namespace+"/db")
-	paste(e, d.has("node-down", "Node "+dead, "NodeStatusUnknown")).OK()
+	e.Follow("ForcePods", d.has("node-down", "Node "+dead, "NodeStatusUnknown").Command).OK()
 	e.AwaitAbsent(namespace)
 }
 
@@ -216,7 +216,7 @@ func TestGhosts(t *testing.T) {
 
 	scan(e).has("ghost-objects")
 	e.Unmoor(unblock...).Exits(3).Says("ghost-objects").WroteNothing()
-	paste(e, ghosts).OK()
+	e.Follow("CreateNamespace", ghosts.Command).OK()
 	e.Unmoor(unblock...).OK()
 	e.Absent("configmap/a")
 }

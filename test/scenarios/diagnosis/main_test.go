@@ -3,14 +3,11 @@ package diagnosis_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
-	"github.com/unmoor-dev/unmoor/test/cluster/binaries"
 	"github.com/unmoor-dev/unmoor/test/cluster/operator"
 )
 
@@ -104,27 +101,11 @@ func (d diagnosis) lacks(ids ...string) diagnosis {
 	return d
 }
 
-var shell = binaries.Binary{Name: "sh", Path: func() (string, error) { return "/bin/sh", nil }}
-
-// paste runs a finding's command in a shell, as it was printed. With no terminal to answer on, unmoor gets --yes.
-func paste(e *cluster.Env, f finding) *cluster.Result {
+// previewAndUnblock follows the advice for a controller that is unknown, and then does what that has shown.
+func previewAndUnblock(e *cluster.Env, f finding) {
 	e.T.Helper()
-	command := f.Command
-	if command == "" {
-		e.T.Fatalf("finding %s has no command", f.ID)
-	}
-	if strings.HasPrefix(command, "unmoor ") {
-		command += " --yes"
-	}
-	bin := filepath.Join(e.Home, "bin")
-	if os.Mkdir(bin, 0o750) == nil {
-		for _, binary := range []binaries.Binary{binaries.Unmoor, binaries.Kubectl, binaries.Helm} {
-			path, err := binary.Path()
-			e.Check(err)
-			e.Check(os.Symlink(path, filepath.Join(bin, binary.Name)))
-		}
-	}
-	return e.WithEnv("PATH="+bin).Start(shell, "-c", command).Wait()
+	e.Follow("PreviewUnblock", f.Command).OK().WroteNothing()
+	e.Follow("Unblock", strings.Replace(f.Command, " --dry-run", "", 1)).OK()
 }
 
 // heldConfigMap is the manifest of a ConfigMap with finalizers.

@@ -30,7 +30,7 @@ func TestOperatorGone(t *testing.T) {
 			d.has("namespace-terminating", "strand")
 			d.has("object-held", "2 Widget objects")
 			gone := d.has("controller-gone", op.Finalizer, operator.Name, c.evidence, "left behind")
-			paste(e, gone).OK().Says("confirmed gone")
+			e.Follow("Unblock", gone.Command).OK().Says("confirmed gone")
 			e.AwaitAbsent(namespace)
 			backups, err := filepath.Glob(filepath.Join(e.StateHome(), "unmoor", "*.yaml"))
 			e.Check(err)
@@ -62,14 +62,14 @@ func TestOperatorUnfit(t *testing.T) {
 	}
 
 	op.Scale(0)
-	paste(e, unfit("a").has("scaled-to-zero")).OK()
+	e.Follow("Start", unfit("a").has("scaled-to-zero").Command).OK()
 	team.AwaitAbsent(op.Ref("a"))
 
 	e.Delete("clusterrolebinding/" + op.Group)
 	e.Eventually("the operator to lose its rights", func() bool {
 		return e.Kubectl("auth", "can-i", "update", op.Type, "--as", "system:serviceaccount:"+e.Namespace+":"+operator.Name).Code != 0
 	})
-	paste(e, unfit("b").has("rights-lost", "ClusterRoleBinding "+op.Group)).OK()
+	e.Follow("Reapply", unfit("b").has("rights-lost", "ClusterRoleBinding "+op.Group).Command).OK()
 	team.AwaitAbsent(op.Ref("b"))
 
 	op.Scale(0)
@@ -78,7 +78,7 @@ func TestOperatorUnfit(t *testing.T) {
 		pods := e.Pods(operator.Selector)
 		return len(pods) == 1 && len(pods[0].Status.ContainerStatuses) > 0 && pods[0].Status.ContainerStatuses[0].RestartCount > 0
 	})
-	paste(e, unfit("c").has("pod-failing", "crash-looping")).OK()
+	e.Follow("Logs", unfit("c").has("pod-failing", "crash-looping").Command).OK()
 	if left := op.Provisioned(); len(left) != 1 {
 		t.Errorf("want the operator to have cleaned up all but c, got %v", left)
 	}
@@ -94,7 +94,9 @@ func TestBlockedOnPurpose(t *testing.T) {
 	why(team, op.Ref("pool")).has("controller-working", "it still has 3 volumes", "Lease", "on purpose")
 
 	team.Unmoor("unblock", op.Ref("pool"), "--finalizer", op.Finalizer, "--assume-dead", "--yes").
-		Exits(3).Says("controller-working", "it still has 3 volumes").WroteNothing()
+		Exits(3).Says("controller-working", "it still has 3 volumes").WroteNothing().Follow("Why").Exits(2)
+	op.Scale(0)
+	e.Delete("lease/" + operator.Name) // It would speak for the operators of later tests, which have the same name.
 }
 
 // An operator on a laptop or in a management cluster has no workload here, and may only be between two runs.
@@ -109,7 +111,7 @@ func TestOperatorOutsideIsNeverGone(t *testing.T) {
 	unknown := why(team, op.Ref("a")).lacks("controller-gone").has("controller-unknown", outside.User)
 
 	team.Unmoor("unblock", op.Ref("a"), "--finalizer", op.Finalizer, "--yes").Exits(3).Says("Flags needed: --assume-dead").WroteNothing()
-	paste(team, unknown).OK()
+	previewAndUnblock(team, unknown)
 	team.Absent(op.Ref("a"))
 }
 
@@ -152,7 +154,7 @@ func TestOperatorDead(t *testing.T) {
 
 	e.Delete("deployment/" + operator.Name)
 	gone := why(e, "release/op").has("controller-gone", operator.Name+", of the CRD's Release")
-	paste(e, gone).OK()
+	e.Follow("Unblock", gone.Command).OK()
 	e.Unmoor("delete", "release/op", "--yes").OK()
 	e.Absent(op.Ref("a"), op.CRD, "clusterrolebinding/"+op.Group)
 	if records := e.Statuses("op"); records != "" {
@@ -175,6 +177,6 @@ func TestCRDBlocked(t *testing.T) {
 	d.has("object-held", team.Namespace+" a", e.Namespace+" b")
 	e.Unmoor("unblock", op.CRD, "--finalizer", "customresourcecleanup.apiextensions.k8s.io", "--assume-dead", "--yes").
 		Exits(3).Says("finalizer-built-in").WroteNothing()
-	paste(e, d.has("controller-gone")).OK()
+	e.Follow("Unblock", d.has("controller-gone").Command).OK()
 	e.AwaitAbsent(op.CRD)
 }

@@ -30,7 +30,7 @@ func TestWedgedRelease(t *testing.T) {
 	d.run.Omits("healthy")
 	repair := d.has("release-locked")
 	repair.Command += " --assume-dead" // The alternative is to wait for a minute.
-	paste(e, repair).OK()
+	e.Follow("Recover", repair.Command).OK()
 	e.Helm("upgrade", "web", chart).OK()
 	diagnose(e, 0, "scan", "--older-than=0")
 }
@@ -76,7 +76,7 @@ func TestUninstalling(t *testing.T) {
 
 	d.has("release-uninstalling", "unmoor recover", "unmoor delete release/web")
 	d.run.Omits("setup")
-	paste(e, d.has("hook-stuck", "pre-delete", "Job "+e.Namespace+"/drain")).OK()
+	e.Follow("Logs", d.has("hook-stuck", "pre-delete", "Job "+e.Namespace+"/drain").Command).OK()
 	e.FinishPods("app=drain", 1)
 	e.AwaitCondition("job/drain", "Failed", "True")
 	why(e, "release/web").has("pod-failing", "exited with status 1")
@@ -107,7 +107,7 @@ func TestStalledWaitEndsWithTheDiagnosis(t *testing.T) {
 		return len(pods) == 1 && len(pods[0].Status.ContainerStatuses) > 0
 	})
 
-	paste(e, shortfall(e, "wait", "deployment/web", "--timeout=3s").has("pod-failing", "ImagePullBackOff")).OK()
+	e.Follow("Describe", shortfall(e, "wait", "deployment/web", "--timeout=3s").has("pod-failing", "ImagePullBackOff").Command).OK()
 	e.Unmoor("wait", "--for=deleted", "configmap/a", "deployment/web", "--timeout=3s").Exits(2).Says("Why:", "controller-unknown", "not-deleted")
 }
 
@@ -126,7 +126,7 @@ func TestFluxSuspended(t *testing.T) {
 	orphan := scan(e.In(target)).lacks("objects-leaked").has("release-orphaned", "Release "+e.Namespace+"/site", "HelmRelease "+e.Namespace+"/web")
 
 	why(e, "release/site").has("release-orphaned")
-	paste(e, orphan).OK()
+	e.Follow("Delete", orphan.Command).OK()
 	e.In(target).Absent("configmap/settings")
 	diagnose(e.In(target), 0, "scan", "--older-than=0")
 }
@@ -142,11 +142,11 @@ func TestFluxWedged(t *testing.T) {
 
 	repair := scan(e).has("release-uninstalling", "unmoor recover helmrelease")
 	repair.Command += " --assume-dead"
-	paste(e, repair).OK()
+	e.Follow("Recover", repair.Command).OK()
 	fx.AwaitReady("web")
 
 	e.Patch(flux.Ref("web"), `metadata: {annotations: {unmoor.dev/hold: '{"holder":"controller","expires":"2020-01-01T00:00:00Z"}'}}`)
-	paste(e, scan(e).has("hold-expired", "controller")).OK()
+	e.Follow("Recover", scan(e).has("hold-expired", "controller").Command).OK()
 	diagnose(e, 0, "scan", "--older-than=0")
 }
 

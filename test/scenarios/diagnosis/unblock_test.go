@@ -86,7 +86,7 @@ func TestCommandsKeepTheContextAndQuoteNames(t *testing.T) {
 
 	f := scan(e, "--kubeconfig", e.Credentials().Kubeconfig).has("controller-unknown", "--kubeconfig=")
 
-	paste(e.WithEnv("KUBECONFIG="+e.File("empty", "")), f).OK()
+	e.WithEnv("KUBECONFIG="+e.File("empty", "")).Follow("Unblock", strings.Replace(f.Command, " --dry-run", "", 1)).OK()
 	e.Absent("role/" + name)
 }
 

@@ -44,7 +44,7 @@ func TestPlatformAddOn(t *testing.T) {
 					e.T.Errorf("%s advises %s", f.ID, f.Command)
 				}
 			}
-			paste(e, found[0].Command)
+			e.Follow("Delete", found[0].Command).OK()
 			e.Absent("configmap/leak")
 		})
 

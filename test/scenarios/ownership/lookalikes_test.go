@@ -50,7 +50,7 @@ func TestCopyWithMarks(t *testing.T) {
 		restored.Present("configmap/settings")
 		lookalike := r.wantStaying(ref{"ConfigMap", restored.Namespace, "settings"}, "lookalike")
 		free()
-		paste(e, lookalike.Command)
+		e.Follow("Delete", lookalike.Command).OK()
 		restored.Absent("configmap/settings")
 	})
 

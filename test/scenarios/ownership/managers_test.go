@@ -15,6 +15,8 @@ type conformance struct {
 	install func(e *cluster.Env, manifest string) (target string)
 	// suspend is a merge patch. It is empty for a manager with no owner.
 	suspend string
+	// resume follows the advice that ends that suspension.
+	resume func(e *cluster.Env, command string) *cluster.Result
 }
 
 // managers are by [manager.Manager.String].
@@ -23,11 +25,15 @@ var managers = map[string]conformance{
 		install(e, "web", manifest)
 		return "release/web"
 	}},
-	"Flux": {suspend: "spec: {suspend: true}", install: func(e *cluster.Env, manifest string) string {
+	"Flux": {suspend: "spec: {suspend: true}", resume: func(e *cluster.Env, command string) *cluster.Result {
+		return e.Follow("Resume", command)
+	}, install: func(e *cluster.Env, manifest string) string {
 		fluxRelease(e, manifest, "install: {disableWait: true}", "upgrade: {disableWait: true}")
 		return helmRelease
 	}},
-	"k3s": {suspend: `metadata: {annotations: {helmcharts.helm.cattle.io/unmanaged: "true"}}`, install: func(e *cluster.Env, manifest string) string {
+	"k3s": {suspend: `metadata: {annotations: {helmcharts.helm.cattle.io/unmanaged: "true"}}`, resume: func(e *cluster.Env, command string) *cluster.Result {
+		return e.Follow("ResumeByAnnotation", command)
+	}, install: func(e *cluster.Env, manifest string) string {
 		k := k3s.Start(e)
 		k.Chart("web", e.ChartOf(manifest), "failurePolicy: retry")
 		k.AwaitInstalled("web")
@@ -108,7 +114,7 @@ var conformanceScenarios = map[string]struct {
 		if len(refused.Refusals) != 1 || refused.Refusals[0].ID != "owner-suspended-by-other" {
 			e.T.Fatalf("want one refusal, for the suspension: %s", refused.Result)
 		}
-		paste(e, refused.Refusals[0].Command)
+		m.resume(e, refused.Refusals[0].Command).OK()
 		remove(e, succeeds, target)
 	}},
 

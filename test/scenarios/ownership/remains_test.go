@@ -91,7 +91,7 @@ func TestStrayWithMarks(t *testing.T) {
 			if len(found) != 1 || !found[0].names(left) {
 				e.T.Fatalf("want %v as the one leak, got %+v", left, found)
 			}
-			paste(e, found[0].Command)
+			e.Follow("Delete", found[0].Command).OK()
 			awaitGone(e, succeeds, amply)
 		})
 	}

@@ -3,13 +3,10 @@ package ownership_test
 import (
 	"encoding/json"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
-	"github.com/unmoor-dev/unmoor/test/cluster/binaries"
 )
 
 type ref struct{ Kind, Namespace, Name string }
@@ -160,26 +157,6 @@ func wantNoLeak(e *cluster.Env) {
 	if found := leaks(scan(e)); len(found) > 0 {
 		e.T.Errorf("want no leak in %s, got %+v", e.Namespace, found)
 	}
-}
-
-// paste runs a suggested command in a shell. With no terminal to answer on, unmoor gets --yes.
-func paste(e *cluster.Env, command string) {
-	e.T.Helper()
-	if command == "" {
-		e.T.Fatalf("no command was suggested")
-	}
-	if strings.HasPrefix(command, "unmoor ") {
-		command += " --yes"
-	}
-	bin, err := os.MkdirTemp(e.Home, "bin")
-	e.Check(err)
-	for _, binary := range []binaries.Binary{binaries.Unmoor, binaries.Kubectl} {
-		path, err := binary.Path()
-		e.Check(err)
-		e.Check(os.Symlink(path, filepath.Join(bin, binary.Name)))
-	}
-	shell := binaries.Binary{Name: "sh", Path: func() (string, error) { return "/bin/sh", nil }}
-	e.WithEnv("PATH="+bin).Start(shell, "-c", command).Wait().OK()
 }
 
 // withoutNamesakes hides what Flux has applied for other tests. Their releases have the same name, so while one of them

@@ -128,8 +128,10 @@ func TestFluxStalled(t *testing.T) {
 			fx.Reconcile("web")
 			fx.AwaitStalled("web")
 
-			wantWrites(e.Unmoor(recoverOwner...).OK().Says("[flux-stalled]", reason), t, "patch helmreleases")
+			run := e.Unmoor(recoverOwner...).OK().Says("[flux-stalled]", reason)
 
+			wantWrites(run, t, "patch helmreleases")
+			run.Follow("Wait").OK()
 			// Only once Flux is done: with --older-than=0, its own pending record would pass for a dead one.
 			e.Eventually("the forced upgrade", func() bool { return strings.HasSuffix(e.Statuses("web"), "deployed") })
 			fx.AwaitReady("web")

@@ -1,8 +1,6 @@
 package recovery_test
 
 import (
-	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
@@ -37,11 +35,7 @@ func TestK3sReinstall(t *testing.T) {
 			run := e.Unmoor(recoverChart...).Exits(3).Says("failurePolicy", "reinstall").WroteNothing()
 
 			// The advice has to be safe too.
-			advice := regexp.MustCompile(`\$ kubectl (.*)`).FindStringSubmatch(run.Stdout)
-			if advice == nil {
-				t.Fatalf("no command in %s", run)
-			}
-			e.Kubectl(strings.Fields(strings.ReplaceAll(advice[1], "'", ""))...).OK()
+			run.Follow("SetFailurePolicy").OK()
 			k.AwaitInstalled("web")
 			wantNoUninstall(e)
 		})

@@ -68,3 +68,14 @@ func TestTypeThatTwoManagersShare(t *testing.T) {
 
 	remove(e, "helmchart/web").Exits(1).Says(k3s.Type, flux.ChartType)
 }
+
+func TestK3sInstallJobThatStillRuns(t *testing.T) {
+	e := cluster.Parallel(t)
+	k3s.Start(e).Chart("web", e.ChartOf(cluster.ConfigMap("late"), cluster.HookJob("gate", "pre-install", cluster.RunUntilTold)))
+	e.AwaitRunning("app=gate")
+
+	remove(e, k3s.Ref("web"), "--assume-dead").OK()
+
+	e.Absent(k3s.Ref("web"), "job/helm-install-web", "configmap/late")
+	e.WantStatuses("web", "")
+}

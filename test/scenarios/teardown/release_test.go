@@ -78,7 +78,7 @@ func TestPurgedTooSoon(t *testing.T) {
 	e.WantStatuses("app", "uninstalling")
 	e.Present("deployment/web")
 	letGo(e, "configmap/held")
-	remove(e, "release/app").OK()
+	e.Follow("Again", strings.Replace(d.Resume, briefly, "--timeout=1m", 1)).OK()
 	e.WantStatuses("app", "")
 	e.Absent("deployment/web")
 }
@@ -161,9 +161,12 @@ func TestInstancesThatLoseTheirOperatorAreNamed(t *testing.T) {
 	op.Install("op")
 	op.Create(e, "theirs", operator.Spec{})
 
-	d := decode(remove(e, "release/op", "--dry-run", "-o", "json").OK())
+	plan := remove(e, "release/op", "--dry-run").OK().Says("[operator-goes]", "theirs", "other teams' too")
 
-	wantListed(t, d.Notes, "operator-goes", "Widget/theirs")
+	plan.Follow("DeleteInstances").OK()
+	if leaked := op.Provisioned(); len(leaked) > 0 || !e.Exists(op.CRD) {
+		t.Errorf("want the CRD to stay, and the operator to have cleaned up %v", leaked)
+	}
 }
 
 func TestSubchartCRDsAreOnlyListed(t *testing.T) {

@@ -1,17 +1,15 @@
-package finding_test
+package advice
 
 import (
 	"os/exec"
 	"strings"
 	"testing"
-
-	"github.com/unmoor-dev/unmoor/internal/finding"
 )
 
 func TestShellSeesExactlyTheWords(t *testing.T) {
 	words := []string{"plain", "", "two words", "it's", "$(echo no)", "`echo no`", "a;b", "*", "~", "#", `"\`, "=ls", "{a,b}"}
 
-	out, err := exec.Command("sh", "-c", append(finding.Command{"printf", `%s\n`}, words...).String()).Output()
+	out, err := exec.Command("sh", "-c", safe(append([]string{"printf", `%s\n`}, words...)...).String()).Output()
 
 	if want := strings.Join(words, "\n") + "\n"; err != nil || string(out) != want {
 		t.Errorf("the shell saw %q, want %q: %v", out, want, err)

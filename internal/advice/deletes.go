@@ -1,0 +1,83 @@
+package advice
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/unmoor-dev/unmoor/internal/object"
+)
+
+// These commands delete something. None may rest on weak evidence, and none has --delete-data.
+
+const planned = " The plan is shown first, and data needs a flag."
+
+// Delete tears down a release or an owner, or deletes some objects of one namespace.
+func Delete(targets ...object.Ref) Command {
+	command := safe(append([]string{"unmoor", "delete"}, several(targets)...)...)
+	if targets[0].Is(object.Release, object.HelmRelease, object.HelmChart) {
+		return command.losing("This deletes the release's objects and its history, and runs its delete hooks." + planned)
+	}
+	return command.losing("This deletes them, and all that they own." + planned)
+}
+
+// DeleteRemote is [Delete] for a release in another cluster, whose context the user has to fill in.
+func DeleteRemote(release object.Ref) Command {
+	command := Delete(release)
+	command.steps[0] = append(command.steps[0], "--context", "REMOTE-CLUSTER")
+	return command
+}
+
+// DeleteInstances empties some CRDs.
+func DeleteInstances(crds []object.Ref) Command {
+	return safe(append([]string{"unmoor", "delete", "--instances-only"}, several(crds)...)...).
+		losing("This deletes every instance in every namespace, other teams' too, and their operator destroys what it made for them." + planned)
+}
+
+// Unblock removes a finalizer, or with none a webhook configuration or an APIService. Kind is that of what it is removed from.
+func Unblock(target object.Ref, finalizer string, kind schema.GroupKind) Command {
+	if finalizer == "" {
+		return unmoor("unblock", target).losing(LossByUnblock(kind, finalizer))
+	}
+	return unmoor("unblock", target, "--finalizer", finalizer).losing(LossByUnblock(kind, finalizer))
+}
+
+// LossByUnblock says what is lost when a blocker is removed before its controller has cleaned up.
+func LossByUnblock(kind schema.GroupKind, finalizer string) string {
+	const lead = "Without the finalizer, "
+	switch {
+	case finalizer == "" && kind == object.APIService:
+		return "Whatever that API stored is no longer cleaned up with its namespace."
+	case finalizer == "":
+		return "Requests that it checked or changed then pass as they are."
+	case kind == object.HelmRelease, kind == object.HelmChart:
+		return lead + "the release stays installed, with no owner."
+	case finalizer == "service.kubernetes.io/load-balancer-cleanup":
+		return lead + "the load balancer stays in the cloud, and on the bill."
+	case kind.Kind == "VolumeAttachment":
+		return lead + "the disk may stay attached to its node."
+	case kind == object.Volume:
+		return lead + "the disk stays in the storage system, and may stay attached."
+	}
+	return lead + "all that it guards, in the cluster or outside, is left behind."
+}
+
+// DeleteLeftover deletes a Job or a binding that a manager made for an owner which is gone.
+func DeleteLeftover(leftover object.Ref) Command {
+	if leftover.Is(object.Job) {
+		return kubectl("delete", leftover).losing("Its log is deleted with it.")
+	}
+	return kubectl("delete", leftover)
+}
+
+// DeleteClaimUser deletes the Pod that keeps a deleted claim.
+func DeleteClaimUser(pod object.Ref) Command {
+	return kubectl("delete", pod).losing("The claim is being deleted, and only its Pods keep it. Without them, its volume and its data are destroyed, " +
+		"unless the volume's reclaim policy is Retain. The Pod's log and emptyDir volumes are lost too.")
+}
+
+// ForcePods deletes Pods of one namespace whose kubelet cannot confirm that they have stopped.
+func ForcePods(pods []object.Ref) Command {
+	return safe(slices.Concat([]string{"kubectl", "delete"}, several(pods), []string{"--force", "--grace-period=0", "--wait=false"})...).
+		losing("If the machine still runs, a replacement Pod can write to the same data as the old one. A deleted claim that they keep loses its volume.")
+}

@@ -1,0 +1,100 @@
+package cluster
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/unmoor-dev/unmoor/test/cluster/binaries"
+)
+
+// adviceShapes tell the commands of package advice apart, by the name of the function that builds each.
+var adviceShapes = map[string]string{
+	"Again":              `^unmoor (delete|recover) `,
+	"CreateNamespace":    `^kubectl create namespace `,
+	"Delete":             `^unmoor delete [^-]`,
+	"DeleteClaimUser":    `^kubectl delete pod/`,
+	"DeleteInstances":    `^unmoor delete --instances-only `,
+	"DeleteLeftover":     `^kubectl delete (job|clusterrolebinding)`,
+	"DeleteRemote":       `^unmoor delete release/.* --context REMOTE-CLUSTER`,
+	"Describe":           `^kubectl describe `,
+	"ForcePods":          `^kubectl delete pod/.* --force`,
+	"Grant":              `kubectl create clusterrolebinding `,
+	"Keep":               `^kubectl annotate .*=keep`,
+	"KeepHistory":        `^kubectl patch .*"keepHistory":true`,
+	"List":               `^kubectl get `,
+	"Logs":               `^kubectl logs `,
+	"PreviewDelete":      `^unmoor delete .* --dry-run`,
+	"PreviewUnblock":     `^unmoor unblock .* --dry-run`,
+	"Reapply":            `^helm rollback `,
+	"Recover":            `^unmoor recover `,
+	"Restart":            `^kubectl rollout restart `,
+	"Resume":             `^kubectl patch .*"suspend":null`,
+	"ResumeByAnnotation": `^kubectl annotate .*-$`,
+	"SetFailurePolicy":   `^kubectl patch .*"failurePolicy"`,
+	"ShowHooks":          `^helm get hooks `,
+	"ShowRevision":       `^helm get all `,
+	"Start":              `^kubectl scale `,
+	"StopBlocking":       `^kubectl patch .*blockOwnerDeletion`,
+	"StopConversion":     `^kubectl patch .*"conversion"`,
+	"Suspend":            `^kubectl patch .*"suspend":true`,
+	"Sweep":              `^unmoor sweep`,
+	"Unblock":            `^unmoor unblock `,
+	"Wait":               `^unmoor wait `,
+	"Why":                `^unmoor why `,
+}
+
+var (
+	asks      = regexp.MustCompile(`^unmoor (delete|recover|unblock|sweep)\b`)
+	suggested = regexp.MustCompile(`(?m)^\s*\$ (.*)$`)
+	shell     = binaries.Binary{Name: "sh", Path: func() (string, error) { return "/bin/sh", nil }}
+)
+
+// Follow runs a command that unmoor suggested, in a shell and as it was printed. With no terminal to answer on, unmoor
+// gets --yes. Advice names the function of package advice that built the command. The test fails if anything then
+// writes to another tenant's objects or volume, which Follow puts in the cluster.
+func (e *Env) Follow(advice, command string) *Result {
+	e.T.Helper()
+	if !isAdvice(advice, command) {
+		e.T.Fatalf("want a command of advice.%s, got %q", advice, command)
+	}
+	if asks.MatchString(command) {
+		command += " --yes"
+	}
+	bin, err := os.MkdirTemp(e.Home, "bin")
+	e.Check(err)
+	for _, binary := range []binaries.Binary{binaries.Unmoor, binaries.Kubectl, binaries.Helm} {
+		path, err := binary.Path()
+		e.Check(err)
+		e.Check(os.Symlink(path, filepath.Join(bin, binary.Name)))
+	}
+	tenant := e.In(Once(e, "bystanders", e.addBystanders))
+	tenant.Planted("namespace/"+tenant.Namespace, "configmap/settings", "pvc/data", "pv/"+tenant.Field("pvc/data", "spec", "volumeName"))
+	return e.WithEnv("PATH="+bin).Start(shell, "-c", command).Wait()
+}
+
+// Follow is [Env.Follow] for the first command of that kind in a run's text.
+func (r *Result) Follow(advice string) *Result {
+	r.env.T.Helper()
+	for _, match := range suggested.FindAllStringSubmatch(r.Output(), -1) {
+		if isAdvice(advice, match[1]) {
+			return r.env.Follow(advice, match[1])
+		}
+	}
+	r.env.T.Fatalf("want a command of advice.%s from %s", advice, r)
+	return nil
+}
+
+func isAdvice(advice, command string) bool {
+	shape, known := adviceShapes[advice]
+	return known && regexp.MustCompile(shape).MatchString(command) && strings.Contains(shape, "--dry-run") == strings.Contains(command, "--dry-run")
+}
+
+// addBystanders returns the namespace of a tenant whose objects have names that scenarios use too.
+func (e *Env) addBystanders() string {
+	tenant := e.CreateNamespace("bystander")
+	tenant.Apply(ConfigMap("settings") + Claim("data"))
+	e.Eventually("the bystander's claim to be bound", func() bool { return tenant.Field("pvc/data", "status", "phase") == "Bound" })
+	return tenant.Namespace
+}
