@@ -21,6 +21,11 @@ func Delete(targets ...object.Ref) Command {
 	return command.losing("This deletes them, and all that they own." + planned)
 }
 
+// DetachData is for an object that is being deleted already. It detaches the data that the object owns.
+func DetachData(owner object.Ref) Command {
+	return unmoor("delete", owner, "--keep-data").losing("This deletes all else that it owns. It exits with 2 while the finalizer is there.")
+}
+
 // DeleteRemote is [Delete] for a release in another cluster, whose context the user has to fill in.
 func DeleteRemote(release object.Ref) Command {
 	command := Delete(release)

@@ -34,6 +34,11 @@ func Keep(objects ...object.Ref) Command {
 	return safe(slices.Concat([]string{"kubectl", "annotate", "--overwrite"}, several(objects), []string{object.ResourcePolicyAnnotation + "=keep"})...)
 }
 
+// Retain makes a volume outlast its claim.
+func Retain(volume object.Ref) Command {
+	return merge(volume, `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
+}
+
 // KeepHistory makes Flux keep a HelmRelease's records when it uninstalls.
 func KeepHistory(owner object.Ref) Command {
 	return merge(owner, `{"spec":{"uninstall":{"keepHistory":true}}}`)

@@ -19,6 +19,7 @@ type unblockFlags struct {
 	writing
 	finalizers []string
 	assumeDead bool
+	deleteData bool
 }
 
 type unblockDocument struct {
@@ -66,6 +67,7 @@ Kubernetes' own finalizers, and never forces a namespace or CRD.`,
 	f.addFlags(cmd.Flags())
 	cmd.Flags().StringArrayVar(&f.finalizers, "finalizer", nil, "The one finalizer to remove")
 	cmd.Flags().BoolVar(&f.assumeDead, "assume-dead", false, "Take a controller that is unknown for gone")
+	cmd.Flags().BoolVar(&f.deleteData, "delete-data", false, "Allow that Kubernetes then deletes the claims and other data that the objects own")
 	return cmd
 }
 
@@ -80,7 +82,7 @@ func (a *app) unblock(parent context.Context, named target, f *unblockFlags) err
 	if err != nil {
 		return err
 	}
-	request := unblock.Request{Target: ref, AssumeDead: f.assumeDead, Options: s.diagnosisOptions()}
+	request := unblock.Request{Target: ref, AssumeDead: f.assumeDead, DeleteData: f.deleteData, Options: s.diagnosisOptions()}
 	if len(f.finalizers) > 0 {
 		request.Finalizer = f.finalizers[0]
 	}

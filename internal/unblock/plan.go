@@ -29,6 +29,8 @@ const (
 	FinalizerBuiltIn finding.ID = "finalizer-built-in"
 	// NotTerminating means that the object is not being deleted, so that its finalizer blocks nothing.
 	NotTerminating finding.ID = "not-terminating"
+	// DeletesData means that Kubernetes would delete data once an object is gone.
+	DeletesData finding.ID = "unblock-deletes-data"
 	// NotPermitted means that the user may not make one of the edits.
 	NotPermitted finding.ID = "unblock-forbidden"
 )
@@ -40,6 +42,8 @@ type Request struct {
 	Finalizer string
 	// AssumeDead takes a controller that is unknown for gone.
 	AssumeDead bool
+	// DeleteData allows that data is deleted with the objects.
+	DeleteData bool
 	Options    facts.Options
 }
 
@@ -130,7 +134,36 @@ func decide(r Request, h rules.Holdup) Plan {
 		}
 		p.Refusals = append(p.Refusals, f)
 	}
+	if r.DeleteData {
+		p.Grounds = append(p.Grounds, dataDeleted(p.Objects, h, false)...)
+	} else {
+		p.Refusals = append(p.Refusals, dataDeleted(p.Objects, h, true)...)
+	}
 	return p
+}
+
+// dataDeleted names the data that is deleted with some objects.
+func dataDeleted(objects []object.Meta, h rules.Holdup, refuse bool) (findings []finding.Finding) {
+	for _, m := range objects {
+		if lost := h.Data[m.Ref]; len(lost) > 0 {
+			f := finding.Finding{ID: DeletesData, Object: m.Ref, Objects: lost, Summary: fmt.Sprintf("Once %s is gone, Kubernetes deletes this data, and no backup holds it", m.Ref)}
+			if refuse && !m.Is(object.Claim) {
+				f.Fix, f.Command = "To keep the data, detach it first, and then run this again:", advice.DetachData(m.Ref)
+			}
+			findings = append(findings, f)
+		}
+	}
+	if h.DataUnseen != nil && len(objects) > 0 {
+		findings = append(findings, finding.Finding{
+			ID: DeletesData, Object: h.Target.Ref, Summary: "Claims cannot be listed, so one could be deleted with these objects", Evidence: []string{h.DataUnseen.Error()},
+		})
+	}
+	for i := range findings {
+		if refuse {
+			findings[i].Flags = []string{"--delete-data"}
+		}
+	}
+	return findings
 }
 
 // misuse returns the refusals that no verdict could lift.

@@ -1,12 +1,18 @@
 package rules
 
 import (
+	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // Waiting is like objects that wait on one finalizer, with the verdict on its controller.
@@ -28,6 +34,10 @@ type Holdup struct {
 	BlindSpots []facts.BlindSpot
 	// Partial is whether some of a namespace's contents, or of a CRD's instances, could not be listed.
 	Partial bool
+	// Data is, for each object that waits, the data that Kubernetes deletes once the object is gone.
+	Data map[object.Ref][]object.Ref
+	// DataUnseen is why there could be more.
+	DataUnseen error
 }
 
 // WaitingOn finds the terminating objects that have a finalizer: the target itself and, if that is a namespace or a
@@ -56,7 +66,44 @@ func WaitingOn(s *facts.Facts, target object.Ref, finalizer string) Holdup {
 		h.Waiting = waiting(s, facts.Where(objects, func(m *object.Meta) bool { return slices.Contains(m.Finalizers, finalizer) }), finalizer)
 	}
 	h.BlindSpots = s.BlindSpots()
+	h.findData(s)
 	return h
+}
+
+// findData leaves out what a namespace's deletion takes anyway.
+func (h *Holdup) findData(s *facts.Facts) {
+	h.Data = map[object.Ref][]object.Ref{}
+	scopes := map[string][]snapshot.Scope{}
+	var owners []object.Meta
+	for _, w := range h.Waiting {
+		for _, m := range w.Objects {
+			if m.Namespace == "" {
+				scopes[""] = s.Everything()
+			} else if namespace, err := s.TryMeta(facts.NamespaceRef(m.Namespace)); err == nil && namespace.Terminating() {
+				continue
+			} else if scopes[m.Namespace] == nil {
+				scopes[m.Namespace] = s.Namespace(m.Namespace)
+			}
+			owners = append(owners, m)
+		}
+	}
+	h.DataUnseen = s.List(slices.Concat(slices.Collect(maps.Values(scopes))...)...)[object.Claim]
+	seen := map[types.UID]bool{}
+	for _, owner := range owners {
+		for queue := []*object.Meta{&owner}; len(queue) > 0; queue = queue[1:] {
+			m := queue[0]
+			if seen[m.UID] {
+				continue
+			}
+			// Without its finalizer, other data leaves what it holds behind. A claim does not.
+			if seen[m.UID] = true; (m.UID != owner.UID || m.Is(object.Claim)) && data.Is(s.Snapshot, m) {
+				h.Data[owner.Ref] = append(h.Data[owner.Ref], m.Ref)
+			}
+			if !inventory.LeavesDependents(m) {
+				queue = append(queue, s.Dependents(m.UID)...)
+			}
+		}
+	}
 }
 
 func waiting(s *facts.Facts, objects []*object.Meta, finalizer string) []Waiting {

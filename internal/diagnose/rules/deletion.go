@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -180,6 +181,9 @@ func undeleted(s *facts.Facts, group []facts.Detail, at place) []finding.Finding
 	f = facts.About(NotDeleted, facts.RefsOf(group), "is not being deleted", "are not being deleted")
 	f.Evidence = []string{fmt.Sprintf("%s was created %s ago", d.Ref, s.Age(d.Created))}
 	f.Fix = "Delete it. If that was done, find what makes it again."
+	if data.MayBe(s.APIs, &d.Meta) {
+		f.Fix, f.Caution = "If it is to be kept, leave it.", "It is data. Deleting it destroys what it holds, which no backup saves."
+	}
 	return []finding.Finding{f}
 }
 

@@ -24,6 +24,8 @@ const (
 	ReleaseFailed finding.ID = "release-failed"
 	// ReleaseUnhealthy means that a release's records are sound, and that some of its objects are stuck.
 	ReleaseUnhealthy finding.ID = "release-unhealthy"
+	// ObjectMissing means that an object of a deployed release does not exist.
+	ObjectMissing finding.ID = "object-missing"
 	// HookStuck means that a hook of the run which locked or failed a release did not succeed.
 	HookStuck finding.ID = "hook-stuck"
 )
@@ -175,9 +177,12 @@ func stuckObjects(s *facts.Facts, release history.Release, record history.Record
 	refs := namedBy(s, record.Payload.Manifest, release)
 	found, absent := s.DetailsOf(refs)
 	var going []facts.Detail
+	var missing []object.Ref
 	var findings []finding.Finding
 	for _, ref := range refs {
 		switch d, ok := found[ref]; {
+		case absent[ref] && record.Status() == history.Deployed && !s.Lenient && !ref.Is(object.Job, object.Pod): // Those may clean up after themselves.
+			missing = append(missing, ref)
 		case absent[ref]:
 		case !ok:
 			findings = append(findings, unreadable(s, ref)...)
@@ -188,7 +193,13 @@ func stuckObjects(s *facts.Facts, release history.Release, record history.Record
 			findings = append(findings, unready(s, d)...)
 		}
 	}
-	return fold(append(deletions(s, going, place{}), findings...))
+	findings = fold(append(deletions(s, going, place{}), findings...))
+	if len(missing) > 0 {
+		f := facts.About(ObjectMissing, missing, "is in the manifest, and does not exist", "are in the manifest, and do not exist")
+		f.Fix = "Find out who deleted it. The next upgrade makes it again; a claim then comes back empty."
+		findings = append(findings, f)
+	}
+	return findings
 }
 
 // namedBy returns the objects of a manifest that can exist.

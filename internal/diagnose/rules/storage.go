@@ -9,6 +9,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -48,13 +49,29 @@ func claimUsers(s *facts.Facts, claim facts.Detail, at place) []finding.Finding 
 		case p.Finished:
 			f.Evidence, f.Caution = []string{"it has finished, but a Pod counts as a user for as long as it exists"}, ""
 		case owner != nil:
-			f.Fix, f.Command = fmt.Sprintf("Stop or delete %s, which runs the Pod.", p.OwnerRef(*owner)), advice.Command{}
+			stopWorkload(s, &f, claim.Ref, p.OwnerRef(*owner))
 		default:
 			f.Fix = "The Pod is running. If it may stop, delete it:"
 		}
 		findings = append(findings, f)
 	}
 	return fold(findings)
+}
+
+// stopWorkload gives the advice for a Pod that would be made again. The data comes first.
+func stopWorkload(s *facts.Facts, f *finding.Finding, claim, workload object.Ref) {
+	if set, err := s.TryMeta(workload); err == nil && set.Is(object.ReplicaSet) && len(set.Owners) > 0 {
+		workload = set.OwnerRef(set.Owners[0])
+	}
+	f.Fix, f.Command = fmt.Sprintf("Stop %s, which runs the Pod.", workload), advice.Command{}
+	switch volume, err := data.VolumeOf(s.Snapshot, claim); {
+	case err == nil && (volume.Meta == nil || volume.Policy == corev1.PersistentVolumeReclaimRetain):
+	case err == nil:
+		f.Caution = "Only its Pods keep the claim. When they stop, for any reason, the volume and its data are destroyed."
+		f.Fix, f.Command = fmt.Sprintf("First make the volume outlast the claim, with this command. Then stop %s, which runs the Pod.", workload), advice.Retain(volume.Ref)
+	default:
+		f.Caution = "Only its Pods keep the claim. When they stop, the data is destroyed, unless the volume's reclaim policy is Retain."
+	}
 }
 
 func podsByClaim(s *facts.Facts, namespace string) map[string][]facts.Pod {

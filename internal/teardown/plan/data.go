@@ -9,6 +9,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
@@ -21,6 +22,10 @@ const (
 	DataNeedsChoice finding.ID = "data-undecided"
 	// DataCannotStay refuses a plan under which data that is to stay could be destroyed.
 	DataCannotStay finding.ID = "data-cannot-stay"
+	// DataLeaving notes data outside the plan that is being deleted already.
+	DataLeaving finding.ID = "data-already-deleted"
+	// ClaimShared refuses to delete a claim that a Pod outside the plan mounts.
+	ClaimShared finding.ID = "claim-used-by-other"
 	// VolumesRetained lists volumes that outlive their claims.
 	VolumesRetained finding.ID = "volumes-retained"
 )
@@ -74,8 +79,15 @@ func describeData(s *snapshot.Snapshot, item *cascade.Item) string {
 }
 
 // retainedVolumes lists the volumes that will be left without a claim.
-func retainedVolumes(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
+func retainedVolumes(s *snapshot.Snapshot, c *cascade.Cascade, leaving []*object.Meta) []finding.Finding {
 	var volumes []object.Ref
+	for _, m := range leaving {
+		if m.Is(object.Claim) {
+			if volume, _ := data.VolumeOf(s, m.Ref); volume.Meta != nil {
+				volumes = append(volumes, volume.Ref)
+			}
+		}
+	}
 	for _, claim := range c.OfKind(object.Claim) {
 		volume, _ := data.VolumeOf(s, claim.Ref)
 		if volume.Meta != nil && c.Item(volume.UID) == nil && (c.Options.Data == cascade.KeepData && claim.Data || volume.Policy == corev1.PersistentVolumeReclaimRetain) {
@@ -90,4 +102,42 @@ func retainedVolumes(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding
 		Fix:     "To use one again, remove its spec.claimRef and name it in a new claim",
 		Caution: "Passwords for that data are deleted with the claims' namespace or release. Keep the backup, which has them.",
 	}}
+}
+
+func leavingData(leaving []*object.Meta) []finding.Finding {
+	if len(leaving) == 0 {
+		return nil
+	}
+	note := finding.Finding{
+		ID: DataLeaving, Summary: "Someone has deleted these data objects already, so they cannot stay",
+		Caution: "What they hold stays only if this plan sets their opt-out, such as Retain on a volume, or if that is set already.",
+	}
+	for _, m := range leaving {
+		note.Objects = append(note.Objects, m.Ref)
+	}
+	return []finding.Finding{note}
+}
+
+// claimsInUse is for claims that are not named as targets. An uninstall Job does what its manager would, and so goes on.
+func claimsInUse(s *snapshot.Snapshot, c *cascade.Cascade) (refusals []finding.Finding) {
+	if c.Options.Data != cascade.DeleteData || c.Options.AllowsForeign(s.APIs, object.Claim) {
+		return nil
+	}
+	for _, claim := range c.OfKind(object.Claim) {
+		if claim.Reason == cascade.AsTarget || claim.Terminating() || c.Namespaces[claim.Namespace] != nil {
+			continue
+		}
+		others := slices.DeleteFunc(inventory.PodsUsing(s, claim.Ref), func(ref object.Ref) bool {
+			pod, err := s.Find(ref)
+			return c.At(ref) != nil || err != nil || pod.Terminating()
+		})
+		if len(others) > 0 {
+			refusals = append(refusals, finding.Finding{
+				ID: ClaimShared, Object: claim.Ref, Objects: others, Flags: []string{"--delete-foreign=persistentvolumeclaim"},
+				Fix:     "Stop those Pods, or give --keep-data in place of --delete-data",
+				Summary: fmt.Sprintf("%s would be deleted, and Pods outside the target use it", claim.Ref),
+			})
+		}
+	}
+	return refusals
 }

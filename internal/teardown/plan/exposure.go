@@ -53,6 +53,30 @@ func (p *Protection) guardKept(s *snapshot.Snapshot, c *cascade.Cascade, hooks h
 	return refusals
 }
 
+// guardLeaving protects data that is being deleted already, and so cannot stay. Often only a Pod of the plan still holds it.
+func (p *Protection) guardLeaving(s *snapshot.Snapshot, c *cascade.Cascade) (refusals []finding.Finding) {
+	held := func(claim *object.Meta) bool {
+		return slices.ContainsFunc(inventory.PodsUsing(s, claim.Ref), func(pod object.Ref) bool { return c.At(pod) != nil })
+	}
+	for _, m := range slices.Concat(p.Kept, s.OfKind(object.Claim)) {
+		if m.Terminating() && c.Item(m.UID) == nil && !slices.Contains(p.Leaving, m) && data.Is(s, m) &&
+			(slices.Contains(p.Kept, m) || c.Options.Data != cascade.DeleteData && held(m)) {
+			p.Leaving = append(p.Leaving, m)
+		}
+	}
+	p.Kept = slices.DeleteFunc(p.Kept, (*object.Meta).Terminating)
+	for _, m := range p.Leaving {
+		h := data.Of(s, m)
+		if p.OptOuts = append(p.OptOuts, h.OptOut...); h.Obstacle != "" && m.Is(object.Claim) && c.Options.Data != cascade.DeleteData {
+			refusals = append(refusals, finding.Finding{
+				ID: DataCannotStay, Object: m.Ref, Evidence: []string{h.Obstacle}, Flags: []string{"--delete-data"},
+				Summary: fmt.Sprintf("%s is being deleted already, and its volume could be destroyed once its Pods are deleted", m.Ref),
+			})
+		}
+	}
+	return refusals
+}
+
 // keptVolume returns the edit by which a volume that stays outlasts its claim, if that is deleted.
 func keptVolume(s *snapshot.Snapshot, c *cascade.Cascade, m *object.Meta) []data.Edit {
 	volumes, _ := data.ListVolumes(s) // A plan that deletes claims says what follows from a failure.

@@ -81,7 +81,7 @@ func Decide(s *snapshot.Snapshot, request cascade.Request) (*Plan, error) {
 	if !s.Pending() {
 		mentions, err = mentionsAmong(s, placed)
 	}
-	p := &Plan{Cascade: c, Steps: schedule(placed, protection, hooks, mentions), Protection: protection, Stays: staying(s, c, runTime)}
+	p := &Plan{Cascade: c, Steps: schedule(placed, protection, hooks, mentions), Protection: protection, Stays: staying(s, c, runTime, protection.Leaving)}
 	p.Servers, p.Withdrawn = extensions.servers(c)
 	p.Existed = uidsOf(s.All())
 
@@ -90,10 +90,10 @@ func Decide(s *snapshot.Snapshot, request cascade.Request) (*Plan, error) {
 	var unheldNotes []finding.Finding
 	p.Unheld, unheldNotes = unheld(s, c)
 	p.Unverifiable = blind.unverifiable
-	p.Notes = slices.Concat(recordNotes(c), unheldNotes, waves.cycles, hooks.notes, warnings(s, c, extensions), blind.notes)
+	p.Notes = slices.Concat(recordNotes(c), unheldNotes, waves.cycles, hooks.notes, warnings(s, c, extensions), blind.notes, leavingData(protection.Leaving))
 	p.Refusals = slices.Concat(
 		otherManagers(c), writers, ownerRefusals(s, c), unprovenRecords(s, c), hooks.refusals, protectedNamespaces(c), blind.refusals,
-		dataRefusals(s, c), cannotStay, unshownPrunes(s, c), foreignUnits(s, c), foreignObjects(s, c), historyRefusals(c), notInstalledByOwner(c),
+		dataRefusals(s, c), cannotStay, claimsInUse(s, c), unshownPrunes(s, c), foreignUnits(s, c), foreignObjects(s, c), historyRefusals(c), notInstalledByOwner(c),
 	)
 	return p, cmp.Or(extensionsErr, err, writersErr)
 }

@@ -22,6 +22,8 @@ import (
 type Protection struct {
 	// Kept is the data that is to stay.
 	Kept []*object.Meta
+	// Leaving is data outside the plan that someone has deleted already, and that the teardown could let go.
+	Leaving []*object.Meta
 	// OptOuts keep what data holds, since its object is deleted. Retain and Spare do so in case something else deletes
 	// the object, and Spare ones are made only if the user may.
 	OptOuts, Retain, Spare []data.Edit
@@ -61,7 +63,7 @@ func protect(s *snapshot.Snapshot, c *cascade.Cascade, hooks hookPlan, listed []
 			p.Kept = append(p.Kept, m)
 		}
 	}
-	refusals := p.guardKept(s, c, hooks)
+	refusals := append(p.guardLeaving(s, c), p.guardKept(s, c, hooks)...)
 	if !keep {
 		return p, refusals
 	}

@@ -73,10 +73,12 @@ var stayTexts = map[inventory.Ground]finding.Finding{
 }
 
 // staying lists what stays, by reason.
-func staying(s *snapshot.Snapshot, c *cascade.Cascade, runTime []object.Ref) []Staying {
+func staying(s *snapshot.Snapshot, c *cascade.Cascade, runTime []object.Ref, leaving []*object.Meta) []Staying {
 	byGround := map[inventory.Ground][]inventory.Object{}
 	for _, o := range c.SortedStaying() {
-		byGround[o.Ground] = append(byGround[o.Ground], o)
+		if !slices.ContainsFunc(leaving, func(m *object.Meta) bool { return m.UID == o.UID }) {
+			byGround[o.Ground] = append(byGround[o.Ground], o)
+		}
 	}
 	var all []Staying
 	for _, ground := range slices.Sorted(maps.Keys(byGround)) {
@@ -93,7 +95,7 @@ func staying(s *snapshot.Snapshot, c *cascade.Cascade, runTime []object.Ref) []S
 			Summary: "CRDs that the release uses and no release owns; a subchart's crds/ may have installed them",
 		},
 		{ID: madeAtRunTime, Objects: runTime, Summary: "Probably made at run time by the release's workloads; no record names them"},
-	}, retainedVolumes(s, c)...) {
+	}, retainedVolumes(s, c, leaving)...) {
 		if len(f.Objects) > 0 {
 			all = append(all, Staying{Finding: f})
 		}

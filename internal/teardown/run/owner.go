@@ -82,7 +82,8 @@ func (r *run) stopInstallJob(ctx context.Context, u *cascade.Unit) error {
 	if err := r.client.Delete(ctx, m, cluster.Propagation(metav1.DeletePropagationForeground)); err != nil && !errors.Is(err, cluster.ErrAbsent) && !errors.Is(err, cluster.ErrChanged) {
 		return err
 	}
-	if err := r.await(ctx, []*cascade.Item{{Meta: &m}}); err != nil {
+	// A manager that is not held purges the record at once, and a new plan would no longer know the hooks.
+	if err := r.await(ctx, []*cascade.Item{{Meta: &m}}); err != nil || r.plan.Unheld[u.Owner.UID] {
 		return err
 	}
 	return &manager.ChangedError{Object: m.Ref, How: "was running Helm, and has been stopped"}

@@ -266,7 +266,7 @@ func TestCommandsHoldIsLeftAloneUntilItExpires(t *testing.T) {
 func TestRecordsThatWouldExhaustItsMemoryAreNotRead(t *testing.T) {
 	s, _ := installed(t)
 	for revision, status := range []string{"superseded", "deployed", "pending-upgrade"} {
-		payload := fmt.Sprintf(`{"info": {"status": %q}, "manifest": %q}`, status, strings.Repeat("#", 12<<20))
+		payload := fmt.Sprintf(`{"info": {"status": %q}, "manifest": %q}`, status, strings.Repeat(strings.Repeat("#", 3<<20)+"\n---\n", 4))
 		s.Apply(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: sh.helm.release.v1.web.v%d, labels: {owner: helm, name: web, status: %s}}, stringData: {release: %q}}",
 			revision+1, status, cluster.Pack(payload)))
 	}

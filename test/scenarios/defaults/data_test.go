@@ -125,7 +125,7 @@ func TestClaimSaidToStay(t *testing.T) {
 		if left := scan(e, 0)["claim-unused"]; !strings.HasPrefix(left.Fix, "Deleting it destroys") {
 			e.T.Errorf("want the claim listed, with the loss said first: %+v", left)
 		} else {
-			e.Follow("Delete", left.Command).OK()
+			e.Follow("PreviewDelete", left.Command).OK()
 		}
 		e.Present(setClaim)
 	})

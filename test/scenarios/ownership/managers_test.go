@@ -79,7 +79,7 @@ var conformanceScenarios = map[string]struct {
 		target := m.install(e, cluster.ConfigMap("gate"))
 		hold(e, "configmap/gate")
 
-		remove(e, []int{2}, target, briefly)
+		stallAtGate(e, target)
 		e.WantStatuses("web", "uninstalling")
 
 		letGo(e, "configmap/gate")
@@ -92,7 +92,7 @@ var conformanceScenarios = map[string]struct {
 		e.Patch("configmap/kept", "metadata: {annotations: {helm.sh/resource-policy: keep}}")
 		hold(e, "configmap/gate")
 		remove(e, []int{3}, target).wantRefusal("--keep-data")
-		remove(e, []int{2}, target, "--keep-data", briefly)
+		stallAtGate(e, target, "--keep-data")
 		e.Planted("configmap/kept")
 		letGo(e, "configmap/gate")
 
@@ -140,4 +140,13 @@ func TestConformance(t *testing.T) {
 			}
 		}
 	}
+}
+
+// stallAtGate runs delete again if a loaded machine has not got as far as the ConfigMap gate in time.
+func stallAtGate(e *cluster.Env, args ...string) {
+	e.T.Helper()
+	e.Eventually("a teardown to reach the gate", func() bool {
+		remove(e, []int{2}, append(args, briefly)...)
+		return e.Get("configmap/gate").GetDeletionTimestamp() != nil
+	})
 }

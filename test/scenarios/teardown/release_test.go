@@ -173,6 +173,7 @@ func TestSubchartCRDsAreOnlyListed(t *testing.T) {
 	e := cluster.Parallel(t)
 	kind := newThings(e)
 	chart := e.Chart(map[string]string{
+		"Chart.yaml":                 "apiVersion: v2\nname: app\nversion: 1.0.0\ndependencies: [{name: sub, version: 1.0.0}]\n",
 		"charts/sub/Chart.yaml":      "apiVersion: v2\nname: sub\nversion: 1.0.0\n",
 		"charts/sub/crds/thing.yaml": kind.definition(),
 		"templates/all.yaml":         kind.instance("a", ""),
