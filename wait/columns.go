@@ -28,6 +28,8 @@ type signs struct {
 	flags      [][]string
 	// phase is the value that status.phase must have, if the kind goes by that.
 	phase string
+	// statuses are the values that status.NAME.status must have, as pairs of a name and a value.
+	statuses [][2]string
 }
 
 // signsOf reads the printer columns of one version of a CRD. Those of -o wide count only if no other has a sign.
@@ -85,6 +87,11 @@ func (s signs) verdict(body *unstructured.Unstructured) Verdict {
 	for _, path := range s.flags {
 		if !flag(body.Object, path...) {
 			return Verdict{Reason: strings.Join(path, ".") + " is not true"}
+		}
+	}
+	for _, want := range s.statuses {
+		if got := text(body.Object, "status", want[0], "status"); got != want[1] {
+			return Verdict{Reason: fmt.Sprintf("its %s status is %s, not %s", want[0], cmp.Or(got, "not set yet"), want[1])}
 		}
 	}
 	if phase := text(body.Object, "status", "phase"); s.phase != "" && phase != s.phase {

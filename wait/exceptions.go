@@ -11,6 +11,7 @@ import (
 
 // ownSigns are for the kinds whose printer columns lack their sign of readiness, or show one that is never set.
 var ownSigns = map[string]signs{
+	"Application.argoproj.io":                      {statuses: [][2]string{{"sync", "Synced"}, {"health", "Healthy"}}},
 	"Cluster.postgresql.cnpg.io":                   {conditions: []string{"Ready"}},
 	"Backup.postgresql.cnpg.io":                    {phase: "completed"},
 	"SealedSecret.bitnami.com":                     {conditions: []string{"Synced"}},

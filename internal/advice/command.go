@@ -15,6 +15,8 @@ type Command struct {
 	// steps run one after the other, each only if the one before has succeeded.
 	steps [][]string
 	loses string
+	// looks is whether it changes nothing.
+	looks bool
 }
 
 // safe returns a command that can lose nothing.
@@ -47,6 +49,16 @@ func several(objects []object.Ref) []string {
 func (c Command) losing(what string) Command {
 	c.loses = what
 	return c
+}
+
+func (c Command) looking() Command {
+	c.looks = true
+	return c
+}
+
+// Looks reports whether the command changes nothing.
+func (c Command) Looks() bool {
+	return c.looks
 }
 
 // Loses says, in whole sentences, what running the command can lose. It is empty if that is nothing.

@@ -18,12 +18,20 @@ func Delete(targets ...object.Ref) Command {
 	if targets[0].Is(object.Release, object.HelmRelease, object.HelmChart) {
 		return command.losing("This deletes the release's objects and its history, and runs its delete hooks." + planned)
 	}
+	if targets[0].Is(object.Kustomization, object.Application) {
+		return command.losing("This deletes all that it has applied." + planned)
+	}
 	return command.losing("This deletes them, and all that they own." + planned)
 }
 
 // DetachData is for an object that is being deleted already. It detaches the data that the object owns.
 func DetachData(owner object.Ref) Command {
 	return unmoor("delete", owner, "--keep-data").losing("This deletes all else that it owns. It exits with 2 while the finalizer is there.")
+}
+
+// DeleteOwnerAlone deletes an owner, and leaves what it has made. The manager of a Kustomization must be set not to prune.
+func DeleteOwnerAlone(owner object.Ref) Command {
+	return kubectl("delete", owner, "--cascade=orphan").losing("All that it has made stays, other teams' too, and it no longer updates any of that.")
 }
 
 // DeleteRemote is [Delete] for a release in another cluster, whose context the user has to fill in.
@@ -57,6 +65,8 @@ func LossByUnblock(kind schema.GroupKind, finalizer string) string {
 		return "Requests that it checked or changed then pass as they are."
 	case kind == object.HelmRelease, kind == object.HelmChart:
 		return lead + "the release stays installed, with no owner."
+	case kind == object.Kustomization, kind == object.Application:
+		return lead + "all that it has applied stays, with no owner, and no delete hook runs."
 	case finalizer == "service.kubernetes.io/load-balancer-cleanup":
 		return lead + "the load balancer stays in the cloud, and on the bill."
 	case kind.Kind == "VolumeAttachment":

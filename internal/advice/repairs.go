@@ -44,12 +44,13 @@ func KeepHistory(owner object.Ref) Command {
 	return merge(owner, `{"spec":{"uninstall":{"keepHistory":true}}}`)
 }
 
-// Suspend suspends one of Flux's objects.
-func Suspend(target object.Ref) Command {
-	return merge(target, `{"spec":{"suspend":true}}`).losing("Flux applies nothing for it until it is resumed.")
+// StopPruning sets the annotation by which a manager leaves an object that is taken out of its source.
+func StopPruning(target object.Ref, key, value string) Command {
+	return kubectl("annotate --overwrite", target, key+"="+value).
+		losing("If the source sets this annotation too, the manager undoes the change. Then set it in the source, in a commit of its own.")
 }
 
-const resumed = "Whoever suspended it may be at work on it. Its manager applies the chart again at once, and undoes changes that were made by hand."
+const resumed = "Whoever suspended it may be at work on it. Its manager applies the source again at once: it undoes changes that were made by hand, and prunes what the source no longer has."
 
 // Resume removes spec.suspend, so that no field manager is left owning it.
 func Resume(owner object.Ref) Command {

@@ -35,10 +35,13 @@ objects and hooks, and backs it up. It then deletes in stages, so that operators
 outlive what they clean up, and confirms each stage before the next. A release's
 history goes last. If it stops for any reason, the same command resumes.
 
-TARGET is TYPE/NAME or TYPE NAME. release/NAME is a Helm release.`,
+TARGET is TYPE/NAME or TYPE NAME. release/NAME is a Helm release. A Flux
+Kustomization or an Argo CD Application is deleted with all that it has applied.`,
 		Example: `  unmoor delete release/shop -n shop --dry-run
   unmoor delete release/db -n shop --keep-data
   unmoor delete helmrelease/shop -n flux-system
+  unmoor delete kustomization/shop -n flux-system --keep-data
+  unmoor delete application/shop -n argocd --run-hooks
   unmoor delete namespace/tenant --delete-data --yes
   unmoor delete crd/widgets.example.com --instances-only`,
 		RunE: func(cmd *cobra.Command, args []string) error { return a.runDelete(cmd.Context(), &f, args) },
@@ -49,14 +52,15 @@ TARGET is TYPE/NAME or TYPE NAME. release/NAME is a Helm release.`,
 	flags.BoolVar(&f.keepData, "keep-data", false, "Keep volume claims; where their namespace goes, set their volumes to Retain")
 	flags.StringSliceVar(&f.options.Foreign, "delete-foreign", nil, "Also delete what goes without being part of the target; =KIND,... limits it to those kinds")
 	flags.Lookup("delete-foreign").NoOptDefVal = cascade.AnyKind
-	flags.BoolVar(&f.options.DeleteCRDs, "delete-crds", false, "Also delete the CRDs of the chart's crds/ folder")
+	flags.BoolVar(&f.options.DeleteCRDs, "delete-crds", false, "Also delete the CRDs of a chart's crds/ folder, and those of an Application")
+	flags.BoolVar(&f.options.Cascade, "cascade", false, "Also delete what a Kustomization or an Application is set to leave, or to ask about")
 	flags.BoolVar(&f.options.InstancesOnly, "instances-only", false, "Delete a CRD's instances, and leave the CRD")
 	flags.BoolVar(&f.runHooks, "run-hooks", false, "Run delete hooks, even those that reach outside the release's namespace")
 	flags.BoolVar(&f.noHooks, "no-hooks", false, "Run no delete hook")
 	flags.BoolVar(&f.options.KeepHistory, "keep-history", false, "Keep the release's records, marked as uninstalled")
 	flags.StringSliceVar(&f.options.IgnoreAPIs, "ignore-api", nil, "Go on although this API `GROUP` cannot be read")
 	flags.BoolVar(&f.options.AssumeDead, "assume-dead", false, "Take a Helm that may still be at work, or a manager that is not seen to run, for dead")
-	flags.BoolVar(&f.options.IgnoreManager, "ignore-manager", false, ignoreManagerUsage)
+	flags.BoolVar(&f.options.IgnoreManager, "ignore-manager", false, ignoreManagerUsage+", or would put an object back")
 	return cmd
 }
 

@@ -51,7 +51,7 @@ func printUnits(p *report.Printer, units []*cascade.Unit) {
 			return
 		}
 		facts := slices.Clone(u.Facts)
-		if u.Owner != nil {
+		if u.Owner != nil && u.Owner.Ref != u.ID {
 			facts = append(facts, "owned by "+u.Owner.Ref.String())
 		}
 		if u.Owner != nil && u.Owner.Remote {
@@ -95,13 +95,15 @@ func printSteps(p *report.Printer, indent string, planned *plan.Plan) {
 }
 
 func printItems(p *report.Printer, indent string, step plan.Step) {
-	var own, along, foreign, beyond []object.Ref
+	var own, along, foreign, beyond, unlisted []object.Ref
 	derived := map[string]int{}
 	for i, items := range [][]*cascade.Item{step.Items, step.Along} {
 		for _, item := range items {
 			switch {
 			case item.Foreign:
 				foreign = append(foreign, item.Ref)
+			case item.BeyondManager != "" && item.Unit.GitOps() != nil:
+				unlisted = append(unlisted, item.Ref)
 			case item.BeyondManager != "":
 				beyond = append(beyond, item.Ref)
 			case i == 0:
@@ -117,6 +119,10 @@ func printItems(p *report.Printer, indent string, step plan.Step) {
 	if len(beyond) > 0 {
 		p.Hang(report.Faint, indent, indent, "which helm uninstall would leave:")
 		p.Objects(indent+"  ", beyond)
+	}
+	if len(unlisted) > 0 {
+		p.Hang(report.Faint, indent, indent, "which their manager may leave:")
+		p.Objects(indent+"  ", unlisted)
 	}
 	if len(foreign) > 0 {
 		p.Hang(report.Warn, indent, indent, "foreign:")

@@ -28,7 +28,8 @@ func (a *app) recoverCommand() *cobra.Command {
 or uninstall, or when its records are damaged or name APIs that are gone.
 
 TARGET is release/NAME, a Flux helmrelease/NAME or a k3s helmchart/NAME. A
-release that has an owner is recovered by its manager's rules.
+release that has an owner is recovered by its manager's rules. For an Argo CD
+application/NAME, recover ends a sync that can never finish.
 
 recover refuses while the Helm that locked the release may still be at work, and
 where a manager could answer the repair with an uninstall.`,
@@ -99,6 +100,11 @@ func (a *app) recover(ctx context.Context, f *recoverFlags, args []string) error
 	}
 	if r.session, err = a.connectToWrite(ctx); err != nil {
 		return err
+	}
+	if appliers, err := r.namedAppliers(ctx, targets); err != nil {
+		return err
+	} else if len(appliers) > 0 {
+		return r.recoverOperations(ctx, appliers)
 	}
 	if err := r.plan(ctx, targets); err != nil {
 		return err

@@ -41,10 +41,12 @@ type recoverDocument struct {
 	report.Header
 	DryRun bool `json:"dryRun"`
 	// Checked counts the releases that were looked at. Under --all, the sound ones are not in Releases.
-	Checked  int               `json:"checked"`
-	Releases []recoverResult   `json:"releases"`
-	NotFound []object.Ref      `json:"notFound,omitempty"`
-	Refusals []finding.Finding `json:"refusals,omitempty"`
+	Checked  int             `json:"checked"`
+	Releases []recoverResult `json:"releases"`
+	// Operations are for the targets that are Applications.
+	Operations []operationResult `json:"operations,omitempty"`
+	NotFound   []object.Ref      `json:"notFound,omitempty"`
+	Refusals   []finding.Finding `json:"refusals,omitempty"`
 	// Failures are those of the run as a whole.
 	Failures []finding.Finding `json:"failures,omitempty"`
 	Backups  []string          `json:"backups,omitempty"`

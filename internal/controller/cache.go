@@ -53,6 +53,14 @@ func newCaches() *caches {
 	return c
 }
 
+// jobsOf returns a manager's rules for its Jobs. They are nil if it runs none.
+func jobsOf(m manager.Manager) manager.Jobs {
+	if by, ok := m.(manager.Helm); ok {
+		return by.Jobs()
+	}
+	return nil
+}
+
 // record is what is kept of a record's metadata.
 type record struct {
 	// The records of a release share these strings.
@@ -93,6 +101,7 @@ func trimOwner(o metav1.Object) manager.Owner {
 	owner.Labels, owner.Annotations = ours(owner.Labels), ours(owner.Annotations)
 	owner.Ready.Message, owner.Stalled.Message = "", ""
 	owner.Owners, owner.Writers, owner.Parents, owner.Belongings, owner.DependsOn = nil, nil, nil, nil, nil
+	owner.Sync = manager.Sync{}
 	return owner
 }
 
@@ -121,12 +130,12 @@ func (c *caches) owner(ref object.Ref) (*manager.Owner, bool) {
 }
 
 func (c *caches) ownersSynced() bool {
-	return !slices.ContainsFunc(owners.Kinds(), func(kind schema.GroupKind) bool { return !c.byManager[kind].owners.synced() })
+	return !slices.ContainsFunc(owners.Kinds[manager.Manager](), func(kind schema.GroupKind) bool { return !c.byManager[kind].owners.synced() })
 }
 
 // fromOwners joins what each manager's mirror of owners returns.
 func (c *caches) fromOwners(get func(*mirror[manager.Owner]) []*manager.Owner) (all []*manager.Owner) {
-	for _, kind := range owners.Kinds() {
+	for _, kind := range owners.Kinds[manager.Manager]() {
 		all = append(all, get(&c.byManager[kind].owners)...)
 	}
 	return all
@@ -138,6 +147,9 @@ func (c *caches) owners() []*manager.Owner {
 
 // ownerKeys are the names of an owner's release: by where its records are, and by the marks of its objects.
 func ownerKeys(o *manager.Owner) []object.Ref {
+	if o.GitOps() != nil {
+		return nil
+	}
 	return slices.Compact([]object.Ref{o.Release(), object.NewRef(object.Release, o.TargetNamespace, o.ReleaseName)})
 }
 

@@ -81,6 +81,8 @@ func (r *reconciler) Reconcile(leading context.Context, ref object.Ref) (reconci
 	var again time.Duration
 	var err error
 	switch {
+	case owners.GitOpsOf(ref) != nil:
+		again, err = r.liftExpired(ctx, ref)
 	case !r.cache.filled():
 		again, err = r.whileFilling(ctx, ref)
 	case owners.Is(ref):

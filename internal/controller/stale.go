@@ -21,7 +21,8 @@ func (r *reconciler) removeStaleJob(ctx context.Context, ref object.Ref) error {
 }
 
 func (r *reconciler) removeIfStale(ctx context.Context, m manager.Manager, job *object.Meta) error {
-	ownerRef, uninstalls := m.Jobs().OwnerOf(*job)
+	jobs := jobsOf(m)
+	ownerRef, uninstalls := jobs.OwnerOf(*job)
 	if !uninstalls {
 		return nil
 	}
@@ -31,7 +32,7 @@ func (r *reconciler) removeIfStale(ctx context.Context, m manager.Manager, job *
 	if errors.Is(err, cluster.ErrAbsent) || errors.Is(err, cluster.ErrNotServed) {
 		owner, err = nil, nil
 	}
-	if err != nil || !m.Jobs().Stale(*job, owner) || r.policyIn(job.Namespace, live).ignore {
+	if err != nil || !jobs.Stale(*job, owner) || r.policyIn(job.Namespace, live).ignore {
 		return err
 	}
 	switch err := r.client.Delete(ctx, *job); {

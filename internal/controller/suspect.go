@@ -49,7 +49,7 @@ func (r *reconciler) cachedHistory(o manager.Owner) history.Release {
 // suspect reports, from the caches alone, whether an owner is due a look for a wedge; else how soon it may be.
 func (r *reconciler) suspect(o manager.Owner) (bool, time.Duration) {
 	// A manager that runs Helm in a Job runs it again by itself.
-	if o.Manager.Jobs() != nil || r.policyFor(o).ignore || o.Terminating() && !hold.SuspensionOf(o).Foreign() {
+	if o.Helm().Jobs() != nil || r.policyFor(o).ignore || o.Terminating() && !hold.SuspensionOf(o).Foreign() {
 		r.memory.sound(o.Ref, false)
 		return false, 0
 	}

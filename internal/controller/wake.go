@@ -33,7 +33,7 @@ func (w waker) owner(before, after *manager.Owner) {
 	for _, other := range w.rivals(*o) {
 		w.wake(other.Ref)
 	}
-	if jobs := o.Manager.Jobs(); jobs != nil {
+	if jobs := jobsOf(o.Manager); jobs != nil {
 		if job, found := w.byManager[o.GroupKind()].jobs.get(jobs.UninstallJob(o.Ref)); found {
 			w.wake(job.Ref)
 		}

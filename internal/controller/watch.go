@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
@@ -46,7 +47,7 @@ func (r *reconciler) watch(ctx context.Context, wake func(object.Ref)) {
 	for kind, m := range c.byManager {
 		m.owners.whole, m.owners.trim, m.owners.keys, m.owners.changed = true, trimOwner, ownerKeys, w.owner
 		mirrors = append(mirrors, waiting{&m.owners, kind, kind})
-		if jobs := m.Jobs(); jobs != nil {
+		if jobs := jobsOf(m.Manager); jobs != nil {
 			m.jobs.query.Labels, m.jobs.trim, m.jobs.changed = jobs.Label(), trimMeta(object.Job, jobs.Label()), w.managersJob(jobs)
 			mirrors = append(mirrors, waiting{&m.jobs, object.Job, kind})
 		}
@@ -113,12 +114,24 @@ func (r *reconciler) startServed(ctx context.Context, mirrors []waiting) (left [
 	return left, failure
 }
 
-// arrived asks for the awaited API groups alone, which costs far less than a whole discovery.
+// arrived asks for the names of the API groups alone, which costs far less than a whole discovery.
 func (r *reconciler) arrived(ctx context.Context, mirrors []waiting) bool {
 	client, err := discovery.NewDiscoveryClientForConfig(r.client.Config())
-	return err == nil && slices.ContainsFunc(mirrors, func(m waiting) bool {
-		return m.kind == m.needs && client.RESTClient().Get().AbsPath("/apis", m.needs.Group).Do(ctx).Error() == nil
+	var served metav1.APIGroupList
+	if err != nil || client.RESTClient().Get().AbsPath("/apis").Do(ctx).Into(&served) != nil {
+		return false
+	}
+	return slices.ContainsFunc(mirrors, func(m waiting) bool {
+		return m.kind == m.needs && serves(ctx, client, served, m.needs)
 	})
+}
+
+// serves asks a group for its kinds. Other projects share Argo CD's group, so the group's name is not enough.
+func serves(ctx context.Context, client *discovery.DiscoveryClient, served metav1.APIGroupList, kind schema.GroupKind) bool {
+	i := slices.IndexFunc(served.Groups, func(group metav1.APIGroup) bool { return group.Name == kind.Group })
+	var kinds metav1.APIResourceList
+	return i >= 0 && client.RESTClient().Get().AbsPath("/apis", served.Groups[i].PreferredVersion.GroupVersion).Do(ctx).Into(&kinds) == nil &&
+		slices.ContainsFunc(kinds.APIResources, func(resource metav1.APIResource) bool { return resource.Kind == kind.Kind })
 }
 
 func madeFor(made *object.Meta) object.Ref {

@@ -19,7 +19,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
-// Label, with the value "true", makes an object data. On a CRD it makes every instance data.
+// Label makes an object data, if its value is "true". On a CRD it makes every instance data.
 const Label = "unmoor.dev/data"
 
 // Row is one kind of data.

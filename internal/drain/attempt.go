@@ -95,6 +95,9 @@ func half(ctx context.Context) (context.Context, context.CancelFunc) {
 // judge decides how the fence comes off an owner that is being deleted. An error is the reason why it does not yet.
 // If what is left is of a release that the owner named earlier, it makes the owner name that one.
 func (d *Drainer) judge(ctx context.Context, o *manager.Owner, last bool) (Outcome, string, error) {
+	if o.GitOps() != nil {
+		return NotUninstalled, uninstalljob.Disarmed, nil
+	}
 	ctx, cancel := half(ctx)
 	defer cancel()
 	s := uninstalljob.Situation{

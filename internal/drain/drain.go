@@ -62,7 +62,7 @@ func (d *Drainer) Lifts(o manager.Owner) bool {
 	return claim.Holder == hold.Controller
 }
 
-// List returns the owners that have a hold to lift. It lists again until it has seen all of both kinds, and when the
+// List returns the owners that have a hold to lift. It lists again until it has seen all of every kind, and when the
 // context ends first returns those it did see and the last error.
 func (d *Drainer) List(ctx context.Context) ([]manager.Owner, error) {
 	var listing owners.Listing
@@ -70,7 +70,7 @@ func (d *Drainer) List(ctx context.Context) ([]manager.Owner, error) {
 		if _, err := d.Keeper.Client.Rediscover(ctx); err != nil {
 			return err
 		}
-		listing = owners.ListWhere(ctx, d.Keeper.Client, d.Lifts, "")
+		listing = owners.ListWhere[manager.Manager](ctx, d.Keeper.Client, d.Lifts, "")
 		return listing.Err()
 	})
 	return listing.Owners, err

@@ -62,7 +62,7 @@ func (h *Hold) liftSuspension(ctx context.Context) (announce func(), err error) 
 	lifting := false
 	err = h.edit(ctx, func(o manager.Owner) ([]cluster.Op, error) {
 		h.suspended = false
-		if lifting = SuspensionOf(o) == Ours; !lifting {
+		if lifting = mustResume(o); !lifting {
 			return nil, nil
 		}
 		return append(o.Annotate(h.request(o)), cluster.Remove(o.Manager.Suspension().Path...)), o.Manager.CheckWrite(ctx, h.keeper.Client, o)
@@ -72,6 +72,12 @@ func (h *Hold) liftSuspension(ctx context.Context) (announce func(), err error) 
 			h.keeper.Events.Normal(ctx, h.Owner().Meta, ReasonSuspensionLifted, "unmoor lifted its own suspension")
 		}
 	}, err
+}
+
+// mustResume reports whether unmoor's suspension has to come off before its fence. It stays on a deleted owner whose
+// manager applies objects itself: that manager has nothing left to do, and could only start to prune.
+func mustResume(o manager.Owner) bool {
+	return SuspensionOf(o) == Ours && (o.GitOps() == nil || !o.Terminating())
 }
 
 // request returns the annotations that ask the manager for a reconcile, and notes the token for [Hold.Await].
@@ -128,7 +134,7 @@ func (h *Hold) lift(ctx context.Context, keepFence func(manager.Owner) (bool, er
 		if err != nil {
 			return nil, err
 		}
-		if SuspensionOf(o) == Ours {
+		if mustResume(o) {
 			return nil, fmt.Errorf("%s keeps its fence, because unmoor's suspension is still on it", o.Ref)
 		}
 		h.lifted = true
@@ -137,8 +143,11 @@ func (h *Hold) lift(ctx context.Context, keepFence func(manager.Owner) (bool, er
 			ops = append(ops, cluster.Remove("metadata", "annotations", ClaimAnnotation))
 		}
 		if !keep && Fenced(o.Meta) {
-			others := slices.DeleteFunc(slices.Clone(o.Finalizers), func(name string) bool { return name == Fence })
-			ops = append(ops, cluster.Set(others, "metadata", "finalizers"))
+			o.Finalizers = slices.DeleteFunc(slices.Clone(o.Finalizers), func(name string) bool { return name == Fence })
+			ops = append(ops, cluster.Set(o.Finalizers, "metadata", "finalizers"))
+		}
+		if o.GitOps() != nil && !o.Terminating() {
+			ops = append(ops, o.Sync.Rearm(o)...)
 		}
 		if len(ops) == 0 || o.Suspended {
 			return ops, nil

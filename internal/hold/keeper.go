@@ -47,17 +47,23 @@ type Keeper struct {
 // decides again; with [ErrTerminating] if the owner is being deleted and has no fence; and, for the controller, with
 // [ErrHeld]. A command takes over any hold.
 func (k *Keeper) Fence(ctx context.Context, o manager.Owner) (*Hold, error) {
-	return k.take(ctx, o, false)
+	return k.take(ctx, o, false, false)
 }
 
 // Hold fences and suspends an owner in one write. The manager may still be in the middle of an action: see
 // [Hold.Await]. It fails with [ErrSuspended] if someone else has suspended the owner. On a fenced owner that is being
 // deleted it takes over what is there, and adds no suspension.
 func (k *Keeper) Hold(ctx context.Context, o manager.Owner) (*Hold, error) {
-	return k.take(ctx, o, true)
+	return k.take(ctx, o, true, false)
 }
 
-func (k *Keeper) take(ctx context.Context, o manager.Owner, suspend bool) (*Hold, error) {
+// HoldForDeletion is [Keeper.Hold] for a teardown. The same write disarms a manager that applies objects itself: see
+// [manager.Settings.Disarm].
+func (k *Keeper) HoldForDeletion(ctx context.Context, o manager.Owner, runHooks bool) (*Hold, error) {
+	return k.take(ctx, o, true, runHooks)
+}
+
+func (k *Keeper) take(ctx context.Context, o manager.Owner, suspend, runHooks bool) (*Hold, error) {
 	before, claimed := ClaimOn(o.Meta)
 	switch {
 	case o.Terminating() && !Fenced(o.Meta):
@@ -77,14 +83,21 @@ func (k *Keeper) take(ctx context.Context, o manager.Owner, suspend bool) (*Hold
 	if !Fenced(o.Meta) {
 		ops = append(ops, addFence(o))
 	}
-	if suspend {
+	// Such a manager may have been deleted in the teardown that is now resumed, and would never answer.
+	if suspend && (o.GitOps() == nil || !o.Terminating()) {
 		maps.Copy(annotations, h.request(o))
 	}
 	edit := o.Annotate
 	if suspend && !o.Suspended && !o.Terminating() {
 		edit = o.Suspend
 	}
-	if err := h.patch(ctx, append(ops, edit(annotations)...)); err != nil {
+	if ops = append(ops, edit(annotations)...); suspend && o.GitOps() != nil {
+		if o.Annotated = true; !Fenced(o.Meta) {
+			o.Finalizers = append(slices.Clone(o.Finalizers), Fence)
+		}
+		ops = append(ops, o.Sync.Disarm(o, true, runHooks)...)
+	}
+	if err := h.patch(ctx, ops); err != nil {
 		return nil, err
 	}
 	h.suspended = SuspensionOf(h.owner) == Ours
@@ -126,4 +139,21 @@ func (k *Keeper) renew(claim Claim) string {
 
 func addFence(o manager.Owner) cluster.Op {
 	return cluster.Set(append(slices.Clone(o.Finalizers), Fence), "metadata", "finalizers")
+}
+
+// Edit makes the write that decide asks for on an owner as it is now, held or not, and returns the owner as it then is.
+// If no object has its UID, the error wraps [ErrGone].
+func (k *Keeper) Edit(ctx context.Context, o manager.Owner, decide func(manager.Owner) ([]cluster.Op, error)) (manager.Owner, error) {
+	h := &Hold{keeper: k}
+	err := cluster.UntilSettled(func() (err error) {
+		if h.owner, err = k.read(ctx, o); err != nil {
+			return err
+		}
+		ops, err := decide(h.owner)
+		if err != nil || len(ops) == 0 {
+			return err
+		}
+		return h.patch(ctx, ops)
+	})
+	return h.owner, err
 }

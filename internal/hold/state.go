@@ -130,5 +130,5 @@ func Suspenders(o manager.Owner) string {
 // Marked reports whether an owner carries anything of unmoor's that has to come off again.
 func Marked(o manager.Owner) bool {
 	_, claimed := o.Annotations[ClaimAnnotation]
-	return claimed || Fenced(o.Meta) || SuspensionOf(o) == Ours
+	return claimed || Fenced(o.Meta) || mustResume(o)
 }

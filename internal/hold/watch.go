@@ -42,17 +42,27 @@ func (h *Hold) Await(ctx context.Context) error {
 
 // Until waits until the owner meets a condition. The error wraps [ErrLost] or [ErrGone], or is the context's.
 func (h *Hold) Until(ctx context.Context, met func(manager.Owner) bool) error {
+	_, err := h.keeper.until(ctx, h.look, met)
+	return err
+}
+
+// Until is [Hold.Until] for an owner that need not be held. It returns the owner as it met the condition.
+func (k *Keeper) Until(ctx context.Context, o manager.Owner, met func(manager.Owner) bool) (manager.Owner, error) {
+	return k.until(ctx, func(ctx context.Context) (manager.Owner, error) { return k.read(ctx, o) }, met)
+}
+
+func (k *Keeper) until(ctx context.Context, look func(context.Context) (manager.Owner, error), met func(manager.Owner) bool) (manager.Owner, error) {
 	for {
-		o, err := h.look(ctx)
+		o, err := look(ctx)
 		switch {
 		case ctx.Err() != nil:
-			return context.Cause(ctx)
+			return o, context.Cause(ctx)
 		case errors.Is(err, ErrLost), errors.Is(err, ErrGone):
-			return err
+			return o, err
 		case err == nil && met(o):
-			return nil
+			return o, nil
 		}
-		if err != nil || !h.keeper.changes(ctx, o) {
+		if err != nil || !k.changes(ctx, o) {
 			select {
 			case <-ctx.Done():
 			case <-time.After(pollPause):

@@ -74,6 +74,7 @@ func (j *judge) sortBlindSpots(unlisted map[schema.GroupKind]error) (blind, unse
 		}
 	}
 	maps.Copy(blind, UnreadData(j.s, members))
+	maps.Copy(blind, j.unreadAppliers())
 	return blind, unseen
 }
 

@@ -43,6 +43,11 @@ func groundOfClaim(s *snapshot.Snapshot, claim *object.Meta, u *manager.Unit, da
 	marks, marked := claim.Marks()
 	_, ownersGo := OwnersAreDeleted(s, claim, deleted)
 	policy, kept := claim.Annotations[object.ResourcePolicyAnnotation]
+	if u != nil && u.GitOps() != nil {
+		if evidence := u.Store.Spares(false, nil, claim); evidence != "" {
+			return KeptByPolicy, evidence
+		}
+	}
 	switch {
 	case marked && (u == nil || marks != u.Marks):
 		return MarkedOtherwise, "Taken over by: " + marks.String()
@@ -116,6 +121,9 @@ func (j *judge) judgeClaimsOfAbsentSet(entry *manager.Entry) {
 
 // judgeClaimed finds the claims that an earlier attempt tied to the unit.
 func (j *judge) judgeClaimed() {
+	if j.mayHaveTied("") {
+		_ = j.s.ListOne(snapshot.Scope{Kind: object.Claim}) // With no record, the unit has noted any kind that cannot be listed.
+	}
 	claimed := snapshot.Derive(j.s, object.Claim, func() map[string][]*object.Meta {
 		byUnit := map[string][]*object.Meta{}
 		for _, claim := range j.s.OfKind(object.Claim) {
@@ -123,11 +131,17 @@ func (j *judge) judgeClaimed() {
 		}
 		return byUnit
 	})
-	for _, claim := range claimed[j.u.ID.Path()] {
+	for _, claim := range claimed[j.u.Tie()] {
 		o := Object{Meta: claim}
-		if o.Ground, o.Evidence = groundOfClaim(j.s, claim, j.u, j.op.Data, j.isMember); !slices.Contains(j.namespaces, claim.Namespace) {
+		if o.Ground, o.Evidence = groundOfClaim(j.s, claim, j.u, j.op.Data, j.isMember); !j.mayHaveTied(claim.Namespace) {
 			o.Ground, o.Evidence = CopiedMarks, "The release is not known to have used namespace "+claim.Namespace
 		}
 		j.give(o)
 	}
+}
+
+// mayHaveTied reports whether a tie to the unit counts in a namespace. A unit whose owner has vanished has nothing else
+// left that tells where it was.
+func (j *judge) mayHaveTied(namespace string) bool {
+	return slices.Contains(j.namespaces, namespace) || j.u.GitOps() != nil && !j.u.Recorded
 }

@@ -105,8 +105,8 @@ func (j *judge) judgeVolumes() {
 		j.Blind[object.Volume] = err
 	}
 	found := volumes.Released(j.s, func(v data.Volume) bool {
-		had := j.op.Had[v.ClaimUID] || slices.Contains(j.u.Progress.Owners, v.ClaimUID) || v.Annotations[object.ClaimedAnnotation] == j.u.ID.Path()
-		return (had || named[v.Claim]) && slices.Contains(j.namespaces, v.Claim.Namespace)
+		had := j.op.Had[v.ClaimUID] || slices.Contains(j.u.Progress.Owners, v.ClaimUID) || v.Annotations[object.ClaimedAnnotation] == j.u.Tie()
+		return (had || named[v.Claim]) && j.mayHaveTied(v.Claim.Namespace)
 	})
 	for _, uid := range live {
 		if volume, deleted := volumes.DeletedWith(uid); deleted {

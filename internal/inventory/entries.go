@@ -75,9 +75,9 @@ func (j *judge) groundOf(entry *manager.Entry, m *object.Meta) (Ground, string) 
 	case marked:
 		return InManifest, "An earlier revision names it, and its marks agree"
 	case m.Is(object.CRD) && j.op.CRDs:
-		return InCRDFolder, "The chart installed it, and --delete-crds was given"
+		return InCRDFolder, fmt.Sprintf("The %s installed it, and --delete-crds was given", j.u.Noun())
 	case m.Is(object.CRD):
-		return CRDLeft, "The chart installed it without marks"
+		return CRDLeft, fmt.Sprintf("The %s installed it without marks", j.u.Noun())
 	case entry.Source == manager.FromCRDFolder:
 		return MarkedOtherwise, "The live object has no marks"
 	}

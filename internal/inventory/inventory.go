@@ -55,6 +55,7 @@ const (
 	HookLeft
 	Orphaned
 	RecordCopy
+	LeftByManager
 
 	// Of another's object.
 	MarkedOtherwise
@@ -135,7 +136,9 @@ type Operation struct {
 	Hooks   HookScope
 	// CRDs makes members of the CRDs of a chart's crds/ folder.
 	CRDs bool
-	// With are the units that are deleted together with this one.
+	// Leave says why the manager leaves all of the unit, if the operation is to do the same.
+	Leave string
+	// With are the units that are deleted together with this one, and their owners.
 	With map[object.Ref]bool
 	// Had are objects that the unit is known to have had. Their dependents are its own.
 	Had map[types.UID]bool
@@ -162,7 +165,7 @@ func Of(s *snapshot.Snapshot, u *manager.Unit, op Operation) Inventory {
 		Inventory: Inventory{Unit: u, Unread: map[object.Ref]error{}},
 	}
 	unlisted := s.List(j.scopes()...)
-	j.OtherManager = OtherManager(u, Marked(s, u))
+	j.OtherManager = OtherManager(u, u.Marked(s))
 	j.judgeEntries()
 	j.judgeMarked()
 	j.judgeRecords()
@@ -177,7 +180,7 @@ func Of(s *snapshot.Snapshot, u *manager.Unit, op Operation) Inventory {
 // Namespaces returns where a unit may have members, besides the cluster scope and what its entries name: in the
 // namespaces of its records and its owner, and the one that it installs into.
 func Namespaces(u *manager.Unit) []string {
-	names := []string{u.ID.Namespace, u.Marks.Namespace}
+	names := append([]string{u.ID.Namespace, u.Marks.Namespace}, u.Namespaces...)
 	if u.Origin != nil && !u.Origin.Remote {
 		names = append(names, u.Origin.Namespace)
 	}
@@ -247,7 +250,9 @@ func (j *judge) give(o Object) {
 		return
 	}
 	if o.Verdict != Unknown {
-		if o.Ground.Verdict() == Member {
+		if o.Ground.Verdict() == Member && j.op.Leave != "" {
+			o.Ground, o.Evidence = LeftByManager, j.op.Leave
+		} else if o.Ground.Verdict() == Member {
 			o = j.unlessKeptData(o)
 		}
 		o.Verdict = o.Ground.Verdict()

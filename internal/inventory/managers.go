@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -24,7 +26,7 @@ func OtherManager(u *manager.Unit, marked []*object.Meta) manager.Sign {
 			signs = append(signs, manager.Recognize(m))
 		}
 	}
-	if u.Recorded && slices.Contains(signs, manager.Sign{}) {
+	if (u.Recorded || u.GitOps() != nil) && slices.Contains(signs, manager.Sign{}) {
 		return sign
 	}
 	return cmp.Or(sign, cmp.Or(signs...))
@@ -35,6 +37,15 @@ func (j *judge) appliedByOther(entry *manager.Entry, m *object.Meta) string {
 	if sign := manager.Recognize(m); sign.Found() && sign.Manager != j.OtherManager.Manager {
 		return fmt.Sprintf("Managed by %s: %s", sign.Manager, sign.Evidence)
 	}
+	for _, a := range owners.Appliers(j.s, m) {
+		own := a.Ref == j.u.ID || a.Owner == nil && a.Name == j.u.ID.Name && a.Is(j.u.ID.GroupKind())
+		if !own && !j.op.With[a.Ref] {
+			return "Applied by " + a.String()
+		}
+	}
+	if j.u.GitOps() != nil {
+		return j.installedByHelm(entry, m)
+	}
 	// Two releases have the same marks if one stores its records in another namespace.
 	signed := owners.Origin(m.Labels)
 	if j.u.Origin != nil || !j.u.Recorded || signed.Name == "" || entry != nil && owners.Origin(entry.Meta().Labels) == signed {
@@ -44,4 +55,34 @@ func (j *judge) appliedByOther(entry *manager.Entry, m *object.Meta) string {
 		return ""
 	}
 	return "Applied for " + signed.String()
+}
+
+// installedByHelm is for an object of a unit that is no Helm release. Helm's marks are stale on what a live owner lists,
+// unless a live owner of that release has signed it too.
+func (j *judge) installedByHelm(entry *manager.Entry, m *object.Meta) string {
+	marks, marked := m.Marks()
+	signed := owners.Origin(m.Labels)
+	if !marked || j.op.With[signed] || j.op.With[object.NewRef(object.Release, marks.Namespace, marks.Name)] {
+		return ""
+	}
+	if signed.Name != "" {
+		if _, err := j.s.Find(signed); !cluster.Absent(err) {
+			return "Applied for " + signed.String()
+		}
+	}
+	if entry == nil || entry.Source != manager.FromManifest {
+		return "It has the marks of release " + marks.String()
+	}
+	return ""
+}
+
+// unreadAppliers returns the kinds of owner whose list failed in a way that may pass. One of them could have a member.
+func (j *judge) unreadAppliers() map[schema.GroupKind]error {
+	unread := map[schema.GroupKind]error{}
+	for _, unseen := range owners.GitOpsListing(j.s).Unseen {
+		if !Lasting(j.s, unseen.Kind, unseen.Err) {
+			unread[unseen.Kind] = unseen.Err
+		}
+	}
+	return unread
 }

@@ -7,29 +7,15 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
-	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
-
-// Marked returns the objects of a snapshot that carry a unit's marks. It asks for nothing.
-func Marked(s *snapshot.Snapshot, u *manager.Unit) []*object.Meta {
-	return snapshot.Derive(s, u.Store.Selector(), func() map[object.Marks][]*object.Meta {
-		byMarks := map[object.Marks][]*object.Meta{}
-		for _, m := range s.All() {
-			if marks, ok := u.Store.MarksOf(m); ok {
-				byMarks[marks] = append(byMarks[marks], m)
-			}
-		}
-		return byMarks
-	})[u.Marks]
-}
 
 // judgeMarked gives a verdict on each object that carries the unit's marks and is in no record.
 func (j *judge) judgeMarked() {
 	// A workload beside which no record is left is the release itself, as a restore leaves it, whoever wrote its marks.
-	restored := !j.u.Recorded && slices.ContainsFunc(Marked(j.s, j.u), func(m *object.Meta) bool {
+	restored := !j.u.Recorded && j.u.GitOps() == nil && slices.ContainsFunc(j.u.Marked(j.s), func(m *object.Meta) bool {
 		return m.IsWorkload() && len(m.Owners) == 0 && m.Namespace == j.u.Marks.Namespace
 	})
-	for _, m := range Marked(j.s, j.u) {
+	for _, m := range j.u.Marked(j.s) {
 		if _, judged := j.verdictOn(m.UID); judged {
 			continue
 		}
@@ -57,9 +43,9 @@ func (j *judge) groundOfMarked(m *object.Meta, restored bool) (Ground, string) {
 	case fromOwner && !OwnersAreGone(j.s, m):
 		return 0, ""
 	case m.Namespace != "" && !slices.Contains(j.namespaces, m.Namespace):
-		return CopiedMarks, "The release is not known to have used namespace " + m.Namespace
+		return CopiedMarks, fmt.Sprintf("The %s is not known to have used namespace %s", j.u.Noun(), m.Namespace)
 	case copied && !fromOwner && !restored:
-		return CopiedMarks, "The marks were written by " + copier + ", and not by Helm"
+		return CopiedMarks, "The marks were written by " + copier + ", and not by " + j.managerName()
 	case len(j.u.Twins) > 0:
 		return MarkedOtherwise, "A release of the same name, under the other storage driver, has the same marks"
 	}
@@ -69,7 +55,30 @@ func (j *judge) groundOfMarked(m *object.Meta, restored bool) (Ground, string) {
 	if evidence := j.u.Store.Spares(j.op.Upgrade, nil, m); evidence != "" {
 		return KeptByPolicy, evidence
 	}
+	if by := j.u.GitOps(); by != nil {
+		return j.groundOfApplied(by, m)
+	}
 	return ByMarks, "It has the release's marks, and no record names it"
+}
+
+// groundOfApplied is for a marked object that its owner does not list.
+func (j *judge) groundOfApplied(by manager.GitOps, m *object.Meta) (Ground, string) {
+	switch {
+	case by.DeleteHook(m) == "":
+		return ByMarks, fmt.Sprintf("It has the marks of %s, whose status does not list it", j.u.ID)
+	case j.op.Hooks == NoHookObjects:
+		return HookLeft, by.String() + " leaves what a delete hook has made"
+	case j.op.Hooks == AllHookObjects && len(j.u.Origin.Sync.Hooks) > 0:
+		return 0, "" // The manager would run the hook again.
+	}
+	return FromHook, fmt.Sprintf("A delete hook of %s made it", j.u.ID)
+}
+
+func (j *judge) managerName() string {
+	if by := j.u.GitOps(); by != nil {
+		return by.String()
+	}
+	return "Helm"
 }
 
 // judgeRecords lists the records that are not the unit's history.
@@ -88,6 +97,9 @@ func (j *judge) judgeRecords() {
 // A tenant can write a record or an owner that claims another namespace's release. It cannot make a manager sign that
 // release's objects with the tenant's owner.
 func vouchedFor(u *manager.Unit, m *object.Meta) bool {
+	if by := u.GitOps(); by != nil {
+		return !u.WeakMarks || manager.Wrote(by, m)
+	}
 	signed := owners.Origin(m.Labels)
 	if u.Origin == nil || !u.Origin.Signs {
 		return u.Marks.Namespace == u.ID.Namespace || signed.Namespace == u.ID.Namespace

@@ -16,7 +16,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
-// Manager is what each manager has to answer. There is no default answer.
+// Manager is what each manager has to answer. There is no default answer. Each is also either a [Helm] or a [GitOps].
 type Manager interface {
 	// String is its name in a sentence.
 	fmt.Stringer
@@ -24,8 +24,10 @@ type Manager interface {
 	// Which objects are its owners?
 
 	Kind() schema.GroupKind
-	// Finalizer is the one that it puts on them.
+	// Finalizer is the one under which it deletes what an owner applied.
 	Finalizer() string
+	// Controller is the name of the program that serves that finalizer.
+	Controller() string
 	// Parse turns an object into an owner. Without a reader it goes by that object alone.
 	Parse(context.Context, cluster.Reader, *unstructured.Unstructured) (Owner, error)
 	// Confidential reports whether the message that comes with a reason, in a condition or an Event, could quote values.
@@ -39,27 +41,32 @@ type Manager interface {
 	Unit(*snapshot.Snapshot, *Owner) (*Unit, error)
 	// Dial returns a client for the cluster of a remote owner.
 	Dial(context.Context, cluster.Reader, Owner) (*cluster.Client, error)
-	// Origin returns the owner for which, by an object's labels, the manager applied it. The name is empty if none.
-	Origin(labels map[string]string) object.Ref
-
-	// Would it put an object back?
-
-	// Active reports whether more than an owner's own word says that the manager works on the unit that it names.
-	Active(Owner) bool
 
 	// How is it paused, and how does one know that it has stopped?
 
-	// Suspension is the field that suspends an owner, and the value that does.
+	// Suspension is the field that suspends an owner, and the value that does. It is zero if only deletion does.
 	Suspension() Field
-	// Request returns the annotations that ask for a reconcile, which has ended when [Owner.HandledToken] is the token.
-	// A forced one is an upgrade. If there are none, a suspension has effect at once.
+	// Request returns the annotations that ask for a reconcile, which has ended when [Owner.Answered]. A forced one is
+	// an upgrade. If there are none, a suspension has effect at once.
 	Request(token string, force bool) map[string]string
 	ResumeCommand(Owner) advice.Command
+	// CheckWrite returns a [ProvokesError] if any write to an owner could make the manager uninstall.
+	CheckWrite(context.Context, cluster.Reader, Owner) error
+}
+
+// Helm is a manager whose units are Helm releases.
+type Helm interface {
+	Manager
+
+	// Would it put an object back?
+
+	// Origin returns the owner for which, by an object's labels, the manager applied it. The name is empty if none.
+	Origin(labels map[string]string) object.Ref
+	// Active reports whether more than an owner's own word says that the manager works on the unit that it names.
+	Active(Owner) bool
 
 	// What would it delete, and how is an owner removed without that?
 
-	// CheckWrite returns a [ProvokesError] if any write to an owner could make the manager uninstall.
-	CheckWrite(context.Context, cluster.Reader, Owner) error
 	// ReadRisks returns an owner with the risks of an uninstall that only other objects show.
 	ReadRisks(context.Context, cluster.Reader, Owner) Owner
 	// Finished is for an owner that is being deleted and lacks the manager's finalizer. It reports whether the manager

@@ -16,11 +16,13 @@ const ReasonProgressing = "Progressing"
 // DefaultTimeout is how long both managers let Helm wait unless told otherwise.
 const DefaultTimeout = 5 * time.Minute
 
-// Owner is one object that tells a manager what to deploy, such as a HelmRelease or a HelmChart,
+// Owner is one object that tells a manager what to deploy, such as a HelmRelease or a Kustomization,
 // as read at one moment. It holds none of the release's values.
 type Owner struct {
 	object.Meta
 	Manager Manager
+	// Sync is zero unless the manager is a [GitOps].
+	Sync Sync
 	// Signs is whether the manager labels all that it applies with the owner's name. See [Manager.Origin].
 	Signs bool
 	// Admin is whether the manager makes an account for the owner and binds it to cluster-admin. It removes the account
@@ -107,13 +109,37 @@ type Condition struct {
 	Since time.Time
 }
 
-// Release names the owner's release. For a remote owner it is not the local release of that name.
+// Helm returns the owner's manager, if that deploys Helm releases. Else it is nil.
+func (o Owner) Helm() Helm {
+	by, _ := o.Manager.(Helm)
+	return by
+}
+
+// GitOps returns the owner's manager, if that applies objects itself. Else it is nil.
+func (o Owner) GitOps() GitOps {
+	by, _ := o.Manager.(GitOps)
+	return by
+}
+
+// Release names the owner's unit. For a remote owner it is not the local release of that name. A unit that has no Helm
+// records has its owner's name.
 func (o Owner) Release() object.Ref {
+	if o.GitOps() != nil {
+		return o.Ref
+	}
 	return object.NewRef(object.Release, o.StorageNamespace, o.ReleaseName)
+}
+
+// Answered reports whether the manager has worked through the last request.
+func (o Owner) Answered() bool {
+	return o.RequestToken == "" || o.RequestToken == o.HandledToken
 }
 
 // Marks returns the marks that the objects of the owner's release carry.
 func (o Owner) Marks() object.Marks {
+	if o.GitOps() != nil {
+		return object.Marks{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}
+	}
 	return object.Marks{Name: o.ReleaseName, Namespace: o.TargetNamespace}
 }
 
@@ -136,13 +162,13 @@ func (o Owner) Progressing() bool {
 
 // Active reports whether more than the owner's own word says that its manager works on the release that it names.
 func (o Owner) Active() bool {
-	return o.Manager.Active(o)
+	return o.Helm().Active(o)
 }
 
 // Abandoned reports whether the manager has done all that it is going to about the owner's deletion. That says
 // nothing about the release.
 func (o Owner) Abandoned() bool {
-	return o.Terminating() && !o.Finalizer && o.Manager.Finished(o)
+	return o.Terminating() && !o.Finalizer && (o.Helm() == nil || o.Helm().Finished(o))
 }
 
 // User returns the name by which one of the owner's namespace's ServiceAccounts is impersonated.
@@ -153,5 +179,5 @@ func (o Owner) User(serviceAccount string) string {
 // Owns reports whether a live object is one of the owner's belongings. Namespace "a-b" with name "c" gives the same
 // object names as namespace "a" with name "b-c", so the manager's own marks decide.
 func (o Owner) Owns(m object.Meta) bool {
-	return slices.Contains(o.Belongings, m.Ref) && o.Manager.Owns(o, m)
+	return slices.Contains(o.Belongings, m.Ref) && o.Helm().Owns(o, m)
 }

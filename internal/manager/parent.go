@@ -9,11 +9,8 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
-// The kinds that apply owners from a source.
-var (
-	Kustomization = schema.GroupKind{Group: "kustomize.toolkit.fluxcd.io", Kind: "Kustomization"}
-	Addon         = schema.GroupKind{Group: "k3s.cattle.io", Kind: "Addon"}
-)
+// Addon is the kind for which k3s applies a server's manifests folder.
+var Addon = schema.GroupKind{Group: "k3s.cattle.io", Kind: "Addon"}
 
 // Parent is something that made an owner, and would make it again.
 type Parent struct {
@@ -22,15 +19,14 @@ type Parent struct {
 	UID types.UID
 	// Reason follows the parent's name in a sentence, such as "applies it from its source".
 	Reason string
+	// Rewrites is whether it also undoes every edit of the owner, so that no hold lasts while it exists.
+	Rewrites bool
 }
 
-// ParentsOf returns the parents that an object's metadata names. Some may be gone.
+// ParentsOf returns the parents that an object's metadata names. Some may be gone. The owners of a
+// [GitOps] manager are not among them.
 func ParentsOf(m object.Meta) []Parent {
 	var parents []Parent
-	// reconcile: disabled on the live object does not count, since it is deleted with the object, and the source may lack it.
-	if ref := object.Origin(Kustomization, m.Labels); ref.Name != "" {
-		parents = append(parents, Parent{Ref: ref, Reason: "applies it from its source"})
-	}
 	if ref := Applier(m); ref.Is(Addon) {
 		parents = append(parents, Parent{Ref: ref, Reason: "applies it from a server's manifests folder"})
 	}

@@ -12,15 +12,12 @@ import (
 
 func TestParentsOf(t *testing.T) {
 	type texts = map[string]string
-	kustomized := texts{"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "flux"}
 	marks := texts{object.ReleaseNameAnnotation: "tenant", object.ReleaseNamespaceAnnotation: "root"}
 	for _, c := range []struct {
 		meta object.Meta
 		want string
 	}{
 		{object.Meta{}, "[]"},
-		{object.Meta{Labels: kustomized}, "[Kustomization flux/apps]"},
-		{object.Meta{Labels: kustomized, Annotations: texts{"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}}, "[Kustomization flux/apps]"},
 		{object.Meta{Annotations: texts{
 			"objectset.rio.cattle.io/owner-gvk":  "k3s.cattle.io/v1, Kind=Addon",
 			"objectset.rio.cattle.io/owner-name": "traefik", "objectset.rio.cattle.io/owner-namespace": "kube-system",

@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 
@@ -23,6 +24,12 @@ type Unit struct {
 	// Origin is the owner for which it was applied, if there is one. That owner can be gone, or in another cluster.
 	Origin *Owner
 	Store  Store
+	// Namespaces are where it has objects, besides those that its entries name.
+	Namespaces []string
+	// Tracking is equal for units whose stores read marks in the same way.
+	Tracking string
+	// WeakMarks is whether other programs write the same marks, so that only its manager's own write proves a member.
+	WeakMarks bool
 
 	// Recorded is whether a record of the unit can be read. Without one there are no entries.
 	Recorded bool
@@ -68,6 +75,9 @@ type Progress struct {
 	RanPreDelete bool
 }
 
+// MaxOwners keeps [Progress.Owners] within the 256 KiB that annotations may take.
+const MaxOwners = 5000
+
 // Hooks are the delete hooks that a unit has still to run.
 type Hooks struct {
 	Before, After []hooks.Hook
@@ -84,7 +94,7 @@ const (
 	FromManifest Source = iota
 	// FromHook is an object that was made without marks.
 	FromHook
-	// FromCRDFolder is a chart's crds/, which Helm installs without marks and never removes.
+	// FromCRDFolder is a CRD that the manager installs without marks and never removes, as Helm does a chart's crds/.
 	FromCRDFolder
 )
 
@@ -168,4 +178,38 @@ func (e *ChangedError) Error() string {
 // LeavesDependents reports whether the unit's origin asks for the dependents of its objects to be left.
 func (u *Unit) LeavesDependents() bool {
 	return u.Origin != nil && u.Origin.Uninstall.Propagation == metav1.DeletePropagationOrphan
+}
+
+// GitOps returns the unit's manager, if that applies objects itself. Else it is nil, and the unit is a Helm release.
+func (u *Unit) GitOps() GitOps {
+	if u.Origin == nil {
+		return nil
+	}
+	return u.Origin.GitOps()
+}
+
+// Noun is what a sentence calls the unit.
+func (u *Unit) Noun() string {
+	return cmp.Or(u.Marks.Kind, "release")
+}
+
+// Tie is the value of [object.ClaimedAnnotation] that names the unit.
+func (u *Unit) Tie() string {
+	if u.GitOps() != nil {
+		return u.ID.GroupKind().String() + "/" + u.ID.Path()
+	}
+	return u.ID.Path()
+}
+
+// Marked returns the objects of a snapshot that carry the unit's marks. It asks for nothing.
+func (u *Unit) Marked(s *snapshot.Snapshot) []*object.Meta {
+	return snapshot.Derive(s, u.Store.Selector()+" "+u.Tracking, func() map[object.Marks][]*object.Meta {
+		byMarks := map[object.Marks][]*object.Meta{}
+		for _, m := range s.All() {
+			if marks, ok := u.Store.MarksOf(m); ok {
+				byMarks[marks] = append(byMarks[marks], m)
+			}
+		}
+		return byMarks
+	})[u.Marks]
 }

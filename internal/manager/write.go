@@ -35,6 +35,9 @@ func (o Owner) Annotate(annotations map[string]string) []cluster.Op {
 // Suspend returns the operations that suspend the owner and set some annotations.
 func (o Owner) Suspend(annotations map[string]string) []cluster.Op {
 	field := o.Manager.Suspension()
+	if field.Path == nil {
+		return o.Annotate(annotations)
+	}
 	// The suspension may be an annotation, so the map of those has to exist first.
 	return append(o.Annotate(annotations), cluster.Set(field.Value, field.Path...))
 }

@@ -46,7 +46,9 @@ var (
 	MutatingWebhooks   = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "MutatingWebhookConfiguration"}
 	ValidatingWebhooks = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "ValidatingWebhookConfiguration"}
 
-	HelmRelease = schema.GroupKind{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}
+	Kustomization = schema.GroupKind{Group: "kustomize.toolkit.fluxcd.io", Kind: "Kustomization"}
+	Application   = schema.GroupKind{Group: "argoproj.io", Kind: "Application"}
+	HelmRelease   = schema.GroupKind{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}
 	// HelmChart is k3s's owner. Flux has a kind of the same name, [SourceChart].
 	HelmChart   = schema.GroupKind{Group: "helm.cattle.io", Kind: "HelmChart"}
 	SourceChart = schema.GroupKind{Group: "source.toolkit.fluxcd.io", Kind: "HelmChart"}

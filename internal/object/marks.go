@@ -34,11 +34,13 @@ const (
 type Marks struct {
 	Name      string
 	Namespace string
+	// Kind is set for the marks of an owner that applies its objects itself, such as a Kustomization. They name that owner.
+	Kind string
 }
 
-// String returns "namespace/name".
+// String returns "namespace/name", after the kind if there is one.
 func (m Marks) String() string {
-	return m.Namespace + "/" + m.Name
+	return strings.TrimSpace(m.Kind + " " + m.Namespace + "/" + m.Name)
 }
 
 // Marks returns the object's ownership marks. Like Helm, it needs the label and both annotations.

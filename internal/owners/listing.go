@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -60,16 +61,16 @@ func (l Listing) Err() error {
 	return cmp.Or(errors.Join(others...), errors.Join(forbidden...))
 }
 
-// List returns the owners of a namespace, or of all if it is empty. A manager whose CRD is absent has none.
+// List returns the owners of Helm releases in a namespace, or of all if it is empty. A manager whose CRD is absent has none.
 // If listing the whole cluster is forbidden, that is noted as unseen and the fallback namespaces are listed instead.
 func List(ctx context.Context, c cluster.Reader, namespace string, fallback ...string) Listing {
-	return ListWhere(ctx, c, func(manager.Owner) bool { return true }, namespace, fallback...)
+	return ListWhere[manager.Helm](ctx, c, func(manager.Owner) bool { return true }, namespace, fallback...)
 }
 
-// ListWhere is [List] that keeps in memory only the owners that match.
-func ListWhere(ctx context.Context, c cluster.Reader, match func(manager.Owner) bool, namespace string, fallback ...string) Listing {
+// ListWhere is [List] for one sort of manager. It keeps in memory only the owners that match.
+func ListWhere[T manager.Manager](ctx context.Context, c cluster.Reader, match func(manager.Owner) bool, namespace string, fallback ...string) Listing {
 	var l Listing
-	for _, kind := range Kinds() {
+	for _, kind := range Kinds[T]() {
 		if err := l.add(ctx, c, match, kind, namespace); namespace == "" && apierrors.IsForbidden(err) {
 			for _, namespace := range slices.Compact(slices.Sorted(slices.Values(fallback))) {
 				_ = l.add(ctx, c, match, kind, namespace) // It is noted as unseen.
@@ -81,8 +82,9 @@ func ListWhere(ctx context.Context, c cluster.Reader, match func(manager.Owner) 
 
 func (l *Listing) add(ctx context.Context, c cluster.Reader, match func(manager.Owner) bool, kind schema.GroupKind, namespace string) error {
 	query := cluster.Query{Kind: kind, Namespace: namespace}
+	once := &listsOnce{Reader: c, pages: map[string]*unstructured.UnstructuredList{}, errs: map[string]error{}}
 	found, err := cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (manager.Owner, bool, error) {
-		o, err := Parse(ctx, c, u)
+		o, err := Parse(ctx, once, u)
 		return o, match(o), err
 	})
 	if err != nil && !errors.Is(err, cluster.ErrNotServed) {
@@ -90,6 +92,21 @@ func (l *Listing) add(ctx context.Context, c cluster.Reader, match func(manager.
 	}
 	l.Owners = append(l.Owners, found...)
 	return err
+}
+
+// listsOnce makes one request of each list that a manager needs in order to parse many owners.
+type listsOnce struct {
+	cluster.Reader
+	pages map[string]*unstructured.UnstructuredList
+	errs  map[string]error
+}
+
+func (l *listsOnce) ListPage(ctx context.Context, kind cluster.Kind, namespace string, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
+	key := fmt.Sprint(kind.GroupKind, "/", namespace, "/", options.LabelSelector, "/", options.Continue)
+	if _, made := l.pages[key]; !made || cluster.MayPass(l.errs[key]) {
+		l.pages[key], l.errs[key] = l.Reader.ListPage(ctx, kind, namespace, options)
+	}
+	return l.pages[key], l.errs[key]
 }
 
 // SeveralError means that more than one owner names a release, so that no one manager's rules apply to it.
@@ -125,7 +142,7 @@ func (l Listing) Installs(marks object.Marks) bool {
 
 // Successor returns an owner that has taken the release of another. With an error there may be one unseen.
 func Successor(ctx context.Context, c cluster.Reader, o manager.Owner) (successor manager.Owner, found bool, err error) {
-	listing := ListWhere(ctx, c, func(other manager.Owner) bool { return other.Supplants(o) }, "")
+	listing := ListWhere[manager.Helm](ctx, c, func(other manager.Owner) bool { return other.Supplants(o) }, "")
 	if len(listing.Owners) == 0 {
 		return manager.Owner{}, false, listing.Err()
 	}

@@ -13,14 +13,33 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/manager/argo"
 	"github.com/unmoor-dev/unmoor/internal/manager/flux"
 	"github.com/unmoor-dev/unmoor/internal/manager/k3s"
+	"github.com/unmoor-dev/unmoor/internal/manager/kustomize"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // Managers returns every manager that unmoor drives.
 func Managers() []manager.Manager {
-	return []manager.Manager{flux.Manager{}, k3s.Manager{}}
+	return []manager.Manager{flux.Manager{}, k3s.Manager{}, kustomize.Manager{}, argo.Manager{}}
+}
+
+// Those returns the managers of one sort: [manager.Helm] or [manager.GitOps].
+func Those[T manager.Manager]() (those []T) {
+	for _, m := range Managers() {
+		if by, ok := m.(T); ok {
+			those = append(those, by)
+		}
+	}
+	return those
+}
+
+// GitOpsOf is [ManagerOf] for a manager that applies objects itself.
+func GitOpsOf(ref object.Ref) manager.GitOps {
+	by, _ := ManagerOf(ref).(manager.GitOps)
+	return by
 }
 
 // ManagerOf returns the manager whose kind of owner a ref names, or nil.
@@ -33,9 +52,9 @@ func ManagerOf(ref object.Ref) manager.Manager {
 	return nil
 }
 
-// Kinds returns the kinds of owner.
-func Kinds() (kinds []schema.GroupKind) {
-	for _, m := range Managers() {
+// Kinds returns the kinds of owner of one sort of manager.
+func Kinds[T manager.Manager]() (kinds []schema.GroupKind) {
+	for _, m := range Those[T]() {
 		kinds = append(kinds, m.Kind())
 	}
 	return kinds
@@ -55,13 +74,18 @@ func Get(ctx context.Context, c cluster.Reader, ref object.Ref) (manager.Owner, 
 	return Parse(ctx, c, u)
 }
 
+// Read is [Get] for a decision.
+func Read(s *snapshot.Snapshot, ref object.Ref) (manager.Owner, error) {
+	return snapshot.Ask(s, ref, func(ctx context.Context, c cluster.Reader) (manager.Owner, error) { return Get(ctx, c, ref) })
+}
+
 // Parse turns an object into an owner, as [manager.Manager.Parse] does.
 func Parse(ctx context.Context, c cluster.Reader, u *unstructured.Unstructured) (manager.Owner, error) {
 	ref := object.NewRef(u.GroupVersionKind().GroupKind(), u.GetNamespace(), u.GetName())
 	if m := ManagerOf(ref); m != nil {
 		return m.Parse(ctx, c, u)
 	}
-	return manager.Owner{}, fmt.Errorf("%s is not an owner of a release: those are %v", ref, Kinds())
+	return manager.Owner{}, fmt.Errorf("%s is not an owner: those are %v", ref, Kinds[manager.Manager]())
 }
 
 // Keeper returns what takes and lifts holds in the holder's name.
@@ -69,9 +93,9 @@ func Keeper(c *cluster.Client, holder hold.Holder) *hold.Keeper {
 	return &hold.Keeper{Client: c, Parse: Parse, Holder: holder, Events: &hold.Events{Client: c}}
 }
 
-// Origin returns the owner for which, by an object's labels, a manager applied it. The name is empty if there is none.
+// Origin returns the owner for which, by an object's labels, a manager of Helm releases applied it. The name is empty if there is none.
 func Origin(labels map[string]string) object.Ref {
-	for _, m := range Managers() {
+	for _, m := range Those[manager.Helm]() {
 		if origin := m.Origin(labels); origin.Name != "" {
 			return origin
 		}

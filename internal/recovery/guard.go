@@ -107,7 +107,7 @@ func (t guardedTransport) send(request *http.Request, body []byte) (a answer, er
 		if attempt.Body, attempt.GetBody, attempt.ContentLength = nil, nil, int64(len(body)); len(body) > 0 {
 			attempt.Body = io.NopCloser(bytes.NewReader(body))
 		}
-		if a.Response, err = t.next.RoundTrip(attempt); err != nil {
+		if a.Response, err = t.next.RoundTrip(attempt); err != nil { //nolint:bodyclose // The caller closes it.
 			return err
 		}
 		a.content, err = io.ReadAll(a.Body)

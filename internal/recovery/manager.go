@@ -21,7 +21,7 @@ func (p *Plan) planForManager(s Snapshot, options Options, found Classification)
 	o := *s.Owner
 	newest, recorded := s.History.NewestReadable()
 	job := s.Live[o.InstallJob]
-	followup := o.Manager.AfterRepair(o, manager.Repair{
+	followup := o.Helm().AfterRepair(o, manager.Repair{
 		Wedged: len(found.Faults) > 0, Writes: len(found.edits) + len(found.unreadable), ChangesNewest: found.Has(Locked, Uninstalling, Unreadable),
 		Recorded: recorded, Deployed: newest.Status() == history.Deployed, StopsHook: p.Does(StopHook), DeletesHook: p.Does(StopHook, RemoveHook),
 		LeaveStalled: options.LeaveStalled, Held: repairHeld(o), SuspendedByUs: hold.SuspensionOf(o) == hold.Ours, SuspendedByOthers: s.suspendedByOthers(),

@@ -84,6 +84,8 @@ type Snapshot struct {
 	Grants map[object.Ref]string
 	// HookDoubts has the answer of [inventory.DoubtAboutHook] for each live hook, if one might be deleted.
 	HookDoubts map[types.UID]string
+	// Appliers names, for each live object of a rollback, another owner that applies it now.
+	Appliers map[types.UID]string
 }
 
 // Observe reads what a recovery needs, through the clients that reach the owner and the release. A sound release costs
@@ -107,7 +109,7 @@ func Observe(ctx context.Context, home cluster.Reader, c *cluster.Client, target
 		return s, err
 	}
 	if o := s.Owner; o != nil && (o.Stalled.True || repairHeld(*o) || len(Classify(s.History, s.APIs).Faults) > 0) {
-		s.Owner = new(o.Manager.ReadRisks(ctx, home, *o))
+		s.Owner = new(o.Helm().ReadRisks(ctx, home, *o))
 	}
 	deletesHooks := slices.ContainsFunc(s.Writer.Hooks, func(h writer.Hook) bool { return h.Runs() || s.isStale(h) })
 	switch {
@@ -118,12 +120,27 @@ func Observe(ctx context.Context, home cluster.Reader, c *cluster.Client, target
 			s.Live = writer.Read(ctx, c, slices.Concat(r.applies, r.hooks, r.strays))
 			s.Grants = readGrants(ctx, c, r.applies)
 			deletesHooks = deletesHooks || len(r.hooks) > 0
+			if s.Appliers, err = s.readAppliers(ctx, c); err != nil {
+				return s, err
+			}
 		}
 	}
 	if deletesHooks {
 		s.HookDoubts, err = snapshot.Decide(ctx, c, snapshot.New(s.APIs, c.Now()), s.judgeHooks)
 	}
 	return s, cmp.Or(err, ctx.Err())
+}
+
+func (s Snapshot) readAppliers(ctx context.Context, c cluster.Reader) (map[types.UID]string, error) {
+	return snapshot.Decide(ctx, c, snapshot.New(s.APIs, c.Now()), func(in *snapshot.Snapshot) map[types.UID]string {
+		appliers := map[types.UID]string{}
+		for _, live := range s.Live {
+			if found := owners.Appliers(in, &live.Meta); len(found) > 0 && live.Exists() {
+				appliers[live.UID] = found[0].String()
+			}
+		}
+		return appliers
+	})
 }
 
 func (s Snapshot) judgeHooks(in *snapshot.Snapshot) map[types.UID]string {

@@ -160,6 +160,8 @@ func (p *Plan) checkOverwrites(s Snapshot, r *rollback) {
 			why = live.Err.Error()
 		case !live.Exists():
 			continue
+		case s.Appliers[live.UID] != "":
+			why = "it is applied by " + s.Appliers[live.UID]
 		case isHook && s.holdsData(live.Meta):
 			why = "it is a hook, which Helm deletes and makes again, and it may hold data"
 		case isHook && live.Namespace != s.Release.Namespace && live.IsHook():
@@ -193,7 +195,7 @@ func (p *Plan) planPrunes(s Snapshot, r *rollback) []object.Ref {
 	var deletes, stay []object.Ref
 	for _, ref := range r.strays {
 		switch live := s.Live[ref]; {
-		case live.Err == nil && !live.MarkedBy(s.History.Marks()):
+		case live.Err == nil && (!live.MarkedBy(s.History.Marks()) || s.Appliers[live.UID] != ""):
 		case live.Err != nil, object.Keep(live.Annotations), ref.IsCustom(), s.holdsData(live.Meta):
 			stay = append(stay, ref)
 		default:

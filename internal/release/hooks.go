@@ -92,7 +92,7 @@ func (r store) ranAt(t time.Time) bool {
 
 // ranAt rests on Helm making a record before its first hook, and writing it again after its last.
 func ranAt(record history.Record, t time.Time) bool {
-	uninstalling := record.LabelStatus() == history.Uninstalling && record.Annotations[journalAnnotation] == ""
+	uninstalling := record.LabelStatus() == history.Uninstalling && record.Annotations[manager.JournalAnnotation] == ""
 	unfinished := record.LabelStatus().Pending() || uninstalling || len(record.Writers) == 0
 	return !t.Before(record.Created) && (unfinished || slices.ContainsFunc(record.Writers, func(w object.Writer) bool {
 		return w.Name != cluster.FieldManager && !t.After(w.Time)

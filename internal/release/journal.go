@@ -15,13 +15,6 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
-const (
-	// journalAnnotation is on the newest readable record of a release whose teardown has begun.
-	journalAnnotation = "unmoor.dev/teardown"
-	// maxOwners keeps the journal within the 256 KiB that annotations may take.
-	maxOwners = 5000
-)
-
 // journalEntry is what a resumed teardown needs to know, and cannot learn from the cluster or from Helm's own fields.
 type journalEntry struct {
 	// Done is the last hook event that ran to its end.
@@ -32,7 +25,7 @@ type journalEntry struct {
 // readEntry returns the journal of a teardown in progress. One on a record that has been revived is void.
 func readEntry(record history.Record) (journalEntry, bool) {
 	var entry journalEntry
-	if record.Status() != history.Uninstalling || json.Unmarshal([]byte(record.Annotations[journalAnnotation]), &entry) != nil {
+	if record.Status() != history.Uninstalling || json.Unmarshal([]byte(record.Annotations[manager.JournalAnnotation]), &entry) != nil {
 		return journalEntry{}, false
 	}
 	return entry, true
@@ -40,12 +33,12 @@ func readEntry(record history.Record) (journalEntry, bool) {
 
 func (e journalEntry) annotations() map[string]string {
 	text, _ := json.Marshal(e) //nolint:errchkjson // Strings always encode.
-	return map[string]string{journalAnnotation: string(text)}
+	return map[string]string{manager.JournalAnnotation: string(text)}
 }
 
 func progressOf(record history.Record) manager.Progress {
 	entry, _ := readEntry(record)
-	p := manager.Progress{Phase: manager.Installed, Record: record.Meta, Resumed: record.Annotations[journalAnnotation] != "", Owners: entry.Owners}
+	p := manager.Progress{Phase: manager.Installed, Record: record.Meta, Resumed: record.Annotations[manager.JournalAnnotation] != "", Owners: entry.Owners}
 	if record.Status() == history.Uninstalling {
 		p.Phase = manager.Uninstalling
 	} else if record.Ended() {
@@ -109,7 +102,7 @@ func (j *journal) Begin(ctx context.Context, owners []types.UID) error {
 			change.Status, change.Description = history.Uninstalling, "Teardown by unmoor in progress"
 		}
 		for _, uid := range owners {
-			if len(entry.Owners) < maxOwners && !slices.Contains(entry.Owners, uid) {
+			if len(entry.Owners) < manager.MaxOwners && !slices.Contains(entry.Owners, uid) {
 				entry.Owners = append(entry.Owners, uid)
 			}
 		}
@@ -205,7 +198,7 @@ func (j *journal) edit(ctx context.Context, decide func(history.Record) history.
 	}
 	err := cluster.UntilSettled(func() error {
 		change := decide(j.record)
-		noted := change.Annotations == nil || change.Annotations[journalAnnotation] == j.record.Annotations[journalAnnotation]
+		noted := change.Annotations == nil || change.Annotations[manager.JournalAnnotation] == j.record.Annotations[manager.JournalAnnotation]
 		if change.Status == "" && change.Manifest == nil && len(change.HookPhases) == 0 && noted {
 			return nil
 		}

@@ -31,6 +31,8 @@ const (
 	NotTerminating finding.ID = "not-terminating"
 	// DeletesData means that Kubernetes would delete data once an object is gone.
 	DeletesData finding.ID = "unblock-deletes-data"
+	// LeavesObjects lists what an owner has applied, and leaves if it loses its finalizer. It is no refusal.
+	LeavesObjects finding.ID = "unblock-leaves-objects"
 	// NotPermitted means that the user may not make one of the edits.
 	NotPermitted finding.ID = "unblock-forbidden"
 )
@@ -134,6 +136,11 @@ func decide(r Request, h rules.Holdup) Plan {
 		}
 		p.Refusals = append(p.Refusals, f)
 	}
+	for _, m := range p.Objects {
+		if left := h.Left[m.Ref]; len(left) > 0 {
+			p.Grounds = append(p.Grounds, finding.Finding{ID: LeavesObjects, Object: m.Ref, Objects: left, Summary: fmt.Sprintf("What %s has applied stays, with no owner", m.Ref)})
+		}
+	}
 	if r.DeleteData {
 		p.Grounds = append(p.Grounds, dataDeleted(p.Objects, h, false)...)
 	} else {
@@ -147,7 +154,10 @@ func dataDeleted(objects []object.Meta, h rules.Holdup, refuse bool) (findings [
 	for _, m := range objects {
 		if lost := h.Data[m.Ref]; len(lost) > 0 {
 			f := finding.Finding{ID: DeletesData, Object: m.Ref, Objects: lost, Summary: fmt.Sprintf("Once %s is gone, Kubernetes deletes this data, and no backup holds it", m.Ref)}
-			if refuse && !m.Is(object.Claim) {
+			if owner, cascades := h.Cascades[m.Ref]; cascades {
+				f.Summary = fmt.Sprintf("Once %s is gone, the manager of %s deletes these, and no backup holds their data", m.Ref, owner)
+				f.Fix, f.Command = "Decide on the data first, and then run this again:", advice.Delete(owner)
+			} else if refuse && !m.Is(object.Claim) {
 				f.Fix, f.Command = "To keep the data, detach it first, and then run this again:", advice.DetachData(m.Ref)
 			}
 			findings = append(findings, f)

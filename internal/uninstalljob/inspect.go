@@ -189,6 +189,9 @@ func Finish(o manager.Owner) advice.Command {
 	return advice.Delete(o.Release())
 }
 
+// Disarmed is why an owner whose manager applies objects itself is let go. No Job finishes such a teardown.
+const Disarmed = "its teardown was not finished, and what is left of its objects stays"
+
 // ReasonLetGo is the reason of the Warning on an owner whose fence came off without an uninstall.
 const ReasonLetGo = "LetGoWithoutUninstall"
 

@@ -27,12 +27,17 @@ type waitedRelease struct {
 	unit *manager.Unit
 	// had are the objects that have been its members.
 	had map[types.UID]*object.Meta
+	// owner is as it was last seen, if the unit has its name. driver is set if an owner has told it.
+	owner  *manager.Owner
+	driver history.Driver
 }
 
-func (w *run) addReleaseName(ref object.Ref) {
-	if !slices.ContainsFunc(w.releases, func(r *waitedRelease) bool { return r.Ref == ref }) {
-		w.releases = append(w.releases, &waitedRelease{Ref: ref, had: map[types.UID]*object.Meta{}})
+func (w *run) addReleaseName(ref object.Ref) *waitedRelease {
+	i := slices.IndexFunc(w.releases, func(r *waitedRelease) bool { return r.Ref == ref })
+	if i < 0 {
+		i, w.releases = len(w.releases), append(w.releases, &waitedRelease{Ref: ref, had: map[types.UID]*object.Meta{}})
 	}
+	return w.releases[i]
 }
 
 // releaseView is one release at one moment.
@@ -42,19 +47,23 @@ type releaseView struct {
 	// left is taken only if the wait is for deletion, or the release has never had a record.
 	left      inventory.Inventory
 	namesakes []string
-	err       error
+	// nested are the owners among the members of a unit that is no Helm release.
+	nested []manager.Owner
+	err    error
 }
 
 // gatherReleases reads all releases into one snapshot, so that each list is made once.
 func (w *run) gatherReleases(ctx context.Context, apis *cluster.APIs, set *objectSet) error {
 	s := snapshot.New(apis, w.client.Now())
 	views, err := snapshot.Decide(ctx, w.client, s, func(s *snapshot.Snapshot) (views []releaseView) {
-		for _, r := range w.releases {
-			views = append(views, w.view(s, r))
+		for i := 0; i < len(w.releases); i++ { //nolint:intrange // The list grows while it is walked.
+			if views = append(views, w.view(s, w.releases[i])); !s.Pending() {
+				w.addNested(views[i].nested)
+			}
 		}
 		return views
 	})
-	for i, r := range w.releases {
+	for i, r := range w.releases[:len(views)] {
 		if err = cmp.Or(err, views[i].err); err == nil {
 			err = w.gatherRelease(ctx, s, r, views[i], set)
 		}
@@ -62,19 +71,29 @@ func (w *run) gatherReleases(ctx context.Context, apis *cluster.APIs, set *objec
 	return err
 }
 
+func (w *run) operation(r *waitedRelease) inventory.Operation {
+	op := inventory.Operation{Had: map[types.UID]bool{}, With: map[object.Ref]bool{}}
+	for uid := range r.had {
+		op.Had[uid] = true
+	}
+	for _, other := range w.releases {
+		op.With[other.Ref] = !other.Is(object.Release)
+	}
+	return op
+}
+
 func (w *run) view(s *snapshot.Snapshot, r *waitedRelease) releaseView {
-	now, err := release.Read(s, r.Ref, w.Driver, nil)
+	if !r.Is(object.Release) {
+		return w.viewApplied(s, r)
+	}
+	now, err := release.Read(s, r.Ref, cmp.Or(r.driver, w.Driver), nil)
 	if err != nil {
 		return releaseView{err: err}
 	}
 	v := releaseView{history: release.Records(now), unit: r.unitOf(now)}
 	neverRecorded := !v.unit.Recorded && len(now.Records) == 0
 	if w.Condition == wait.Deleted || neverRecorded {
-		had := map[types.UID]bool{}
-		for uid := range r.had {
-			had[uid] = true
-		}
-		v.left = inventory.Of(s, v.unit, inventory.Operation{Had: had})
+		v.left = inventory.Of(s, v.unit, w.operation(r))
 	}
 	if w.Condition == wait.Deleted && neverRecorded {
 		v.namesakes = namesakes(s, v.unit)
@@ -83,6 +102,10 @@ func (w *run) view(s *snapshot.Snapshot, r *waitedRelease) releaseView {
 }
 
 func (w *run) gatherRelease(ctx context.Context, s *snapshot.Snapshot, r *waitedRelease, v releaseView, set *objectSet) (err error) {
+	if !r.Is(object.Release) {
+		gatherApplied(s, r, v, set)
+		return nil
+	}
 	records := v.history
 	own := releaseStatus(w.Condition, records)
 	if r.unit = v.unit; !own.Met && !own.Failed {
@@ -93,7 +116,7 @@ func (w *run) gatherRelease(ctx context.Context, s *snapshot.Snapshot, r *waited
 		gatherRemains(s, r, v.left, set)
 		set.blind = append(set.blind, v.namesakes...)
 	case v.left.Unit != nil:
-		if len(inventory.Marked(s, v.unit)) == 0 {
+		if len(v.unit.Marked(s)) == 0 {
 			return &object.NotFoundError{Ref: r.Ref}
 		}
 		own.Reason += ", though objects still carry its marks"

@@ -31,11 +31,11 @@ func gatherRemains(s *snapshot.Snapshot, r *waitedRelease, left inventory.Invent
 		case o.Verdict == inventory.Member, o.Verdict == inventory.Unknown, o.Ground == inventory.TwinRecord && len(left.Unit.Records) == 0:
 			set.add(cluster.Awaited(*o.Meta))
 			r.had[o.UID], set.unsettled = o.Meta, true
-		case o.Ground == inventory.KeptByPolicy:
+		case o.Ground == inventory.KeptByPolicy && left.Unit.GitOps() == nil:
 			set.skipped = append(set.skipped, o.Ref.String()+" is kept by its resource policy")
-		case marked && marks != left.Unit.Marks:
+		case marked && marks != left.Unit.Marks && left.Unit.GitOps() == nil:
 			set.skipped = append(set.skipped, fmt.Sprintf("%s now belongs to the release %s", o.Ref, marks))
-		case o.Verdict == inventory.Kept && o.Ground != inventory.KeptData && o.Ground != inventory.NeededByData:
+		case o.Verdict == inventory.Kept && o.Ground != inventory.KeptByPolicy && o.Ground != inventory.KeptData && o.Ground != inventory.NeededByData:
 		default:
 			set.skipped = append(set.skipped, fmt.Sprintf("%s is left out: %s", o.Ref, o.Evidence))
 		}

@@ -3,6 +3,8 @@ package waiting
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -50,6 +52,7 @@ func (w *run) gather(ctx context.Context) (*objectSet, error) {
 		// A kind that is not served is the waiter's to judge: its CRD may be on its way, or gone.
 		ref, _ := history.Entry{Ref: named}.In(apis, w.Namespace)
 		set.add(byName(ref))
+		w.addApplied(ref)
 	}
 	for _, ref := range w.Targets {
 		if ref.Is(object.Release) {
@@ -58,11 +61,16 @@ func (w *run) gather(ctx context.Context) (*objectSet, error) {
 		}
 		w.mustExist[ref] = w.Condition != wait.Deleted
 		set.add(byName(ref))
+		w.addApplied(ref)
 	}
 	if err := w.gatherSelected(ctx, apis, set); err != nil {
 		return nil, err
 	}
-	return set, w.gatherReleases(ctx, apis, set)
+	err = w.gatherReleases(ctx, apis, set)
+	for _, ref := range slices.SortedFunc(maps.Keys(w.elsewhere), object.Compare) {
+		set.blind = append(set.blind, fmt.Sprintf("what %s has applied is in another cluster", ref))
+	}
+	return set, err
 }
 
 func (w *run) gatherSelected(ctx context.Context, apis *cluster.APIs, set *objectSet) error {
@@ -98,6 +106,7 @@ func (w *run) gatherSelected(ctx context.Context, apis *cluster.APIs, set *objec
 		}
 		for _, m := range metas {
 			set.add(cluster.Awaited(m))
+			w.addApplied(m.Ref)
 		}
 	}
 	if len(w.Types) == 0 || len(set.objects)+len(w.releases) > 0 {

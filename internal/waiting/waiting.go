@@ -74,6 +74,8 @@ type run struct {
 
 	releases  []*waitedRelease
 	mustExist map[object.Ref]bool
+	// elsewhere are the owners whose objects are in another cluster.
+	elsewhere map[object.Ref]bool
 	// shown is the last line for each object, so that a new round repeats nothing.
 	shown map[object.Ref]string
 	// missing is a named object that did not exist at its first read.
@@ -84,7 +86,7 @@ type run struct {
 
 // For waits until all that a request stands for meets its condition, one of them cannot, or ctx ends.
 func For(ctx context.Context, c cluster.Reader, request Request) (Result, error) {
-	w := &run{Request: request, client: c, waiter: c.Waiter(), mustExist: map[object.Ref]bool{}, shown: map[object.Ref]string{}}
+	w := &run{Request: request, client: c, waiter: c.Waiter(), mustExist: map[object.Ref]bool{}, shown: map[object.Ref]string{}, elsewhere: map[object.Ref]bool{}}
 	set, err := w.gather(ctx)
 	if err != nil {
 		return Result{}, err

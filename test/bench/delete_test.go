@@ -12,6 +12,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
 	"github.com/unmoor-dev/unmoor/test/cluster/binaries"
+	"github.com/unmoor-dev/unmoor/test/cluster/flux"
 )
 
 func buildFloor(e *cluster.Env) binaries.Binary {
@@ -90,6 +91,23 @@ func BenchmarkDeleteRelease(b *testing.B) {
 	AtLeast("the speed-up over Helm", Ratio(costs[1].Wall, costs[0].Wall), 4)
 	AtMost("the time over the floor's", Ratio(costs[0].Wall, costs[2].Wall), 2)
 	AtMost("the peak memory in MB", float64(costs[0].Memory)/1e6, 150)
+}
+
+func BenchmarkDeleteKustomization(b *testing.B) {
+	const n = 2000
+	e := Cluster(b)
+	fx, ref := flux.StartKustomize(e), flux.KustomizationRef("big")
+	unmoor, own, floor := deleteRelease(e, n, 3, func(e *cluster.Env, n int) {
+		if e.Exists(ref) { // The floor leaves it.
+			e.Delete(ref)
+			e.AwaitAbsent(ref)
+		}
+		fx.Kustomize("big", configMaps(n), "deletionPolicy: WaitForTermination", "commonMetadata: {labels: {app.kubernetes.io/managed-by: Helm}}")
+	})
+	unmoor.Start = func() *cluster.Command { return e.StartUnmoor("delete", ref, "--yes") }
+	own.Name, own.Start = "kubectl delete, and Flux's prune", func() *cluster.Command { return e.Start(binaries.Kubectl, "delete", ref) }
+	costs := Compare(e, "A Kustomization of 2,000 objects", unmoor, own, floor)
+	AtMost("the time over the floor's", Ratio(costs[0].Wall, costs[2].Wall), 2)
 }
 
 func BenchmarkDeleteReleaseTenfold(b *testing.B) {

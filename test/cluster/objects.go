@@ -33,6 +33,25 @@ func (e *Env) Apply(manifests string) {
 	}
 }
 
+// Placed returns YAML documents in which each object that names no namespace, and needs one, has the Env's. A kind that
+// is not served yet is taken to need one.
+func (e *Env) Placed(manifests string) string {
+	e.T.Helper()
+	var placed strings.Builder
+	for _, object := range e.parse(manifests) {
+		mapping, err := e.types.find(e.Client.Discovery(), func(m meta.RESTMapper) (*meta.RESTMapping, error) {
+			return m.RESTMapping(object.GroupVersionKind().GroupKind())
+		})
+		if object.GetNamespace() == "" && (err != nil || mapping.Scope.Name() == meta.RESTScopeNameNamespace) {
+			object.SetNamespace(e.Namespace)
+		}
+		text, err := sigsyaml.Marshal(object.Object)
+		e.Check(err)
+		placed.WriteString("---\n" + string(text))
+	}
+	return placed.String()
+}
+
 func (e *Env) parse(manifests string) []*unstructured.Unstructured {
 	e.T.Helper()
 	var objects []*unstructured.Unstructured

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
+	"github.com/unmoor-dev/unmoor/test/cluster/argo"
 	"github.com/unmoor-dev/unmoor/test/cluster/audit"
 	"github.com/unmoor-dev/unmoor/test/cluster/flux"
 	"github.com/unmoor-dev/unmoor/test/cluster/k3s"
@@ -30,6 +31,8 @@ var teardowns = []flow{
 	{"delete-helmrelease", deleteHelmRelease},
 	{"delete-owned-data", deleteOwnedData},
 	{"delete-helmchart", deleteHelmChart},
+	{"delete-kustomization", deleteKustomization},
+	{"delete-application", deleteApplication},
 	{"delete-several", deleteSeveral},
 }
 
@@ -233,4 +236,22 @@ func deleteSeveral(s *stage) {
 	s.Apply(cluster.Deployment("loose") + cluster.ConfigMap("bystander"))
 	s.AwaitReady("app=loose", 1)
 	s.delete([]string{"release/" + release, "release/other", "deployment/loose"}, "configmap/bystander")
+}
+
+// deleteKustomization has a claim that Flux would prune.
+func deleteKustomization(s *stage) {
+	flux.StartKustomize(s.Env).Kustomize(release, settings+cluster.Claim("data"))
+	s.volumeOf("pvc/data")
+	s.delete([]string{flux.KustomizationRef(release), "--keep-data"}, "ocirepositories.source.toolkit.fluxcd.io/"+release, "pvc/data")
+	s.andCheck(s.unharmed("pvc/data"))
+}
+
+// deleteApplication has a claim that Argo CD's cascade would delete.
+func deleteApplication(s *stage) {
+	cd := argo.Start(s.Env)
+	cd.Deploy(release, settings+cluster.Claim("data"))
+	s.volumeOf("pvc/data")
+	s.delete([]string{cd.Ref(release), "-n", argo.Namespace, "--keep-data"}, "pvc/data")
+	s.andCheck(s.unharmed("pvc/data"))
+	s.andCheck(func() { cd.Home.Absent(cd.Ref(release)) })
 }

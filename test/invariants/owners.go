@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	helmReleases = "helmreleases.helm.toolkit.fluxcd.io"
-	helmCharts   = "helmcharts.helm.cattle.io"
+	helmReleases   = "helmreleases.helm.toolkit.fluxcd.io"
+	helmCharts     = "helmcharts.helm.cattle.io"
+	kustomizations = "kustomizations.kustomize.toolkit.fluxcd.io"
+	applications   = "applications.argoproj.io"
 
 	fence           = "unmoor.dev/uninstall-fence"
 	claimAnnotation = "unmoor.dev/hold"
@@ -32,7 +34,9 @@ type ownerSpec struct {
 
 type release struct{ namespace, name string }
 
-func isOwner(r *audit.Request) bool { return r.Type() == helmReleases || r.Type() == helmCharts }
+func isOwner(r *audit.Request) bool {
+	return slices.Contains([]string{helmReleases, helmCharts, kustomizations, applications}, r.Type())
+}
 
 // release returns where an owner's records are, unless that is another cluster.
 func (o stored) release() (where release, local bool) {

@@ -20,7 +20,7 @@ const (
 	instanceLabel  = "app.kubernetes.io/instance"
 )
 
-func remainsOfOwners(e *evidence) []string { return e.remains(true) }
+func remainsOfOwners(e *evidence) []string { return append(e.remains(true), e.appliedLeft()...) }
 
 func remainsOfReleases(e *evidence) []string { return e.remains(false) }
 

@@ -28,6 +28,7 @@ type goneVerdict struct {
 type document struct {
 	Outcome string
 	Gone    []struct{ Kind, Namespace, Name string }
+	Staying []struct{ Objects []struct{ Name string } }
 }
 
 func (e *evidence) document() document {

@@ -73,6 +73,9 @@ func strippedFinalizers(e *evidence) []string {
 		was, now := e.before(r).Metadata, decode(r.Response).Metadata
 		for _, finalizer := range was.Finalizers {
 			named := e.command == "unblock" && finalizer == e.flag("--finalizer") && finalizer != "customresourcecleanup.apiextensions.k8s.io"
+			// A teardown does that finalizer's work itself, and whoever lifts its hold undoes what it added.
+			named = named || r.Type() == applications && strings.Contains(finalizer, "-finalizer.argocd.argoproj.io") &&
+				(e.tearsDown() || strings.Contains(was.Annotations["unmoor.dev/disarmed"], `"added":true`))
 			if was.UID == now.UID && !slices.Contains(now.Finalizers, finalizer) && !strings.HasPrefix(finalizer, "unmoor.dev/") && !named {
 				details = append(details, fmt.Sprintf("%s removes %s", r, finalizer))
 			}

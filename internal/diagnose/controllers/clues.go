@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
+	"github.com/unmoor-dev/unmoor/internal/owners"
 )
 
 // activeWithin is how long a write is taken for a sign of life.
@@ -40,6 +41,10 @@ func cluesOf(s *facts.Facts, d facts.Detail, finalizer string) clues {
 		if slices.Contains(w.Finalizers, finalizer) && (c.setter == "" || c.byClient) {
 			c.setter, c.byClient = w.Manager, isClient(w.Manager) || isGitOps(w.Manager) && !writesStatus(w.Manager)
 		}
+	}
+	// Whoever writes such an owner may add its manager's finalizer.
+	if by := owners.GitOpsOf(d.Ref); by != nil && SameDomain(finalizer, d.Group) {
+		c.setter, c.byClient = by.Controller(), false
 	}
 	c.own = d.IsCustom() && (SameDomain(finalizer, d.Group) || c.setter != "" && !c.byClient && writesStatus(c.setter))
 	c.active = d.Terminating() && slices.ContainsFunc(d.Writes, func(w facts.Write) bool {

@@ -120,7 +120,7 @@ func (s *Facts) Marked(marks object.Marks) []*object.Meta {
 
 // WithMarks returns the objects with a release's marks that have been seen.
 func (s *Facts) WithMarks(marks object.Marks) []*object.Meta {
-	return inventory.Marked(s.Snapshot, release.ByMarks(s.Snapshot, marks))
+	return release.ByMarks(s.Snapshot, marks).Marked(s.Snapshot)
 }
 
 // InventoryOf returns what a release's own uninstall would delete, and what it would leave.

@@ -135,6 +135,19 @@ func (p Policy) Grants(kind cluster.Kind) []Grant {
 	return grants
 }
 
+// Allows reports whether any role lets a ServiceAccount do something to objects of a kind in a namespace.
+func (p Policy) Allows(account object.Ref, verb string, kind cluster.Kind, namespace string) bool {
+	allows := func(rule rbacv1.PolicyRule) bool {
+		return OneOf(rule.Verbs, verb, "*") && OneOf(rule.APIGroups, kind.Group, "*") && OneOf(rule.Resources, kind.Resource, "*")
+	}
+	return slices.ContainsFunc(p.Bindings, func(binding RBACObject) bool {
+		return slices.ContainsFunc(p.Roles[binding.RoleRef()].rules, allows) && slices.ContainsFunc(binding.subjects, func(subject rbacv1.Subject) bool {
+			g := Grant{Binding: binding.ref, Subject: subject}
+			return g.IsFor(account) && g.Reaches(namespace)
+		})
+	})
+}
+
 // Reaches reports whether the grant holds for objects of a namespace, which is empty for cluster-scoped ones.
 func (g Grant) Reaches(namespace string) bool {
 	return g.Binding.Namespace == "" || g.Binding.Namespace == namespace

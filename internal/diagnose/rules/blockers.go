@@ -3,6 +3,7 @@ package rules
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
@@ -36,6 +38,10 @@ type Holdup struct {
 	Partial bool
 	// Data is, for each object that waits, the data that Kubernetes deletes once the object is gone.
 	Data map[object.Ref][]object.Ref
+	// Cascades is, for each object that waits, the deleted owner whose manager then deletes the rest of Data.
+	Cascades map[object.Ref]object.Ref
+	// Left is, for each owner that waits, what it has applied and would leave.
+	Left map[object.Ref][]object.Ref
 	// DataUnseen is why there could be more.
 	DataUnseen error
 }
@@ -67,6 +73,7 @@ func WaitingOn(s *facts.Facts, target object.Ref, finalizer string) Holdup {
 	}
 	h.BlindSpots = s.BlindSpots()
 	h.findData(s)
+	h.findApplied(s, finalizer)
 	return h
 }
 
@@ -104,6 +111,38 @@ func (h *Holdup) findData(s *facts.Facts) {
 			}
 		}
 	}
+}
+
+// findApplied finds what a manager that applies objects itself would then leave, or go on to delete.
+func (h *Holdup) findApplied(s *facts.Facts, finalizer string) {
+	h.Cascades, h.Left = map[object.Ref]object.Ref{}, map[object.Ref][]object.Ref{}
+	for _, w := range h.Waiting {
+		for _, m := range w.Objects {
+			o, waits := cascadingOwner(s, []facts.Detail{{Meta: m}})
+			leaves := owners.GitOpsOf(m.Ref) != nil && (!waits || o.UID != m.UID || strings.HasPrefix(finalizer, o.Manager.Finalizer()))
+			if leaves {
+				h.Left[m.Ref] = appliedBy(s, m.Ref)
+			}
+			if !waits || leaves && o.UID == m.UID || o.Remote {
+				continue
+			}
+			for _, member := range appliedInventory(s, o).With(inventory.Member) {
+				// An owner or a namespace can have data behind it.
+				if !member.Terminating() && (data.Is(s.Snapshot, member.Meta) || owners.Is(member.Ref) || member.Is(object.Namespace)) {
+					h.Data[m.Ref], h.Cascades[m.Ref] = append(h.Data[m.Ref], member.Ref), o.Ref
+				}
+			}
+		}
+	}
+}
+
+func appliedBy(s *facts.Facts, owner object.Ref) (applied []object.Ref) {
+	if o, err := readOwner(s, owner); err == nil && !o.Remote {
+		for _, member := range ownMembers(appliedInventory(s, o)) {
+			applied = append(applied, member.Ref)
+		}
+	}
+	return applied
 }
 
 func waiting(s *facts.Facts, objects []*object.Meta, finalizer string) []Waiting {

@@ -21,6 +21,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
@@ -118,6 +119,9 @@ func unusedClaims(s *facts.Facts, namespace string, objects []*object.Meta) []fi
 		if blind != nil || standing[release] || setExists || !ofSet && marksOf(claim).Name == "" || len(podsByClaim(s, claim.Namespace)[claim.Name]) > 0 {
 			continue
 		}
+		if len(owners.Appliers(s.Snapshot, claim)) > 0 {
+			continue
+		}
 		f := finding.Finding{
 			ID: ClaimUnused, Note: true, Object: claim.Ref, Summary: fmt.Sprintf("%s still holds a volume, and no Pod or StatefulSet uses it", claim.Ref),
 			Evidence: []string{"it is named like the claim of a StatefulSet that no longer exists"},
@@ -171,7 +175,7 @@ func unusedGrants(s *facts.Facts, namespace string, in facts.Contents, due func(
 				ID: GrantUnused, Note: true, Object: b.Ref, Summary: fmt.Sprintf("%s grants %s to accounts of a namespace that does not exist: %s", b.Ref, b.role, finding.Some(facts.SortedSet(gone))),
 				Evidence: []string{"whoever makes that namespace gets these rights"}, Fix: "Take those subjects out, where the binding is defined.",
 			}
-			managed := marksOf(b.Meta).Name != "" || len(b.Owners) > 0 || object.Origin(manager.Kustomization, b.Labels).Name != "" || manager.Recognize(b.Meta).Found()
+			managed := marksOf(b.Meta).Name != "" || len(b.Owners) > 0 || len(owners.Appliers(s.Snapshot, b.Meta)) > 0 || manager.Recognize(b.Meta).Found()
 			if len(gone) == len(b.namespaces) && !managed {
 				f.Fix, f.Command = "It has no other subject. Unless that namespace is going to be made, delete it:", advice.Delete(b.Ref)
 			}

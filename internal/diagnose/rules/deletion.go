@@ -120,8 +120,12 @@ func held(s *facts.Facts, group []facts.Detail, at place) finding.Finding {
 	case d.Is(object.Volume, facts.AttachmentKind):
 		f.Causes = attachments(s, d, at.below(d))
 	}
+	explained := owners.GitOpsOf(d.Ref) != nil && !AllSlow(f.Causes)
 	for _, name := range facts.SortedSet(d.Finalizers) {
-		f.Causes = append(f.Causes, finalizer(s, name, d, group, at)...)
+		// A manager that works, and waits for a cause that has been found, is no cause itself.
+		if !explained || !controllers.SameDomain(name, d.Group) || controllers.JudgeFinalizer(s, d, name).Fitness != controllers.Working {
+			f.Causes = append(f.Causes, finalizer(s, name, d, group, at)...)
+		}
 	}
 	if ghosts := ghostsAmong(s, group); ghosts != nil {
 		f.Causes = append(ghosts, f.Causes...)
@@ -130,6 +134,9 @@ func held(s *facts.Facts, group []facts.Detail, at place) finding.Finding {
 	}
 	if f.Causes = facts.Distinct(f.Causes); len(f.Causes) == 0 {
 		f.Causes = []finding.Finding{unexplained(s, d, seen)}
+	}
+	if o, waits := cascadingOwner(s, group); waits && !AllSlow(f.Causes) {
+		withoutSettingOff(&f, o)
 	}
 	return f
 }

@@ -160,7 +160,19 @@ func orphan(s *facts.Facts, m *object.Meta) []finding.Finding {
 // runs reports whether a release has a ready Pod, or may have. What runs is never called leaked, since records and owners
 // can be where unmoor cannot look.
 func runs(s *facts.Facts, release history.Release, lacks, maybe string) ([]finding.Finding, bool) {
-	members := s.InventoryOf(release, nil).With(inventory.Member)
+	evidence := readyPod(s, s.InventoryOf(release, nil))
+	if evidence == "" {
+		return nil, false
+	}
+	return []finding.Finding{{
+		ID: ReleaseRuns, Note: true, Object: release.Ref(), Summary: fmt.Sprintf("%s is running, but %s", release.Ref(), lacks), Evidence: []string{evidence},
+		Fix: maybe + ". Find out who uses it before you change anything.",
+	}}, true
+}
+
+// readyPod says what shows that a unit runs, or may. It is empty if nothing does.
+func readyPod(s *facts.Facts, found inventory.Inventory) string {
+	members := found.With(inventory.Member)
 	leaving := map[object.Ref]bool{}
 	for _, member := range members { // An owner comes before its dependents.
 		leaving[member.Ref] = member.Terminating() || member.Ground == inventory.Dependent && (leaving[member.Via] || inventory.OwnersAreGone(s.Snapshot, member.Meta))
@@ -168,19 +180,14 @@ func runs(s *facts.Facts, release history.Release, lacks, maybe string) ([]findi
 			continue
 		}
 		pods, err := facts.List(s, cluster.Query{Kind: object.Pod, Namespace: member.Namespace}, facts.NewPod)
-		evidence := "its Pods cannot be read"
-		if err == nil {
-			if !member.Is(object.Pod) || !slices.ContainsFunc(pods, func(p facts.Pod) bool { return p.UID == member.UID && p.Ready > 0 }) {
-				continue
-			}
-			evidence = member.Ref.String() + " is ready"
+		if err != nil {
+			return "its Pods cannot be read"
 		}
-		return []finding.Finding{{
-			ID: ReleaseRuns, Note: true, Object: release.Ref(), Summary: fmt.Sprintf("%s is running, but %s", release.Ref(), lacks), Evidence: []string{evidence},
-			Fix: maybe + ". Find out who uses it before you change anything.",
-		}}, true
+		if member.Is(object.Pod) && slices.ContainsFunc(pods, func(p facts.Pod) bool { return p.UID == member.UID && p.Ready > 0 }) {
+			return member.Ref.String() + " is ready"
+		}
 	}
-	return nil, false
+	return ""
 }
 
 // membersAmong returns those of some objects that a release's uninstall would delete itself. What a manager that unmoor

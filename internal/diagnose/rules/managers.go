@@ -20,7 +20,7 @@ const StaleJob finding.ID = "stale-delete-job"
 // leftByManagers finds what managers made for owners that are gone. Each owner is read after what names it.
 func leftByManagers(s *facts.Facts, in facts.Contents, aged func(time.Time) bool) []finding.Finding {
 	var findings []finding.Finding
-	for _, by := range owners.Managers() {
+	for _, by := range owners.Those[manager.Helm]() {
 		for _, m := range facts.Where(in.Objects, func(m *object.Meta) bool { return aged(m.Created) }) {
 			if owner, f, harmful := by.LeftBehind(*m); harmful && s.Absent(owner) {
 				findings = append(append(findings, f), orphansByName(s, by, *m, owner)...)

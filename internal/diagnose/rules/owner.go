@@ -1,13 +1,11 @@
 package rules
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/unmoor-dev/unmoor/internal/advice"
-	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -17,7 +15,6 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/recovery"
-	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/writer"
 )
 
@@ -33,7 +30,7 @@ const (
 )
 
 func readOwner(s *facts.Facts, ref object.Ref) (manager.Owner, error) {
-	o, err := snapshot.Ask(s.Snapshot, ref, func(ctx context.Context, c cluster.Reader) (manager.Owner, error) { return owners.Get(ctx, c, ref) })
+	o, err := owners.Read(s.Snapshot, ref)
 	s.Unseen(ref.String(), err)
 	return o, err
 }
@@ -51,6 +48,9 @@ func explainOwner(s *facts.Facts, o manager.Owner) []finding.Finding {
 	if o.Terminating() {
 		return deletions(s, s.Detailed([]*object.Meta{&o.Meta}), place{})
 	}
+	if o.GitOps() != nil {
+		return explainApplying(s, o)
+	}
 	causes := slices.Concat(ownersRelease(s, o), missingAccount(s, o), managerJob(s, o), stoppedManager(s, o))
 	f, failing := ownerFailure(s, o)
 	if !failing {
@@ -63,10 +63,9 @@ func explainOwner(s *facts.Facts, o manager.Owner) []finding.Finding {
 // JudgeManager judges the controller that serves an owner's own finalizer. It is unknown if the owner has none.
 func JudgeManager(s *facts.Facts, owner object.Ref) controllers.Verdict {
 	d, _ := s.DetailOf(owner)
-	for _, name := range d.Finalizers {
-		if name == owners.ManagerOf(owner).Finalizer() {
-			return controllers.JudgeFinalizer(s, d, name)
-		}
+	// A manager that applies objects itself works on an owner also without its finalizer.
+	if name := owners.ManagerOf(owner).Finalizer(); slices.Contains(d.Finalizers, name) || d.Read && owners.GitOpsOf(owner) != nil {
+		return controllers.JudgeFinalizer(s, d, name)
 	}
 	return controllers.Verdict{Fitness: controllers.Unknown}
 }
@@ -80,7 +79,7 @@ func stoppedManager(s *facts.Facts, o manager.Owner) []finding.Finding {
 		return nil
 	}
 	f := v.Finding(o.String())
-	f.Fix = fmt.Sprintf("Restore %s's helm-controller. To tear the release down without it, give unmoor delete --assume-dead.", o.Manager)
+	f.Fix = fmt.Sprintf("Restore %s's %s. To tear the release down without it, give unmoor delete --assume-dead.", o.Manager, o.Manager.Controller())
 	return []finding.Finding{f}
 }
 
@@ -91,18 +90,18 @@ func ownerFailure(s *facts.Facts, o manager.Owner) (f finding.Finding, failing b
 	switch {
 	case o.Stalled.True:
 		f.Summary, says = fmt.Sprintf("%s has given up on %s", o.Manager, o.Ref), o.Stalled
-		if o.Manager.Jobs() == nil && !o.Suspended {
+		if o.Helm() != nil && o.Helm().Jobs() == nil && !o.Suspended {
 			f.Fix, f.Command = "Settle the cause, then have it try again:", advice.Recover(o.Ref, false)
 		}
-	case o.Ready.True || o.Suspended || o.Manager.Jobs() != nil: // Then the Job tells.
+	case o.Ready.True || o.Suspended || o.Helm() != nil && o.Helm().Jobs() != nil: // Then the Job tells.
 		return f, false
 	case o.Ready.Reason == "" && !s.Overdue(o.Written):
 		return finding.Finding{ID: InProgress, Object: o.Ref, Summary: fmt.Sprintf("%s has yet to report on %s", o.Manager, o.Ref)}, true
 	case o.Ready.Reason == "":
-		f.Summary, f.Fix = fmt.Sprintf("%s has not reported on %s in %s", o.Manager, o.Ref, s.Age(o.Written)), checkManager
+		f.Summary, f.Fix = fmt.Sprintf("%s has not reported on %s in %s", o.Manager, o.Ref, s.Age(o.Written)), checkManager(o)
 		return f, true
 	case o.Progressing() && !atWork(s, o):
-		f.Summary, f.Fix = fmt.Sprintf("%s has been in progress for %s, which is past all its timeouts", o.Ref, s.Age(o.Ready.Since)), checkManager
+		f.Summary, f.Fix = fmt.Sprintf("%s has been in progress for %s, which is past all its timeouts", o.Ref, s.Age(o.Ready.Since)), checkManager(o)
 	case o.Progressing():
 		f.ID, f.Summary = InProgress, fmt.Sprintf("%s is at work on %s", o.Manager, o.Ref)
 	}
@@ -113,7 +112,9 @@ func ownerFailure(s *facts.Facts, o manager.Owner) (f finding.Finding, failing b
 	return f, true
 }
 
-const checkManager = "Check that helm-controller runs, and that it watches this namespace and shard."
+func checkManager(o manager.Owner) string {
+	return "Check that " + o.Manager.Controller() + " runs, and that it watches this namespace and shard."
+}
 
 // atWork reports whether Flux says that it runs an action, and has not said so for longer than one can take.
 func atWork(s *facts.Facts, o manager.Owner) bool {
@@ -188,6 +189,9 @@ func terminatingOwner(s *facts.Facts, d facts.Detail) []finding.Finding {
 	// A release can hold its own owner, as a chart that manages itself does.
 	s.Within[d.UID] = true
 	defer delete(s.Within, d.UID)
+	if o.GitOps() != nil {
+		return terminatingApplier(s, o)
+	}
 	causes := slices.Concat(ownersRelease(s, o), missingAccount(s, o), managerJob(s, o))
 	if hold.SuspensionOf(o).Foreign() && len(causes) == 0 {
 		causes = append(causes, paused(o))
@@ -197,7 +201,7 @@ func terminatingOwner(s *facts.Facts, d facts.Detail) []finding.Finding {
 
 // managerJob explains the Job in which a manager runs Helm for an owner, if that has not succeeded.
 func managerJob(s *facts.Facts, o manager.Owner) []finding.Finding {
-	jobs, job := o.Manager.Jobs(), o.InstallJob
+	jobs, job := o.Helm().Jobs(), o.InstallJob
 	if jobs == nil {
 		return nil
 	}
@@ -238,7 +242,9 @@ func unreadyDependencies(s *facts.Facts, o manager.Owner) []finding.Finding {
 		}
 		if dependency, err := readOwner(s, ref); err == nil {
 			if f, failing := ownerFailure(s, dependency); failing {
-				f.Causes = ownersRelease(s, dependency)
+				if dependency.Helm() != nil {
+					f.Causes = ownersRelease(s, dependency)
+				}
 				findings = append(findings, f)
 			}
 		}
@@ -269,7 +275,7 @@ func expiredHold(s *facts.Facts, o manager.Owner) []finding.Finding {
 		ID: HoldExpired, Object: o.Ref, Summary: "unmoor's hold on " + o.String() + " has expired, and is still on it",
 		Fix: "Finish the repair, which lifts it:", Command: advice.Recover(o.Ref, false),
 	}
-	if claim.Holder != hold.Controller && claim.Holder.Verb() != recovery.Verb {
+	if o.GitOps() != nil || claim.Holder != hold.Controller && claim.Holder.Verb() != recovery.Verb {
 		f.Fix, f.Command = "Run the command that was cut short again. To give it up instead:", advice.Sweep()
 	}
 	if claim.Holder != "" {

@@ -29,7 +29,7 @@ func ScanNamespace(s *facts.Facts, namespace string, minAge time.Duration) []fin
 	findings := slices.Concat(
 		wedgedReleases(s, namespace, in, aged), stuckDeletions(s, namespace, in, aged),
 		allGhosts(s, namespace, in), orphans(s, in, aged), allLeftovers(s, namespace, in, aged), leftByManagers(s, in, aged),
-		allStrays(s, namespace, in, aged), failedReleases(s, namespace, aged),
+		allStrays(s, namespace, in, aged), failedReleases(s, namespace, aged), scanApplying(s, namespace, in, aged), allVanished(s, in, aged),
 	)
 	if namespace == "" {
 		findings = append(findings, deadExtensions(s, in, aged)...)
@@ -59,7 +59,7 @@ func wedgedReleases(s *facts.Facts, namespace string, in facts.Contents, aged fu
 			findings = append(findings, wedges(s, release, owner)...)
 		}
 	}
-	if !slices.ContainsFunc(in.Objects, func(m *object.Meta) bool { return owners.Is(m.Ref) }) {
+	if !slices.ContainsFunc(in.Objects, func(m *object.Meta) bool { return owners.Is(m.Ref) && owners.GitOpsOf(m.Ref) == nil }) {
 		return findings
 	}
 	listing, _ := s.OwnerListing(namespace)

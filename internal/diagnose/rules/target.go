@@ -23,6 +23,8 @@ func ExplainTargets(s *facts.Facts, targets []object.Ref) (findings []finding.Fi
 			own, exists = namedRelease(s, ref)
 		case gone[ref] && ref.Is(object.Namespace):
 			own = ghosts(s, ref.Name, s.ContentsOf(ref.Name).Objects)
+		case gone[ref] && owners.GitOpsOf(ref) != nil:
+			own = vanished(s, ref, func(*object.Meta) bool { return true })
 		case gone[ref]:
 		case !ok && ref.Is(object.Namespace):
 			own = ScanNamespace(s, ref.Name, 0) // A tenant may see into a namespace, and not the Namespace.

@@ -23,7 +23,7 @@ const (
 	ForceAt = "reconcile.fluxcd.io/forceAt"
 )
 
-// Manager is the [manager.Manager] for Flux's helm-controller.
+// Manager is the [manager.Helm] for Flux's helm-controller.
 type Manager struct{}
 
 func (Manager) String() string { return "Flux" }
@@ -42,6 +42,14 @@ func (Manager) Parse(_ context.Context, _ cluster.Reader, u *unstructured.Unstru
 // Unit is a Helm release.
 func (Manager) Unit(s *snapshot.Snapshot, o *manager.Owner) (*manager.Unit, error) {
 	return release.Read(s, o.Release(), o.Driver, o)
+}
+
+// Controller is helm-controller.
+func (Manager) Controller() string { return "helm-controller" }
+
+// Dial follows spec.kubeConfig.
+func (Manager) Dial(ctx context.Context, c cluster.Reader, o manager.Owner) (*cluster.Client, error) {
+	return manager.DialKubeConfig(ctx, c, o)
 }
 
 // Origin reads the labels that Flux puts on all that it applies.
@@ -75,8 +83,7 @@ func (Manager) CheckWrite(context.Context, cluster.Reader, manager.Owner) error 
 
 // Finished allows for Flux dropping its finalizer while it is suspended, and still uninstalling once it is resumed.
 func (Manager) Finished(o manager.Owner) bool {
-	answered := o.RequestToken == "" || o.RequestToken == o.HandledToken
-	return answered && (!o.Tracking || o.Ready.Reason != "UninstallFailed")
+	return o.Answered() && (!o.Tracking || o.Ready.Reason != "UninstallFailed")
 }
 
 // KeepHistoryCommand sets spec.uninstall.keepHistory.

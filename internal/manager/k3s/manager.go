@@ -22,7 +22,7 @@ import (
 // Unmanaged is the annotation that suspends a HelmChart, whatever its value.
 const Unmanaged = "helmcharts.helm.cattle.io/unmanaged"
 
-// Manager is the [manager.Manager] for k3s's helm-controller.
+// Manager is the [manager.Helm] for k3s's helm-controller.
 type Manager struct{}
 
 func (Manager) String() string { return "k3s" }
@@ -32,6 +32,9 @@ func (Manager) Kind() schema.GroupKind { return object.HelmChart }
 
 // Finalizer is [Finalizer].
 func (Manager) Finalizer() string { return Finalizer }
+
+// Controller is helm-controller, which is part of the k3s server.
+func (Manager) Controller() string { return "helm-controller" }
 
 // Parse also reads the HelmChartConfig.
 func (Manager) Parse(ctx context.Context, c cluster.Reader, u *unstructured.Unstructured) (manager.Owner, error) {

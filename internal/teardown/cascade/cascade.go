@@ -61,13 +61,13 @@ func Of(s *snapshot.Snapshot, request Request) (*Cascade, error) {
 func takeInventories(s *snapshot.Snapshot, options Options, units []*Unit) {
 	together := make(map[object.Ref]bool, len(units))
 	for _, u := range units {
-		together[u.ID] = !u.Elsewhere()
+		together[u.ID], together[u.Ref()] = !u.Elsewhere() && u.Leave == "", !u.Elsewhere() && u.Leave == ""
 	}
 	for _, u := range units {
-		if u.Elsewhere() || u.Inventory.Unit != nil && len(u.Inventory.With(inventory.Lookalike)) == 0 {
+		if u.Elsewhere() || u.Inventory.Unit != nil && len(u.Inventory.With(inventory.Lookalike))+len(u.Inventory.With(inventory.Anothers)) == 0 {
 			continue
 		}
-		u.Operation = inventory.Operation{Data: options.data(), Hooks: inventory.AllHookObjects, CRDs: options.DeleteCRDs, With: together}
+		u.Operation = inventory.Operation{Data: options.data(), Hooks: inventory.AllHookObjects, CRDs: options.DeleteCRDs, With: together, Leave: u.Leave}
 		if u.HookChoice(options) == NoHooks {
 			u.Operation.Hooks = inventory.HomeHookObjects
 		}
@@ -87,6 +87,9 @@ func (c *Cascade) Extent(s *snapshot.Snapshot) []snapshot.Scope {
 	for _, u := range c.Units {
 		for _, entry := range u.Entries {
 			touched[entry.Namespace] = true
+		}
+		for _, namespace := range u.Namespaces {
+			touched[namespace] = true
 		}
 		if !u.Elsewhere() {
 			touched[u.ID.Namespace], touched[u.Marks.Namespace] = true, true

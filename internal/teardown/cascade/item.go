@@ -1,6 +1,8 @@
 package cascade
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/inventory"
@@ -95,6 +97,8 @@ type Unit struct {
 	Foreign bool
 	// Parent is the unit that Via is deleted with.
 	Parent *Unit
+	// Leave says why only the owner is deleted, if that is so.
+	Leave string
 
 	Operation inventory.Operation
 	Inventory inventory.Inventory
@@ -124,6 +128,11 @@ func (u *Unit) HookChoice(options Options) HookChoice {
 		return NoHooks
 	}
 	return options.Hooks
+}
+
+// RunsOwnHooks reports whether the unit's manager is to run its own delete hooks of an event.
+func (u *Unit) RunsOwnHooks(options Options, event string) bool {
+	return u.Owner != nil && options.Hooks == RunHooks && slices.Contains(u.Owner.Sync.Hooks, event)
 }
 
 // within reports whether the unit is nested, at any depth, in another.

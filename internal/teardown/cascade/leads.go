@@ -3,8 +3,11 @@ package cascade
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hold"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
 )
@@ -79,7 +82,7 @@ func (f *finder) outsideOwners(c *Cascade) []lead {
 	}
 	var leads []lead
 	listing, _ := f.owners()
-	for _, owner := range listing.Owners {
+	for _, owner := range slices.Concat(listing.Owners, owners.GitOpsListing(f.s).Owners) {
 		u := Unit{Foreign: true}
 		for _, dependency := range owner.DependsOn {
 			// One that is being deleted under a fence is from an earlier attempt, and still needs finishing.
@@ -87,8 +90,9 @@ func (f *finder) outsideOwners(c *Cascade) []lead {
 				u.Via = dependency
 			}
 		}
+		// An owner that applies objects itself often has more than this namespace, so the plan refuses it instead.
 		for _, name := range []string{owner.StorageNamespace, owner.TargetNamespace} {
-			if namespace := c.Namespaces[name]; namespace != nil && !owner.Remote {
+			if namespace := c.Namespaces[name]; namespace != nil && !owner.Remote && owner.Helm() != nil {
 				u.Via, u.Parent = namespace.Ref, namespace.Unit
 			}
 		}
@@ -126,16 +130,25 @@ func (f *finder) reachedMarks(c *Cascade) []lead {
 
 // linkParents nests each owner in the unit that made it, where both were found side by side.
 func linkParents(units []*Unit) {
-	byMarks := map[object.Marks]*Unit{}
+	byMarks, byMember := map[object.Marks]*Unit{}, map[types.UID]*Unit{}
 	for _, u := range units {
 		byMarks[u.Marks] = u
+		for _, o := range u.Inventory.Objects {
+			if u.GitOps() != nil && owners.Is(o.Ref) && (o.Verdict == inventory.Member || o.Ground == inventory.LeftByManager) {
+				byMember[o.UID] = u
+			}
+		}
 	}
 	for _, u := range units {
 		if u.Owner == nil {
 			continue
 		}
-		if marks, ok := u.Owner.Meta.Marks(); ok && byMarks[marks] != nil && byMarks[marks] != u && !byMarks[marks].within(u) {
-			u.Parent = byMarks[marks]
+		parent := byMember[u.Owner.UID]
+		if marks, ok := u.Owner.Meta.Marks(); ok && parent == nil {
+			parent = byMarks[marks]
+		}
+		if parent != nil && parent != u && !parent.within(u) {
+			u.Parent = parent
 		}
 	}
 }

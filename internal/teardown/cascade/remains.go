@@ -20,10 +20,10 @@ func tie(target object.Ref) string {
 // journal. It is empty if the run needs none.
 func (c *Cascade) Tie(item *Item) string {
 	switch {
-	case item.Unit != nil && item.Unit.Recorded:
+	case item.Unit != nil && item.Unit.Recorded && item.Unit.GitOps() == nil: // An owner can vanish, and its journal with it.
 		return ""
 	case item.Unit != nil:
-		return item.Unit.ID.Path()
+		return item.Unit.Tie()
 	}
 	for range c.Items {
 		if item = c.At(item.Via); item == nil || item.Reason == AsTarget && item.Is(object.Claim, object.Namespace) {

@@ -64,8 +64,10 @@ type Options struct {
 	Hooks  HookChoice
 	// Foreign are the types, as a user writes them, whose foreign objects may be deleted.
 	Foreign []string
-	// DeleteCRDs also deletes the CRDs of a chart's crds/ folder.
+	// DeleteCRDs also deletes the CRDs that the manager never removes, such as those of a chart's crds/ folder.
 	DeleteCRDs bool
+	// Cascade also deletes what an owner has applied where its manager is set to leave that, or to ask first.
+	Cascade bool
 	// InstancesOnly empties the CRDs that are targets, and leaves them.
 	InstancesOnly bool
 	KeepHistory   bool

@@ -61,7 +61,9 @@ func (f *finder) findTargets() (objects []*object.Meta) {
 		}
 		m, err := f.findTarget(ref)
 		uid, pinned := f.request.UIDs[ref]
-		switch {
+		switch by := owners.GitOpsOf(ref); {
+		case by != nil && errors.Is(err, cluster.ErrAbsent) && !pinned:
+			f.addUnitOf(new(by.Vanished(ref)), Unit{}) // Its objects may have outlived it.
 		case cluster.Absent(err) || err == nil && pinned && m.UID != uid:
 			f.missing = append(f.missing, ref)
 		case f.failed(err):
@@ -154,24 +156,36 @@ func (f *finder) addByMarks(marks object.Marks, u Unit) {
 
 func (f *finder) addOwner(ref object.Ref, u Unit) {
 	f.owners() // They are needed in any case.
-	if owner, err := observe.Owner(f.s, ref); !errors.Is(err, cluster.ErrAbsent) && !f.failed(err) {
+	if owner, err := owners.Read(f.s, ref); !errors.Is(err, cluster.ErrAbsent) && !f.failed(err) {
 		f.addOwned(&owner, u)
 	}
 }
 
 // addOwned adds an owner with its unit.
 func (f *finder) addOwned(owner *manager.Owner, u Unit) {
+	// The user has named another object, and this one's manager would not take what it has applied with it.
+	if leaves := owner.Sync.Leaves; leaves != "" && u.Via != (object.Ref{}) && !f.request.Options.Cascade {
+		u.Leave = fmt.Sprintf("%s would leave them when %s is deleted, because %s", owner.Manager, owner.Ref, leaves)
+	}
 	if u.Owner = owner; owner.Remote {
 		u.Unit = &manager.Unit{ID: owner.Release(), Origin: owner}
 		f.admit(u)
 		return
 	}
-	f.ownerOf(owner.Release()) // Notes if it has another.
+	if owner.Helm() != nil {
+		f.ownerOf(owner.Release()) // Notes if it has another.
+	}
 	f.addUnitOf(owner, u)
 }
 
 // addVanished adds the unit of an owner that is gone, unless a new owner has taken it.
 func (f *finder) addVanished(old *manager.Owner) {
+	if old.GitOps() != nil {
+		if m, err := f.s.Find(old.Ref); err == nil && m.UID != old.UID {
+			f.contested[old.Ref] = []object.Ref{old.Ref}
+			return
+		}
+	}
 	if owner, _ := f.ownerOf(old.Release()); owner != nil {
 		f.contested[old.Release()] = []object.Ref{owner.Ref}
 		return

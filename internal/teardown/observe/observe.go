@@ -28,11 +28,6 @@ func Owners(s *snapshot.Snapshot, fallback []string) (owners.Listing, error) {
 	})
 }
 
-// Owner returns one owner. If it does not exist, the error wraps [cluster.ErrAbsent].
-func Owner(s *snapshot.Snapshot, ref object.Ref) (manager.Owner, error) {
-	return snapshot.Ask(s, ref, func(ctx context.Context, c cluster.Reader) (manager.Owner, error) { return owners.Get(ctx, c, ref) })
-}
-
 // LiveParents returns the parents that would make an owner again.
 func LiveParents(s *snapshot.Snapshot, o *manager.Owner) ([]manager.Parent, error) {
 	if len(o.Parents) == 0 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/hooks"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
@@ -110,6 +111,9 @@ func operatorsByNamespace(s *snapshot.Snapshot, c *cascade.Cascade) map[string]*
 // firstToRun returns a hook Job or Pod that has still to run, if there is one.
 func (h hookPlan) firstToRun(c *cascade.Cascade) object.Ref {
 	for _, u := range c.Units {
+		if u.RunsOwnHooks(c.Options, hooks.PreDelete) || u.RunsOwnHooks(c.Options, hooks.PostDelete) {
+			return u.Owner.Ref
+		}
 		for _, hook := range slices.Concat(h.before[u], h.after[u]) {
 			if hook.Runs() && !hook.Done() {
 				return hook.Ref

@@ -34,6 +34,10 @@ func chooseHooks(s *snapshot.Snapshot, c *cascade.Cascade) hookPlan {
 	// A nested unit's hooks would run with the outer owner's rights, which can be wider than its own.
 	undecided := c.Options.Hooks == cascade.HooksUndecided || c.Options.Unattended && len(c.Units) > 1
 	for _, u := range c.Units {
+		if u.Owner != nil && u.GitOps() != nil {
+			h.ownHooks(c, u)
+			continue
+		}
 		all := slices.Concat(u.Hooks.Before, u.Hooks.After)
 		if u.HookChoice(c.Options) == cascade.NoHooks {
 			h.notes = append(h.notes, skipped(u, hookRefs(all), "as asked")...)
@@ -57,11 +61,16 @@ func chooseHooks(s *snapshot.Snapshot, c *cascade.Cascade) hookPlan {
 }
 
 // neededLate returns the namespaces that post-delete hooks need, each with the last wave that does.
-func (h hookPlan) neededLate(w waves) map[string]int {
+func (h hookPlan) neededLate(c *cascade.Cascade, w waves) map[string]int {
 	needed := map[string]int{}
 	for u, after := range h.after {
 		for _, hook := range after {
 			needed[hook.Namespace] = max(needed[hook.Namespace], w.of[u])
+		}
+	}
+	for _, u := range c.Units {
+		if u.RunsOwnHooks(c.Options, hooks.PostDelete) {
+			needed[u.Owner.TargetNamespace] = max(needed[u.Owner.TargetNamespace], w.of[u])
 		}
 	}
 	return needed

@@ -44,6 +44,9 @@ func suspendedByOther(owner *manager.Owner) []finding.Finding {
 		Command: owner.Manager.ResumeCommand(*owner),
 		Caution: "Deleting it with kubectl while it is suspended leaves its release behind.",
 	}
+	if owner.Manager.Suspension().Path == nil {
+		refusal.Caution = fmt.Sprintf("Deleting it with kubectl hangs until it is resumed. %s then deletes its objects, data too.", owner.Manager)
+	}
 	if len(owner.SuspendedBy) > 0 {
 		refusal.Evidence = []string{"The suspension's field managers: " + strings.Join(owner.SuspendedBy, ", ")}
 	}
@@ -54,7 +57,14 @@ func suspendedByOther(owner *manager.Owner) []finding.Finding {
 func unheld(s *snapshot.Snapshot, c *cascade.Cascade) (byUID map[types.UID]bool, notes []finding.Finding) {
 	byUID = map[types.UID]bool{}
 	for _, u := range c.Units {
-		if o := u.Owner; o != nil && (o.Terminating() && !o.Suspended || observe.Provokes(s, o)) {
+		if o := u.Owner; o != nil && o.GitOps() != nil {
+			if o.Cascading() && !hold.Fenced(o.Meta) {
+				byUID[o.UID], notes = true, append(notes, finding.Finding{
+					ID: OwnerUnheld, Object: o.Ref,
+					Summary: fmt.Sprintf("%s is being deleted already, so %s may delete its objects beside this teardown, in its own order", o.Ref, o.Manager),
+				})
+			}
+		} else if o != nil && (o.Terminating() && !o.Suspended || observe.Provokes(s, o)) {
 			byUID[o.UID], notes = true, append(notes, finding.Finding{
 				ID: OwnerUnheld, Object: o.Ref,
 				Summary: fmt.Sprintf("%s cannot be held, so its manager may run helm uninstall beside this teardown, in its own order and with its hooks", o.Ref),
@@ -80,23 +90,23 @@ func ownerRefusals(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
 	}
 	for _, u := range c.Units {
 		if u.Owner != nil {
-			refusals = slices.Concat(refusals, manager.TooOldRefusals(*u.Owner), suspendedByOther(u.Owner), wouldReturn(s, c, u.Owner))
+			refusals = slices.Concat(refusals, manager.TooOldRefusals(*u.Owner), suspendedByOther(u.Owner), parentRefusals(s, c, u.Owner))
 		} else if u.Origin == nil && len(c.UnseenOwners) > 0 {
 			refusals = append(refusals, unseenOrigin(s, u)...)
 		}
 	}
-	for _, unseen := range c.UnseenOwners {
+	for _, unseen := range slices.Concat(c.UnseenOwners, owners.GitOpsListing(s).Unseen) {
 		if !apierrors.IsForbidden(unseen.Err) && !c.Options.Ignores(unseen.Kind.Group) {
 			refusals = append(refusals, finding.Finding{
 				ID: OwnerInDoubt, Evidence: []string{unseen.Err.Error()}, Flags: []string{"--ignore-api " + unseen.Kind.Group},
-				Summary: fmt.Sprintf("It is not known whether a %s would install a release again", unseen.Kind.Kind),
+				Summary: fmt.Sprintf("It is not known whether a %s would put something back", unseen.Kind.Kind),
 			})
 		}
 	}
 	return refusals
 }
 
-func wouldReturn(s *snapshot.Snapshot, c *cascade.Cascade, owner *manager.Owner) []finding.Finding {
+func parentRefusals(s *snapshot.Snapshot, c *cascade.Cascade, owner *manager.Owner) []finding.Finding {
 	if owner.Terminating() {
 		return nil
 	}
@@ -109,6 +119,15 @@ func wouldReturn(s *snapshot.Snapshot, c *cascade.Cascade, owner *manager.Owner)
 	}
 	var refusals []finding.Finding
 	for _, parent := range parents {
+		if parent.Rewrites {
+			refusals = append(refusals, finding.Finding{
+				ID: OwnerWouldReturn, Object: owner.Ref, Summary: fmt.Sprintf("%s cannot be held, and would be made again: %s %s", owner.Ref, parent.Ref, parent.Reason),
+				Fix:     fmt.Sprintf("Delete the %s alone, and run this again. To keep it for the others, take this one out of its generator and then make it again:", parent.Kind),
+				Command: advice.DeleteOwnerAlone(parent.Ref),
+				Caution: fmt.Sprintf("While the %s exists, a change to its generator deletes the %s, and %s then deletes its data.", parent.Kind, owner.Kind, owner.Manager),
+			})
+			continue
+		}
 		if c.At(parent.Ref) != nil || slices.ContainsFunc(c.Units, func(u *cascade.Unit) bool { return u.ID == parent.Ref }) {
 			continue
 		}

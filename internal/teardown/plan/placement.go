@@ -72,6 +72,7 @@ func place(c *cascade.Cascade, w waves, dead map[types.UID]bool, neededLate map[
 			slots[carrier] = slot{min(p.waveOf(carrier), p.waveOf(provisioner)), StageStorage}
 		}
 	}
+	p.placeNeeds(slots, carriers)
 	p.placeContainers(slots, carriers, neededLate)
 	for _, item := range c.Items {
 		// The rest of a namespace goes with it, and a namespace may itself go with an owner.
@@ -208,7 +209,7 @@ func (p placement) placeContainers(slots map[*cascade.Item]slot, carriers map[*c
 			if held.stage == "" || held.stage == StageContainers || !holder.Is(object.Namespace, object.CRD) {
 				continue
 			}
-			late := slices.Contains([]Stage{StageLeftovers, StageHistory, StageFinishOwners}, held.stage)
+			late := slices.Contains([]Stage{StageLeftovers, StageHistory, StageFinishOwners, StageLast}, held.stage)
 			if held.wave > at.wave {
 				at = slot{held.wave, StageContainers}
 			}
@@ -242,5 +243,5 @@ func (p placement) inUse(namespace string) bool {
 
 // isPostDelete reports whether an item is the object of a post-delete hook, which a resumed run may be waiting on.
 func isPostDelete(item *cascade.Item) bool {
-	return item.Reason == cascade.AsHook && item.Entry.PostDelete
+	return item.Reason == cascade.AsHook && item.Entry != nil && item.Entry.PostDelete
 }

@@ -76,7 +76,7 @@ func Decide(s *snapshot.Snapshot, request cascade.Request) (*Plan, error) {
 	hooks, runTime := chooseHooks(s, c), probablyMadeAtRunTime(s, c, extensions)
 	protection, cannotStay := protect(s, c, hooks, runTime)
 	waves := orderUnits(c)
-	placed := place(c, waves, extensions.dead, hooks.neededLate(waves), beforeProvisioner(s, c))
+	placed := place(c, waves, extensions.dead, hooks.neededLate(c, waves), beforeProvisioner(s, c))
 	var mentions map[types.UID][]observe.Mention
 	if !s.Pending() {
 		mentions, err = mentionsAmong(s, placed)
@@ -87,13 +87,15 @@ func Decide(s *snapshot.Snapshot, request cascade.Request) (*Plan, error) {
 
 	blind := judgeBlindSpots(s, p)
 	writers, writersErr := liveWriters(s, c)
+	wouldReturn, mayReturn := appliedFromOutside(s, c)
 	var unheldNotes []finding.Finding
 	p.Unheld, unheldNotes = unheld(s, c)
 	p.Unverifiable = blind.unverifiable
-	p.Notes = slices.Concat(recordNotes(c), unheldNotes, waves.cycles, hooks.notes, warnings(s, c, extensions), blind.notes, leavingData(protection.Leaving))
+	p.Notes = slices.Concat(recordNotes(c), unheldNotes, waves.cycles, hooks.notes, warnings(s, c, extensions), mayReturn, remotesLeft(c),
+		blind.notes, leavingData(protection.Leaving))
 	p.Refusals = slices.Concat(
 		otherManagers(c), writers, ownerRefusals(s, c), unprovenRecords(s, c), hooks.refusals, protectedNamespaces(c), blind.refusals,
-		dataRefusals(s, c), cannotStay, claimsInUse(s, c), unshownPrunes(s, c), foreignUnits(s, c), foreignObjects(s, c), historyRefusals(c), notInstalledByOwner(c),
+		dataRefusals(s, c), cannotStay, claimsInUse(s, c), wouldReturn, withheld(c), foreignUnits(s, c), foreignObjects(s, c), historyRefusals(c), notInstalledByOwner(c),
 	)
 	return p, cmp.Or(extensionsErr, err, writersErr)
 }

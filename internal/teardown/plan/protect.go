@@ -35,12 +35,17 @@ type Protection struct {
 	Detach, Annotate []*object.Meta
 	// Entries are, for each unit that has a manager, the objects that stay and that the manager's uninstall would delete.
 	Entries map[*cascade.Unit][]object.Ref
+	// Spared do the same on the live object, for a manager that reads that. Exposed are the objects that stay, are not
+	// the unit's, and that such a manager would delete all the same.
+	Spared  []data.Edit
+	Exposed map[*cascade.Unit][]object.Ref
 }
 
 // protect also returns the refusals for data that cannot stay. Listed are the objects that the plan says will stay,
 // although no inventory has them.
 func protect(s *snapshot.Snapshot, c *cascade.Cascade, hooks hookPlan, listed []object.Ref) (Protection, []finding.Finding) {
 	p := Protection{Entries: exposedEntries(c), Ties: ties(c)}
+	p.Spared, p.Exposed = spare(c)
 	keep := c.Options.Data == cascade.KeepData
 	for _, o := range c.SortedStaying() {
 		_, marked := o.Marks()
@@ -106,7 +111,7 @@ func ties(c *cascade.Cascade) (edits []data.Edit) {
 
 // Edited returns the objects that are edited, records aside.
 func (p Protection) Edited() []*object.Meta {
-	return slices.Concat(objectsOf(slices.Concat(p.OptOuts, p.Retain, p.Spare, p.Ties)), p.Sets, p.Detach, p.Annotate)
+	return slices.Concat(objectsOf(slices.Concat(p.OptOuts, p.Retain, p.Spare, p.Ties, p.Spared)), p.Sets, p.Detach, p.Annotate)
 }
 
 func objectsOf(edits []data.Edit) []*object.Meta {
@@ -121,7 +126,7 @@ func exposedEntries(c *cascade.Cascade) map[*cascade.Unit][]object.Ref {
 	exposed := map[*cascade.Unit][]object.Ref{}
 	for _, u := range c.Units {
 		for _, o := range u.Inventory.Objects {
-			if u.Origin != nil && c.Item(o.UID) == nil && o.Entry != nil && o.Entry.Current && !o.Entry.Keep && u.Progress.Phase != manager.Uninstalled {
+			if u.Origin != nil && u.GitOps() == nil && c.Item(o.UID) == nil && o.Entry != nil && o.Entry.Current && !o.Entry.Keep && u.Progress.Phase != manager.Uninstalled {
 				exposed[u] = append(exposed[u], o.Ref)
 			}
 		}
@@ -157,6 +162,7 @@ func (p Protection) describe() []string {
 	}
 	sayEdits(p.OptOuts, "so that the data outlasts its objects")
 	sayEdits(slices.Concat(p.Retain, p.Spare), "in case something else deletes what is to stay")
+	sayEdits(p.Spared, "so that their manager leaves them")
 	say(objectsOf(p.Ties), "Annotate, so that a resumed run finds them")
 	say(p.Sets, "Stop StatefulSets from deleting their claims")
 	say(p.Detach, "Detach from their owners")

@@ -35,6 +35,11 @@ func recordNotes(c *cascade.Cascade) []finding.Finding {
 				ID: RecordsPartlyRead, Object: u.ID, Evidence: []string{u.Unreadable.Error()},
 				Summary: fmt.Sprintf("Part of the history of %s cannot be read; what it made is found by its marks, and its hooks are not", u.ID),
 			})
+		} else if u.GitOps() != nil && !u.Recorded {
+			notes = append(notes, finding.Finding{
+				ID: NoRecords, Object: u.ID, Summary: fmt.Sprintf("%s does not exist; its objects are found by their marks, and no hook is known", u.ID),
+				Caution: fmt.Sprintf("They may have been left on purpose, or %s in another cluster may apply them.", u.Origin.Manager),
+			})
 		} else if u.Origin == nil && len(u.Records) == 0 {
 			notes = append(notes, finding.Finding{
 				ID: NoRecords, Object: u.ID,

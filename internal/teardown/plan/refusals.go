@@ -124,12 +124,14 @@ func foreignRefusal(s *snapshot.Snapshot, c *cascade.Cascade, items []*cascade.I
 		refusal.Object, cause = causes[0], causes[0].String()
 	}
 	refusal.Summary = fmt.Sprintf("Deleting %s would also delete %s outside the target", cause, finding.Count(len(items), "object"))
-	if causes[0].Is(object.Release) {
+	if items[0].Via == (object.Ref{}) {
 		refusal.Summary = fmt.Sprintf("%s claims %s, but nothing shows that it made them", cause, finding.Count(len(items), "object"))
 		refusal.Evidence = []string{
 			"Marks alone count only within one namespace, and the manager's labels on the objects do not lead back to this release's owner.",
 		}
-		if u := items[0].Unit; !u.Recorded && u.Origin == nil {
+		if u := items[0].Unit; u.GitOps() != nil {
+			refusal.Evidence = []string{fmt.Sprintf("They have its label, which other programs set too, and %s has not written them.", u.Origin.Manager)}
+		} else if !u.Recorded && u.Origin == nil {
 			refusal.Evidence = []string{items[0].BeyondManager}
 			return refusal
 		}
@@ -176,7 +178,7 @@ func historyRefusals(c *cascade.Cascade) []finding.Finding {
 		case u.Owner != nil && !u.Owner.Uninstall.KeepHistory:
 			refusal.Summary = fmt.Sprintf("The history of %s cannot be kept, because the manager of %s would purge it", u.ID, u.Owner.Ref)
 			refusal.Fix = "Leave out --keep-history; the backup holds the records"
-			if command := u.Owner.Manager.KeepHistoryCommand(*u.Owner); !command.IsZero() {
+			if command := u.Owner.Helm().KeepHistoryCommand(*u.Owner); !command.IsZero() {
 				refusal.Fix, refusal.Command = "Tell the manager to keep it", command
 			}
 		default:

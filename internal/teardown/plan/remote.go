@@ -16,9 +16,13 @@ const RemoteUnverified finding.ID = "remote-unverified"
 func (p *Plan) SetRemote(step int, remote *Plan, err error) {
 	u := p.Steps[step].Units[0]
 	if err != nil {
+		what := "release"
+		if u.GitOps() != nil {
+			what = "part there"
+		}
 		p.Refusals = append(p.Refusals, finding.Finding{
 			ID: RemoteUnverified, Object: u.Ref(), Evidence: []string{err.Error()}, Command: advice.Why(u.Ref()),
-			Summary: fmt.Sprintf("The cluster of %s cannot be read, so its release is unverified, not gone", u.Ref()),
+			Summary: fmt.Sprintf("The cluster of %s cannot be read, so its %s is unverified, not gone", u.Ref(), what),
 		})
 		return
 	}

@@ -57,7 +57,7 @@ func (p *Plan) Needs() []cluster.Need {
 			}
 		}
 	}
-	for _, m := range slices.Concat(objectsOf(p.Protection.OptOuts), objectsOf(p.Protection.Retain), p.Protection.Sets, p.Protection.Detach) {
+	for _, m := range slices.Concat(objectsOf(p.Protection.OptOuts), objectsOf(p.Protection.Retain), objectsOf(p.Protection.Spared), p.Protection.Sets, p.Protection.Detach) {
 		need("patch", m.Ref)
 	}
 	return needs

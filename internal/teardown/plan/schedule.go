@@ -71,10 +71,16 @@ func (s *scheduler) add(steps ...Step) {
 // touched returns the units that lose an object in a wave. Their pre-delete hooks must have had their say by then.
 func (s *scheduler) touched(wave int, closing []*cascade.Unit) []*cascade.Unit {
 	units := slices.Clone(closing)
-	for _, item := range slices.Concat(s.direct[slot{wave, StageStorage}], s.direct[slot{wave, StageCustom}]) {
-		if item.Is(manager.Kustomization) {
-			return slices.Clone(s.Units) // It prunes the owners that it applied, so all must be held by then.
+	for _, u := range s.Units {
+		switch {
+		case u.Owner == nil || u.GitOps() == nil:
+		case u.Owner.Cascading():
+			return slices.Clone(s.Units) // It can delete the owners that it applied, so all must be held at once.
+		case !slices.Contains(units, u):
+			units = append(units, u) // Its manager has to answer, and may be among what an earlier wave deletes.
 		}
+	}
+	for _, item := range slices.Concat(s.direct[slot{wave, StageStorage}], s.direct[slot{wave, StageCustom}]) {
 		if item.Unit != nil && !slices.Contains(units, item.Unit) {
 			units = append(units, item.Unit)
 		}
@@ -99,7 +105,7 @@ func (s *scheduler) open(units []*cascade.Unit) {
 		if s.opened[u] = true; u.Owner != nil {
 			owners.Units, owners.Items = append(owners.Units, u), append(owners.Items, s.Item(u.Owner.UID))
 		}
-		if u.Recorded && u.Progress.Phase != manager.Uninstalled {
+		if u.Progress.Record.UID != "" && u.Progress.Phase != manager.Uninstalled {
 			begin.Units = append(begin.Units, u)
 		}
 	}
@@ -107,6 +113,19 @@ func (s *scheduler) open(units []*cascade.Unit) {
 	s.add(owners)
 	s.add(begin)
 	s.addHooks(StagePreDelete, units, s.hooks.before)
+	if changes := s.ownHooks(units, hooks.PreDelete); len(changes) > 0 {
+		s.add(Step{Stage: StagePreDelete, Units: slices.DeleteFunc(units, func(u *cascade.Unit) bool { return !u.RunsOwnHooks(s.Options, hooks.PreDelete) }), Changes: changes})
+	}
+}
+
+// ownHooks says which managers run their own hooks of an event.
+func (s *scheduler) ownHooks(units []*cascade.Unit, event string) (changes []string) {
+	for _, u := range units {
+		if u.RunsOwnHooks(s.Options, event) {
+			changes = append(changes, fmt.Sprintf("%s runs the %s hooks of %s, from %s", u.Owner.Manager, event, u.ID, u.Owner.Sync.Source))
+		}
+	}
+	return changes
 }
 
 func (s *scheduler) addHooks(stage Stage, units []*cascade.Unit, of map[*cascade.Unit][]hooks.Hook) {
@@ -127,7 +146,7 @@ func (s *scheduler) closeWave(wave int, closing []*cascade.Unit) {
 		if u.Owner != nil {
 			owned = append(owned, u)
 		}
-		if u.Elsewhere() {
+		if u.Elsewhere() && u.Leave == "" {
 			remote = append(remote, Step{Stage: StageRemote, Units: []*cascade.Unit{u}})
 		}
 	}
@@ -157,7 +176,9 @@ func (s *scheduler) closeWave(wave int, closing []*cascade.Unit) {
 	s.add(at(StageLeftovers, closing...))
 	awaitVolumes(StageLeftovers)
 	s.add(keepingHistory(at(StageHistory, closing...), s.Options))
-	s.add(at(StageFinishOwners, owned...))
+	finish := at(StageFinishOwners, owned...)
+	finish.Changes = s.ownHooks(owned, hooks.PostDelete)
+	s.add(finish)
 	s.add(at(StageLast))
 	awaitVolumes(StageHistory, StageFinishOwners, StageLast)
 }
@@ -198,7 +219,7 @@ func (s *scheduler) addSplit(all Step, levels [][]*cascade.Item) {
 func keepingHistory(step Step, options cascade.Options) Step {
 	step.Items = slices.DeleteFunc(slices.Clone(step.Items), func(item *cascade.Item) bool { return item.Unit.KeepsHistory(options) })
 	for _, u := range step.Units {
-		if u.Recorded && u.KeepsHistory(options) && u.Progress.Phase != manager.Uninstalled {
+		if len(u.Records) > 0 && u.Recorded && u.KeepsHistory(options) && u.Progress.Phase != manager.Uninstalled {
 			step.Changes = append(step.Changes, fmt.Sprintf("%s keeps its %s, marked as uninstalled", u.ID, finding.Count(len(u.Records), "record")))
 		}
 	}

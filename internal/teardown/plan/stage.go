@@ -43,7 +43,7 @@ var titles = map[Stage]string{
 	StageLeftovers:    "Delete what hooks left",
 	StageHistory:      "Verify, then end the history",
 	StageFinishOwners: "Let the manager finish with the owner",
-	StageLast:         "Delete the namespaces that were needed until now",
+	StageLast:         "Delete the namespaces and projects that were needed until now",
 }
 
 // Title says what the stage does.
@@ -69,5 +69,5 @@ var reasons = map[Stage]string{
 	StageLeftovers:    "a hook may use what another hook made",
 	StageHistory:      "the history is the journal, and is deleted only when the rest is confirmed gone",
 	StageFinishOwners: "the manager must find nothing left to uninstall",
-	StageLast:         "these namespaces held records, owners or hooks",
+	StageLast:         "records, owners or hooks needed these",
 }

@@ -35,6 +35,7 @@ const (
 	otherRecords   finding.ID = "other-records"
 	orphaned       finding.ID = "orphaned-as-asked"
 	setAside       finding.ID = "record-copy-left"
+	leftByManager  finding.ID = "left-by-manager"
 	madeAtRunTime  finding.ID = "made-at-run-time"
 )
 
@@ -46,7 +47,7 @@ type Staying struct {
 }
 
 var stayTexts = map[inventory.Ground]finding.Finding{
-	inventory.KeptByPolicy: {ID: keptByPolicy, Summary: "Kept by helm.sh/resource-policy"},
+	inventory.KeptByPolicy: {ID: keptByPolicy, Summary: "Kept by helm.sh/resource-policy, or by their manager's opt-out"},
 	inventory.KeptData:     {ID: keptData, Summary: "Data, kept by --keep-data"},
 	inventory.NeededByData: {
 		ID: neededByData, Summary: "Secrets that data which stays may need, and that no manifest would make again",
@@ -57,12 +58,13 @@ var stayTexts = map[inventory.Ground]finding.Finding{
 		Fix: "--delete-data deletes them too. Once the release is gone, name them as targets",
 	},
 	inventory.CRDLeft: {
-		ID: chartCRD, Summary: "CRDs from the chart's crds/ folder, which Helm never removes",
+		ID: chartCRD, Summary: "CRDs that their manager never removes: those of a chart's crds/ folder, or of an Application",
 		Fix: "--delete-crds deletes them too. Once the release is gone, name them as targets",
 	},
-	inventory.HookLeft:   {ID: outsideHook, Summary: "Left from hooks outside the release's namespace, and left alone under --no-hooks"},
-	inventory.Orphaned:   {ID: orphaned, Summary: "Dependents, left alive by spec.uninstall.deletionPropagation"},
-	inventory.RecordCopy: {ID: setAside, Summary: "Copies that unmoor recover made of unreadable records; they may hold the release's values"},
+	inventory.HookLeft:      {ID: outsideHook, Summary: "Left from hooks outside the release's namespace, and left alone under --no-hooks"},
+	inventory.Orphaned:      {ID: orphaned, Summary: "Dependents, left alive by spec.uninstall.deletionPropagation"},
+	inventory.LeftByManager: {ID: leftByManager, Summary: "Applied for an owner that is deleted, and is set to leave them", Fix: "--cascade deletes them too"},
+	inventory.RecordCopy:    {ID: setAside, Summary: "Copies that unmoor recover made of unreadable records; they may hold the release's values"},
 
 	inventory.MarkedOtherwise: {ID: notOwned, Summary: "Named by the release, but their live marks do not name it"},
 	inventory.ManagedByOther:  {ID: notOwned, Summary: "They have the release's marks, but another manager applies them now"},

@@ -11,7 +11,6 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
-	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/release"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
@@ -138,9 +137,6 @@ func comingBack(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
 	var notes []finding.Finding
 	for _, item := range c.Where(func(item *cascade.Item) bool { return item.Reason == cascade.AsTarget }) {
 		var maker string
-		if origin := object.Origin(manager.Kustomization, item.Labels); origin.Name != "" {
-			maker = origin.String()
-		}
 		for _, owner := range item.Owners {
 			if owner.Controller == nil || !*owner.Controller || c.Item(owner.UID) != nil {
 				continue

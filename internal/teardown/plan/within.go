@@ -32,6 +32,14 @@ func (p *Plan) Beyond(approved *Plan, known map[types.UID]bool) []object.Ref {
 				beyond = append(beyond, hook.Ref)
 			}
 		}
+		for _, u := range step.Units {
+			shown := func(other *cascade.Unit) bool {
+				return other.ID == u.ID && other.Owner != nil && len(other.Owner.Sync.Hooks) > 0
+			}
+			if step.Stage == StageDeleteOwners && p.Options.Hooks == cascade.RunHooks && len(u.Owner.Sync.Hooks) > 0 && !slices.ContainsFunc(approved.Units, shown) {
+				beyond = append(beyond, u.ID)
+			}
+		}
 		if step.Remote != nil {
 			i := slices.IndexFunc(earlier, func(other Step) bool { return other.Units[0].Ref() == step.Units[0].Ref() && other.Remote != nil })
 			if i < 0 {

@@ -25,7 +25,7 @@ func (r *run) protect(ctx context.Context) error {
 	if err := r.editAll(ctx, p.Annotate, setAnnotation(object.KeptAnnotation, "true")); err != nil && !apierrors.IsForbidden(err) {
 		return err
 	}
-	if err := r.apply(ctx, slices.Concat(p.OptOuts, p.Retain)); err != nil {
+	if err := r.apply(ctx, slices.Concat(p.Spared, p.OptOuts, p.Retain)); err != nil {
 		return err
 	}
 	if err := r.apply(ctx, slices.Concat(p.Spare, p.Ties)); err != nil && !apierrors.IsForbidden(err) {

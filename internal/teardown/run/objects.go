@@ -11,6 +11,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
 	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
 	"github.com/unmoor-dev/unmoor/wait"
@@ -147,8 +148,8 @@ func change(planned *cascade.Item, live object.Meta) string {
 		return "has changed hands"
 	case live.Annotations[object.ResourcePolicyAnnotation] != planned.Annotations[object.ResourcePolicyAnnotation]:
 		return "has another resource policy now"
-	case manager.Recognize(&live) != manager.Recognize(planned.Meta):
-		return "has another manager now"
+	case !owners.SameMarks(&live, planned.Meta), manager.Recognize(&live) != manager.Recognize(planned.Meta):
+		return "has another manager, or another opt-out, now"
 	case planned.Reason == cascade.AsDependent && !slices.EqualFunc(planned.Owners, live.Owners, sameOwner):
 		return "has other owners now"
 	}

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,9 @@ func (e *managerError) Error() string {
 
 // deleteOwner stops a manager and deletes its owner. Were the release torn down first, the manager would reinstall it.
 func (r *run) deleteOwner(ctx context.Context, u *cascade.Unit) error {
+	if u.GitOps() != nil {
+		return r.stopApplying(ctx, u)
+	}
 	h, err := r.hold(ctx, u)
 	if errors.Is(err, hold.ErrGone) {
 		return nil
@@ -104,10 +108,10 @@ func (r *run) hold(ctx context.Context, u *cascade.Unit) (*held, error) {
 	if h := r.heldBy(u); h != nil {
 		return h, nil
 	}
-	keeper, owner := owners.Keeper(r.client, hold.Command("delete")), *u.Owner
+	keeper, owner := r.keeper(), *u.Owner
 	var taken *hold.Hold
 	err := cluster.UntilSettled(func() (err error) {
-		if taken, err = keeper.Hold(ctx, owner); !errors.Is(err, cluster.ErrChanged) {
+		if taken, err = keeper.HoldForDeletion(ctx, owner, r.plan.Options.Hooks == cascade.RunHooks); !errors.Is(err, cluster.ErrChanged) {
 			return err
 		}
 		live, readErr := owners.Get(ctx, r.client, owner.Ref)
@@ -116,7 +120,9 @@ func (r *run) hold(ctx context.Context, u *cascade.Unit) (*held, error) {
 		} else if readErr != nil {
 			return readErr
 		}
-		owner = live
+		if owner = live; live.GitOps() != nil {
+			return cmp.Or(r.sameUnit(u, live), err)
+		}
 		return err
 	})
 	var provokes *manager.ProvokesError
@@ -167,6 +173,9 @@ func (r *run) finishOwners(ctx context.Context, step plan.Step) error {
 
 // finishOwner lets the manager see the deletion through, and lifts the fence once nothing of the owner's is left.
 func (r *run) finishOwner(ctx context.Context, u *cascade.Unit) error {
+	if u.GitOps() != nil {
+		return r.finishApplying(ctx, u)
+	}
 	owner, h := r.plan.Item(u.Owner.UID), r.heldBy(u)
 	if h == nil {
 		if err := r.await(ctx, []*cascade.Item{owner}); err != nil {

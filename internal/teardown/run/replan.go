@@ -44,7 +44,7 @@ func (r *run) nextRequest() cascade.Request {
 		request.Deleted[uid] = true
 	}
 	for _, u := range r.plan.Units {
-		orphaned := u.Origin != nil && u.Origin != request.UnitOf && !u.Elsewhere() && (u.Owner == nil || r.isGone(u.Owner.UID))
+		orphaned := u.Origin != nil && u.Origin != request.UnitOf && !u.Elsewhere() && u.Leave == "" && (u.Owner == nil || r.isGone(u.Owner.UID))
 		if orphaned && !slices.Contains(r.result.Releases, u.ID) {
 			request.Vanished = append(request.Vanished, u.Origin)
 		}

@@ -29,7 +29,7 @@ const (
 	HookStopped finding.ID = "hook-stopped-teardown"
 	// WorkloadDown means that a workload of the target, which may be the operator, has no ready Pod.
 	WorkloadDown finding.ID = "target-workload-down"
-	// ManagerSilent means that Flux or k3s did not do its part.
+	// ManagerSilent means that a manager did not do its part.
 	ManagerSilent finding.ID = "manager-silent"
 	// KeepsChanging means that the cluster differed from the plan in every round.
 	KeepsChanging finding.ID = "keeps-changing"
@@ -86,7 +86,7 @@ func (r *run) stall(ctx context.Context, stage plan.Stage, err, cause error) *St
 		s.Stuck = []object.Ref{silent.owner.Ref}
 		s.add(finding.Finding{
 			ID: ManagerSilent, Object: silent.owner.Ref, Summary: silent.Error(),
-			Fix: "Check that its helm-controller runs; if it is in the middle of a long action, give a longer --timeout. If it is stopped, --assume-dead goes on without it",
+			Fix: "Check that its " + silent.owner.Manager.Controller() + " runs; if it is in the middle of a long action, give a longer --timeout. If it is stopped, --assume-dead goes on without it",
 		})
 	case errors.As(err, &unread):
 		s.add(finding.Finding{ID: plan.NotConfirmed, Objects: unread.objects, Summary: "Objects of an ignored API cannot be confirmed gone, so the history stays"})

@@ -50,7 +50,7 @@ func (r *run) begin(ctx context.Context, u *cascade.Unit) error {
 		}
 	}
 	// A resumed run finds these claims without their StatefulSet or owner.
-	if err := r.editAll(ctx, claims, setAnnotation(object.ClaimedAnnotation, u.ID.Path())); err != nil {
+	if err := r.editAll(ctx, claims, setAnnotation(object.ClaimedAnnotation, u.Tie())); err != nil {
 		return err
 	}
 	return r.journal(u).Begin(ctx, unnamedOwners)
@@ -72,6 +72,9 @@ func (r *run) runHooks(ctx context.Context, step plan.Step) error {
 	if step.Stage == plan.StagePreDelete {
 		event = hooks.PreDelete
 		r.hooksRan.Store(true)
+	}
+	if u.GitOps() != nil {
+		return eachUnit(ctx, step, func(ctx context.Context, u *cascade.Unit) error { return r.awaitOwnHooks(ctx, u, event) })
 	}
 	runner := hooks.Runner{
 		Client: r.client, Record: r.journal(u).HookPhase,
@@ -137,7 +140,7 @@ func (r *run) endHistory(ctx context.Context, step plan.Step) error {
 			}
 		}
 		r.locked(func() {
-			if !slices.Contains(r.result.Releases, u.ID) {
+			if u.ID.Is(object.Release) && !slices.Contains(r.result.Releases, u.ID) {
 				r.result.Releases = append(r.result.Releases, u.ID)
 			}
 		})

@@ -62,6 +62,9 @@ func (r *run) verify(ctx context.Context, units []*cascade.Unit) error {
 func changing(units []*cascade.Unit) func(schema.GroupKind) bool {
 	kinds := map[schema.GroupKind]bool{}
 	for _, u := range units {
+		if u.GitOps() != nil {
+			return func(schema.GroupKind) bool { return true } // An apply that was in flight can have made any kind.
+		}
 		for _, entry := range u.Entries {
 			kinds[entry.GroupKind()] = true
 		}

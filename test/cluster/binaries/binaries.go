@@ -35,6 +35,8 @@ var (
 	Helm3             = find("helm3", helm3Packages, "helm", source{"helm3", "helm.sh/helm/v3/cmd/helm", helmStamp("helm.sh/helm/v3")})
 	// K3sHelmController is always built, since nobody packages it.
 	K3sHelmController = fromSource("helm-controller", source{"kubernetes", "github.com/k3s-io/helm-controller", nil})
+	// KustomizeController is Flux's.
+	KustomizeController = fromSource("kustomize-controller", source{"flux", "github.com/fluxcd/kustomize-controller", nil})
 	// Unmoor is built from this checkout, once in each process, unless UNMOOR_TEST_BINARY names a build.
 	Unmoor = Binary{"unmoor", sync.OnceValues(buildUnmoor)}
 )

@@ -67,6 +67,22 @@ func helmStamp(module string) func(string) (string, error) {
 	}
 }
 
+// KustomizationCRD returns the CRD that comes with [KustomizeController].
+func KustomizationCRD() ([]byte, error) {
+	root, err := Root()
+	if err != nil {
+		return nil, err
+	}
+	dir, tools := "", filepath.Join(root, "test", "tools", "flux")
+	if _, err = output(tools, "go", "mod", "download", "github.com/fluxcd/kustomize-controller"); err == nil {
+		dir, err = output(tools, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/fluxcd/kustomize-controller")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return os.ReadFile(filepath.Join(dir, "config", "crd", "bases", "kustomize.toolkit.fluxcd.io_kustomizations.yaml"))
+}
+
 func pinnedVersion(moduleDir, module string) (string, error) {
 	return output(moduleDir, "go", "list", "-m", "-f", "{{.Version}}", module)
 }

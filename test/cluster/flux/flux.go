@@ -107,7 +107,7 @@ func (f *Flux) Release(name, chart string, spec ...string) {
 // Flux makes a HelmChart of its own, called NAMESPACE-NAME.
 func (f *Flux) ReleaseFromRepository(name, chart string, spec ...string) {
 	f.env.T.Helper()
-	f.publish("HelmRepository", name, chart)
+	f.publish("HelmRepository", name, f.env.Package(chart))
 	f.env.Apply(manifest(name, fmt.Sprintf("chart: {spec: {chart: app, sourceRef: {kind: HelmRepository, name: %s}}}", name), spec))
 }
 

@@ -35,13 +35,12 @@ func sourceCRDs() string {
 // Publish makes a chart's directory the artifact of the OCIRepository name. A changed chart makes Flux upgrade.
 func (f *Flux) Publish(name, chart string) {
 	f.env.T.Helper()
-	f.publish("OCIRepository", name, chart)
+	f.publish("OCIRepository", name, f.env.Package(chart))
 }
 
-func (f *Flux) publish(kind, name, chart string) {
+func (f *Flux) publish(kind, name string, archive []byte) {
 	e := f.env
 	e.T.Helper()
-	archive := e.Package(chart)
 	f.sources.archives.Store("/"+e.Namespace+"/"+name, archive)
 	e.Apply(fmt.Sprintf("{apiVersion: %s/v1, kind: %s, metadata: {name: %s}, spec: {interval: 1h, url: 'oci://charts.localhost/%[3]s', ref: {digest: %[4]q}}}",
 		sourceGroup, kind, name, digest(archive)))

@@ -12,7 +12,7 @@ import (
 func main() {
 	for _, binary := range []binaries.Binary{
 		binaries.Etcd, binaries.APIServer, binaries.ControllerManager, binaries.Kubectl, binaries.Helm, binaries.Helm3,
-		binaries.K3sHelmController,
+		binaries.K3sHelmController, binaries.KustomizeController,
 	} {
 		path, err := binary.Path()
 		if err != nil {

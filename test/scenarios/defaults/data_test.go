@@ -184,14 +184,3 @@ func TestVolumeLeft(t *testing.T) {
 		teardown.Wait().OK()
 	})
 }
-
-func TestKustomizationThatPrunesMoreThanThePlan(t *testing.T) {
-	e := cluster.Parallel(t)
-	define(e, "kustomize.toolkit.fluxcd.io", "Kustomization", "Namespaced", "", "")
-	e.Apply(cluster.Claim("data") + object("kustomize.toolkit.fluxcd.io/v1 Kustomization", "name: apps",
-		"spec: {prune: true}, status: {inventory: {entries: [{id: "+e.Namespace+"_data__PersistentVolumeClaim}]}}"))
-
-	remove(e, "kustomization/apps").Exits(3).Says("kustomization-prunes", "data").WroteNothing().Follow("Suspend").OK()
-
-	remove(e, "kustomization/apps").OK()
-}

@@ -3,6 +3,7 @@ package diagnosis_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -109,10 +110,16 @@ func TestOperatorThatHangsWithItsLease(t *testing.T) {
 	op, team := installOperator(e, operator.Options{})
 	op.Create(team, "a", operator.Spec{BlockedBecause: "it hangs"})
 	hung := e.Pods(operator.Selector)[0].Name
-	e.Apply(lease(operator.Name, hung+"_1", time.Now().Add(-time.Hour)))
+	e.Apply(lease(operator.Name, hung+"_1", time.Now()))
 	team.Delete(op.Ref("a"))
+	later := team.WithProxy(func(apiServer http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Date", time.Now().Add(time.Hour).UTC().Format(http.TimeFormat))
+			apiServer.ServeHTTP(w, r)
+		})
+	})
 
-	e.Follow("Restart", why(team, op.Ref("a")).has("lease-lapsed").Command).OK()
+	e.Follow("Restart", why(later, op.Ref("a")).has("lease-lapsed").Command).OK()
 
 	e.AwaitAbsent("pod/" + hung)
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/test/cluster"
 	"github.com/unmoor-dev/unmoor/test/cluster/k3s"
@@ -19,7 +20,7 @@ type conformance struct {
 	resume func(e *cluster.Env, command string) *cluster.Result
 }
 
-// managers are by [manager.Manager.String].
+// managers are by [manager.Manager.String]. Those that have no Helm records have their table in ../gitops.
 var managers = map[string]conformance{
 	"Helm": {install: func(e *cluster.Env, manifest string) string {
 		install(e, "web", manifest)
@@ -42,7 +43,7 @@ var managers = map[string]conformance{
 }
 
 func TestEveryManagerHasTheConformanceScenarios(t *testing.T) {
-	for _, m := range owners.Managers() {
+	for _, m := range owners.Those[manager.Helm]() {
 		if managers[m.String()].install == nil {
 			t.Errorf("add %s to the table of managers", m)
 		}

@@ -1,4 +1,4 @@
-package flux
+package manager
 
 import (
 	"context"
@@ -10,7 +10,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
-	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -18,9 +17,9 @@ import (
 // about its release.
 var ErrRemote = errors.New("its remote cluster is unknown")
 
-// Dial returns a client for the cluster that a HelmRelease's kubeConfig names. It sends no request there.
+// DialKubeConfig returns a client for the cluster that one of Flux's owners names. It sends no request there.
 // The error wraps [ErrRemote] and nothing else: a missing Secret must not pass for a missing release.
-func (Manager) Dial(ctx context.Context, c cluster.Reader, o manager.Owner) (*cluster.Client, error) {
+func DialKubeConfig(ctx context.Context, c cluster.Reader, o Owner) (*cluster.Client, error) {
 	remote, err := connect(ctx, c, o)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w: %s", o.Ref, ErrRemote, err.Error())
@@ -28,7 +27,7 @@ func (Manager) Dial(ctx context.Context, c cluster.Reader, o manager.Owner) (*cl
 	return remote, nil
 }
 
-func connect(ctx context.Context, c cluster.Reader, o manager.Owner) (*cluster.Client, error) {
+func connect(ctx context.Context, c cluster.Reader, o Owner) (*cluster.Client, error) {
 	if o.KubeConfig.Name == "" {
 		return nil, errors.New("unmoor follows only spec.kubeConfig.secretRef")
 	}
