@@ -43,6 +43,9 @@ func TestReadinessByPrinterColumns(t *testing.T) {
 		"an http repository":       {"source.toolkit.fluxcd.io/HelmRepository", column("Ready"), "", "pending"},
 		"ACK, not seen yet":        {"rds.services.k8s.aws/DBInstance", "", "", "pending"},
 		"ACK, synced":              {"rds.services.k8s.aws/DBInstance", "", has("ACK.ResourceSynced=True"), "met"},
+		"an Application, not seen": {"argoproj.io/Application", "", "", "pending"},
+		"an Application, degraded": {"argoproj.io/Application", "", "status: {sync: {status: Synced}, health: {status: Degraded}}", "pending"},
+		"an Application, healthy":  {"argoproj.io/Application", "", "status: {sync: {status: Synced}, health: {status: Healthy}}", "met"},
 		"by its phase":             {"objectbucket.io/ObjectBucketClaim", "", "status: {phase: Pending}", "pending"},
 		"a column never set":       {"policies.kyverno.io/DeletingPolicy", "{type: boolean, jsonPath: .status.conditionStatus.ready}", "", "met"},
 	} {

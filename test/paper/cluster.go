@@ -41,7 +41,7 @@ var Now = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 var (
 	namespacedKinds = []schema.GroupKind{
 		object.ConfigMap, object.Secret, object.Service, object.ServiceAccount, object.Claim, object.Pod, object.Deployment,
-		object.ReplicaSet, object.StatefulSet, object.Job, object.HelmRelease, Widget, Gadget,
+		object.ReplicaSet, object.StatefulSet, object.Job, object.HelmRelease, object.Kustomization, object.Application, Widget, Gadget,
 	}
 	clusterKinds = []schema.GroupKind{object.Namespace, object.CRD, object.ClusterRole, object.ValidatingWebhooks, object.Volume}
 )
