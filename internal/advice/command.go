@@ -33,8 +33,14 @@ func kubectl(verb string, target object.Ref, flags ...string) Command {
 	return safe(slices.Concat([]string{"kubectl"}, strings.Fields(verb), target.Args(), flags)...)
 }
 
+// FieldManager is the name under which a suggested edit is written. A Flux Kustomization undoes each edit whose field
+// manager is one of kubectl's own.
+const FieldManager = "unmoor-advice"
+
+const lasting = "--field-manager=" + FieldManager
+
 func merge(target object.Ref, patch string) Command {
-	return kubectl("patch", target, "--type=merge", "-p", patch)
+	return kubectl("patch", target, lasting, "--type=merge", "-p", patch)
 }
 
 // several names objects of one namespace.

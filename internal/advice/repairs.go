@@ -31,7 +31,7 @@ func Sweep() Command {
 
 // Keep gives cluster-scoped objects Helm's keep policy.
 func Keep(objects ...object.Ref) Command {
-	return safe(slices.Concat([]string{"kubectl", "annotate", "--overwrite"}, several(objects), []string{object.ResourcePolicyAnnotation + "=keep"})...)
+	return safe(slices.Concat([]string{"kubectl", "annotate", "--overwrite"}, several(objects), []string{lasting, object.ResourcePolicyAnnotation + "=keep"})...)
 }
 
 // Retain makes a volume outlast its claim.
@@ -46,8 +46,8 @@ func KeepHistory(owner object.Ref) Command {
 
 // StopPruning sets the annotation by which a manager leaves an object that is taken out of its source.
 func StopPruning(target object.Ref, key, value string) Command {
-	return kubectl("annotate --overwrite", target, key+"="+value).
-		losing("If the source sets this annotation too, the manager undoes the change. Then set it in the source, in a commit of its own.")
+	return kubectl("annotate --overwrite", target, lasting, key+"="+value).
+		losing("An edit in the cluster can be undone. The same annotation in the source, in a commit of its own, cannot.")
 }
 
 const resumed = "Whoever suspended it may be at work on it. Its manager applies the source again at once: it undoes changes that were made by hand, and prunes what the source no longer has."
@@ -112,6 +112,6 @@ func StopConversion(crd object.Ref) Command {
 // StopBlocking clears blockOwnerDeletion in one owner reference of a dependent, if that still names the owner.
 func StopBlocking(dependent object.Ref, reference int, owner types.UID) Command {
 	path := fmt.Sprintf("/metadata/ownerReferences/%d/", reference)
-	return kubectl("patch", dependent, "--type=json", "-p",
+	return kubectl("patch", dependent, lasting, "--type=json", "-p",
 		fmt.Sprintf(`[{"op":"test","path":%q,"value":%q},{"op":"replace","path":%q,"value":false}]`, path+"uid", owner, path+"blockOwnerDeletion"))
 }

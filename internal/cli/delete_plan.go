@@ -102,7 +102,7 @@ func printItems(p *report.Printer, indent string, step plan.Step) {
 			switch {
 			case item.Foreign:
 				foreign = append(foreign, item.Ref)
-			case item.BeyondManager != "" && item.Unit.GitOps() != nil:
+			case item.BeyondManager != "" && item.Unit != nil && item.Unit.GitOps() != nil:
 				unlisted = append(unlisted, item.Ref)
 			case item.BeyondManager != "":
 				beyond = append(beyond, item.Ref)

@@ -160,7 +160,7 @@ func (h *Hold) lift(ctx context.Context, keepFence func(manager.Owner) (bool, er
 	return err
 }
 
-// edit makes the write that decide asks for, and has it decide again on a fresh read after a conflict.
+// edit makes the write that decide asks for, and has it decide again on a fresh read after a conflict or a refusal.
 func (h *Hold) edit(ctx context.Context, decide func(manager.Owner) ([]cluster.Op, error)) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -173,11 +173,15 @@ func (h *Hold) edit(ctx context.Context, decide func(manager.Owner) ([]cluster.O
 			}
 			h.owner = live
 		}
+		fresh := stale
 		stale = true
 		if claim, claimed := ClaimOn(h.owner.Meta); claimed && claim.Holder != h.holder {
 			return fmt.Errorf("%s: %w: it is now held by %s", h.owner.Ref, ErrLost, claim.Holder)
 		}
 		ops, err := decide(h.owner)
+		if err != nil && !fresh {
+			return cluster.ErrChanged // No write would show that the owner has changed since it was read.
+		}
 		if err != nil || len(ops) == 0 {
 			return err
 		}

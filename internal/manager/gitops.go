@@ -2,9 +2,10 @@ package manager
 
 import (
 	"encoding/json"
+	"slices"
+	"strings"
 	"time"
 
-	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -35,8 +36,6 @@ type GitOps interface {
 	Vanished(object.Ref) Owner
 	// Obstacles returns what keeps the manager from deleting a deleted owner's objects, as far as its own rules tell.
 	Obstacles(*snapshot.Snapshot, Owner) []finding.Finding
-	// StopPruning makes it leave an object that is then taken out of the source.
-	StopPruning(*object.Meta) advice.Command
 	// DeleteHook returns the event, of package hooks, for which it made an object. It is empty for any other object.
 	DeleteHook(*object.Meta) string
 }
@@ -103,8 +102,24 @@ type Settings interface {
 	Spares(*object.Meta) string
 	// OptOut is an annotation that makes it do so.
 	OptOut() (key, value string)
+	// PruneOptOut says what makes it leave an object that is then taken out of the source.
+	PruneOptOut(*object.Meta) PruneOptOut
 	// Withholds says why the manager's own command for deleting the owner would not delete an object, if it would not.
 	Withholds(*object.Meta) string
+}
+
+// PruneOptOut is the annotation by which a manager leaves an object that its source no longer has.
+type PruneOptOut struct {
+	Key, Value string
+	// InPlace is whether the object has it, in a way that the manager will not undo.
+	InPlace bool
+	// Editable is whether it would be in place after an edit of the live object. If not, the source has to set it.
+	Editable bool
+}
+
+// EditedByKubectl reports whether one of kubectl's own field managers has written an object.
+func EditedByKubectl(m *object.Meta) bool {
+	return slices.ContainsFunc(m.Writers, func(w object.Writer) bool { return strings.HasPrefix(w.Name, "kubectl") })
 }
 
 // Begun reports whether a teardown has protected what stays, and has stopped the manager as far as it can be.

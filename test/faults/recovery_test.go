@@ -52,8 +52,9 @@ func recoverHook(s *stage) {
 
 // recoverInstall marks a first install whose hook never ran, so that the next run is an install.
 func recoverInstall(s *stage) {
-	s.KillHelm("pending-install", "install", release, "--disable-openapi-validation", s.ChartOf(settings, cluster.HookJob("seed", "post-install")))
-	s.recover("release/"+release, "--assume-dead")
+	s.KillHelmInHook("seed", "install", release, "--disable-openapi-validation",
+		s.ChartOf(settings, cluster.LingeringHookJob("seed", "post-install", cluster.RunUntilTold)))
+	s.recover("release/"+release, "--stop-hooks", "--assume-dead")
 	s.check = func() { s.WantStatuses(release, "uninstalled") }
 }
 

@@ -2,6 +2,7 @@ package facts
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -34,5 +35,9 @@ func About(id finding.ID, refs []object.Ref, one, many string) finding.Finding {
 	if len(refs) == 1 {
 		return finding.Finding{ID: id, Object: refs[0], Summary: refs[0].String() + " " + one}
 	}
-	return finding.Finding{ID: id, Objects: refs, Summary: fmt.Sprintf("%d %s objects %s", len(refs), refs[0].Kind, many)}
+	kind := refs[0].Kind + " "
+	if slices.ContainsFunc(refs, func(ref object.Ref) bool { return ref.Kind != refs[0].Kind }) {
+		kind = ""
+	}
+	return finding.Finding{ID: id, Objects: refs, Summary: fmt.Sprintf("%d %sobjects %s", len(refs), kind, many)}
 }

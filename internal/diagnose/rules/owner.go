@@ -253,7 +253,7 @@ func unreadyDependencies(s *facts.Facts, o manager.Owner) []finding.Finding {
 }
 
 func fence(s *facts.Facts, d facts.Detail) finding.Finding {
-	f := finding.Finding{ID: Fenced, Object: d.Ref, Summary: "unmoor's fence keeps " + d.String() + " until its release is confirmed gone"}
+	f := finding.Finding{ID: Fenced, Object: d.Ref, Summary: "unmoor's fence keeps " + d.String() + " until what it deployed is confirmed gone"}
 	if claim, ok := hold.ClaimOn(d.Meta); ok && claim.Commanded(s.Now) {
 		f.Evidence = []string{"it is held by " + string(claim.Holder)}
 	}
@@ -268,6 +268,12 @@ func fence(s *facts.Facts, d facts.Detail) finding.Finding {
 
 func expiredHold(s *facts.Facts, o manager.Owner) []finding.Finding {
 	claim, claimed := hold.ClaimOn(o.Meta)
+	if claimed && claim.Expires.After(s.Now) && o.GitOps() != nil && !o.Terminating() {
+		return []finding.Finding{{
+			ID: InProgress, Object: o.Ref, Summary: fmt.Sprintf("%s is held by %s", o.Ref, claim.Holder),
+			Fix: "If that command was cut short, run it again.",
+		}}
+	}
 	if o.Terminating() || claimed && claim.Expires.After(s.Now) || !claimed && hold.SuspensionOf(o) != hold.Ours {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/hooks"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -17,6 +18,7 @@ const (
 
 	deleteFalse   = "Delete=false"
 	deleteConfirm = "Delete=confirm"
+	pruneFalse    = "Prune=false"
 )
 
 func isArgos(finalizer string) bool {
@@ -156,6 +158,16 @@ func (d deletion) Spares(m *object.Meta) string {
 
 // OptOut is not Delete=false, which self-heal removes where the source sets sync options.
 func (deletion) OptOut() (key, value string) { return object.ResourcePolicyAnnotation, "keep" }
+
+// PruneOptOut does not count an edit that a sync undoes: one does if it replaces objects, or the source has sync options.
+func (d deletion) PruneOptOut(m *object.Meta) manager.PruneOptOut {
+	own, replaces := m.Annotations[syncOptionsKey], slices.Contains(d.options, "Replace=true")
+	has := slices.ContainsFunc(strings.Split(own, ","), func(option string) bool { return strings.TrimSpace(option) == pruneFalse })
+	edited := m.WrittenBy(advice.FieldManager) || manager.EditedByKubectl(m)
+	return manager.PruneOptOut{
+		Key: syncOptionsKey, Value: pruneFalse, InPlace: has && (!edited || own == pruneFalse && !replaces), Editable: own == "" && !replaces,
+	}
+}
 
 // Withholds does not count a missing finalizer, since argocd app delete adds it.
 func (d deletion) Withholds(m *object.Meta) string {

@@ -112,11 +112,6 @@ func (Manager) Obstacles(s *snapshot.Snapshot, o manager.Owner) (findings []find
 	return findings
 }
 
-// StopPruning adds to the object's sync options.
-func (Manager) StopPruning(m *object.Meta) advice.Command {
-	return advice.StopPruning(m.Ref, syncOptionsKey, strings.TrimSuffix("Prune=false,"+m.Annotations[syncOptionsKey], ","))
-}
-
 // DeleteHook knows Argo CD's own annotation, and Helm's.
 func (Manager) DeleteHook(m *object.Meta) string {
 	switch events := m.Annotations[hookKey] + "," + m.Annotations[object.HookAnnotation]; {

@@ -74,6 +74,12 @@ func (deletion) Spares(m *object.Meta) string {
 
 func (deletion) OptOut() (key, value string) { return pruneKey, kustomizev1.DisabledValue }
 
+// PruneOptOut does not count one that kubectl may have written: Flux removes those fields at its next run.
+func (d deletion) PruneOptOut(m *object.Meta) manager.PruneOptOut {
+	_, has := m.Annotations[pruneKey]
+	return manager.PruneOptOut{Key: pruneKey, Value: kustomizev1.DisabledValue, InPlace: d.Spares(m) != "" && !manager.EditedByKubectl(m), Editable: !has}
+}
+
 func (d deletion) Withholds(*object.Meta) string {
 	switch {
 	case d.before != nil:

@@ -132,11 +132,6 @@ func (Manager) Obstacles(s *snapshot.Snapshot, o manager.Owner) []finding.Findin
 	}}
 }
 
-// StopPruning sets Flux's opt-out.
-func (Manager) StopPruning(m *object.Meta) advice.Command {
-	return advice.StopPruning(m.Ref, pruneKey, kustomizev1.DisabledValue)
-}
-
 // DeleteHook is always empty: a Kustomization has no hooks.
 func (Manager) DeleteHook(*object.Meta) string { return "" }
 

@@ -99,15 +99,18 @@ func returning(c *cascade.Cascade, a owners.Applier, items []*cascade.Item, hasO
 		f.Evidence = append(f.Evidence, "Its last run did not succeed, so its status may not list all that its source has")
 	}
 	f.Caution = fmt.Sprintf("If it is taken out of the source first, %s may prune it in its own order, with its data.", a.Owner.Manager)
-	f.Fix = "Stop it from being pruned. Then take it out of the source, wait until that is applied, and run this again."
 	others := slices.ContainsFunc(a.Owner.Sync.Listed, func(l manager.Listed) bool { return l.Wanted && c.At(l.Ref) == nil })
-	switch {
-	case len(items) == 1:
-		f.Command = a.Owner.GitOps().StopPruning(items[0].Meta)
-	case !others && !a.Owner.Sync.Incomplete:
+	exposed := slices.ContainsFunc(items, func(item *cascade.Item) bool { return !a.Owner.Sync.PruneOptOut(item.Meta).InPlace })
+	const confirm = "run this again: it says when you can take it out of the source."
+	switch optOut := a.Owner.Sync.PruneOptOut(items[0].Meta); {
+	case !exposed:
+		f.Fix, f.Caution = "It will not be pruned. Take it out of the source, wait until that is applied, and run this again.", ""
+	case len(items) == 1 && optOut.Editable:
+		f.Fix, f.Command = "Stop it from being pruned. Then "+confirm, advice.StopPruning(items[0].Ref, optOut.Key, optOut.Value)
+	case len(items) > 1 && !others && !a.Owner.Sync.Incomplete:
 		f.Fix, f.Command, f.Caution = "It applies nothing else. This shows what deleting it would do:", advice.PreviewDelete(a.Ref), ""
 	default:
-		f.Fix = "In the source, give each of them the opt-out from pruning. In a later commit take them out, and then run this again."
+		f.Fix = fmt.Sprintf("In the source, add %s to the annotation %s of %s. When that is applied, %s", optOut.Value, optOut.Key, subject(items), confirm)
 	}
 	return f
 }

@@ -30,17 +30,18 @@ const (
 func recordNotes(c *cascade.Cascade) []finding.Finding {
 	var notes []finding.Finding
 	for _, u := range c.Units {
-		if u.Unreadable != nil {
+		switch {
+		case u.Unreadable != nil:
 			notes = append(notes, finding.Finding{
 				ID: RecordsPartlyRead, Object: u.ID, Evidence: []string{u.Unreadable.Error()},
 				Summary: fmt.Sprintf("Part of the history of %s cannot be read; what it made is found by its marks, and its hooks are not", u.ID),
 			})
-		} else if u.GitOps() != nil && !u.Recorded {
+		case u.GitOps() != nil && !u.Recorded:
 			notes = append(notes, finding.Finding{
 				ID: NoRecords, Object: u.ID, Summary: fmt.Sprintf("%s does not exist; its objects are found by their marks, and no hook is known", u.ID),
 				Caution: fmt.Sprintf("They may have been left on purpose, or %s in another cluster may apply them.", u.Origin.Manager),
 			})
-		} else if u.Origin == nil && len(u.Records) == 0 {
+		case u.Origin == nil && len(u.Records) == 0:
 			notes = append(notes, finding.Finding{
 				ID: NoRecords, Object: u.ID,
 				Summary: fmt.Sprintf("%s has no records; its objects are found by their marks, and no hook is known", u.ID),

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -67,10 +68,10 @@ var stayTexts = map[inventory.Ground]finding.Finding{
 	inventory.RecordCopy:    {ID: setAside, Summary: "Copies that unmoor recover made of unreadable records; they may hold the release's values"},
 
 	inventory.MarkedOtherwise: {ID: notOwned, Summary: "Named by the release, but their live marks do not name it"},
-	inventory.ManagedByOther:  {ID: notOwned, Summary: "They have the release's marks, but another manager applies them now"},
+	inventory.ManagedByOther:  {ID: notOwned, Summary: "They have the target's marks, but another manager applies them now"},
 	inventory.TwinRecord:      {ID: otherRecords, Summary: "The records of another release of the same name"},
 
-	inventory.CopiedMarks:  {ID: lookalike, Summary: "They have the release's marks, which may have been copied"},
+	inventory.CopiedMarks:  {ID: lookalike, Summary: "They have the target's marks, which may have been copied"},
 	inventory.DoubtfulHook: {ID: lookalike, Summary: "They have the name of one of the release's hooks, and may be another's"},
 }
 
@@ -85,7 +86,7 @@ func staying(s *snapshot.Snapshot, c *cascade.Cascade, runTime []object.Ref, lea
 	var all []Staying
 	for _, ground := range slices.Sorted(maps.Keys(byGround)) {
 		if ground.Verdict() == inventory.Lookalike {
-			all = append(all, lookalikes(s, stayTexts[ground], byGround[ground])...)
+			all = append(all, lookalikes(s, c.Units, stayTexts[ground], byGround[ground])...)
 		} else {
 			all = append(all, group(stayTexts[ground], byGround[ground]))
 		}
@@ -117,7 +118,7 @@ func group(f finding.Finding, objects []inventory.Object) Staying {
 
 // lookalikes makes a group for each namespace, which one command can name. That command is unmoor's own, so that it
 // shows a plan, and refuses data and foreign objects.
-func lookalikes(s *snapshot.Snapshot, f finding.Finding, objects []inventory.Object) []Staying {
+func lookalikes(s *snapshot.Snapshot, units []*cascade.Unit, f finding.Finding, objects []inventory.Object) []Staying {
 	byNamespace := map[string][]inventory.Object{}
 	for _, o := range objects {
 		byNamespace[o.Namespace] = append(byNamespace[o.Namespace], o)
@@ -129,6 +130,10 @@ func lookalikes(s *snapshot.Snapshot, f finding.Finding, objects []inventory.Obj
 		for _, o := range byNamespace[namespace] {
 			if data.Is(s, o.Meta) {
 				g.Caution = "Some of them hold data, which no backup saves."
+			}
+			// A label of Argo CD's can be Helm's instance label too.
+			if marks, marked := o.Marks(); marked && !slices.ContainsFunc(units, func(u *cascade.Unit) bool { return u.Marks == marks }) {
+				g.Fix, g.Command = fmt.Sprintf("Leave them: Helm installed %s for the release %s/%s", o.Ref, marks.Namespace, marks.Name), advice.Command{}
 			}
 		}
 		groups = append(groups, g)

@@ -124,6 +124,9 @@ func (r *run) execute(ctx context.Context) (plan.Stage, error) {
 }
 
 func size(step plan.Step) string {
+	if len(step.Items) == 1 && step.Items[0].Reason == cascade.AsOwner && step.Items[0].Unit.GitOps() != nil {
+		return fmt.Sprintf(" (%s)", step.Items[0].Ref)
+	}
 	if n := len(step.Items) + len(step.Along) + len(step.Hooks); n > 0 {
 		return fmt.Sprintf(" (%d)", n)
 	}

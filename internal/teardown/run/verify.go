@@ -93,7 +93,7 @@ func (r *run) checkInventory(u *cascade.Unit, left inventory.Inventory) error {
 		}
 	}
 	namesakes := plan.Staying{Verdict: inventory.Anothers, Finding: finding.Finding{
-		ID: Namesake, Summary: "Made again by something else after they were deleted, without the release's marks",
+		ID: Namesake, Summary: "Made again by something else after they were deleted, without the target's marks",
 	}}
 	for _, o := range left.Objects {
 		known := r.plan.Item(o.UID) != nil || r.plan.Staying[o.UID].Meta != nil || r.isGone(o.UID)

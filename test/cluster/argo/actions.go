@@ -18,7 +18,7 @@ func entryOf(u *unstructured.Unstructured) map[string]any {
 
 func (p *pass) refresh() error {
 	unstructured.RemoveNestedField(p.app.Object, "metadata", "annotations", refreshKey)
-	if err := p.hasProject(); err != nil || !p.isLocal() {
+	if valid := p.hasProject() == nil && p.isLocal(); !valid {
 		p.complain("InvalidSpecError", "the project or the cluster does not exist")
 		return nil
 	}

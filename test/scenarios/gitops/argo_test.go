@@ -289,3 +289,14 @@ func TestArgoIsDown(t *testing.T) {
 	run(other.Env, 3, "unblock", other.ref, "--finalizer="+argo.Cascade, "--assume-dead", "--yes").has("controller-unfit")
 	other.remove(0, "--assume-dead")
 }
+
+func TestOptOutThatArgoWouldUndo(t *testing.T) {
+	e := cluster.Parallel(t)
+	o := application(e, "web", cluster.ConfigMap("a")+cluster.ConfigMap("b"))
+	o.Patch(o.ref, "spec: {syncPolicy: {syncOptions: [Replace=true]}}")
+	e.Kubectl("annotate", "configmap/a", "argocd.argoproj.io/sync-options=Prune=false").OK()
+
+	for _, ref := range []string{"configmap/a", "configmap/b"} {
+		remove(e, 3, ref).Says("In the source, add Prune=false").Omits("It will not be pruned", "kubectl annotate")
+	}
+}

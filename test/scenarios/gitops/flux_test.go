@@ -43,11 +43,22 @@ func TestSharedParent(t *testing.T) {
 
 	refused := remove(e, 3, flux.Ref("ours"), "--ignore-manager").has("owner-would-return", "tenants", "./apps")
 	e.Follow("StopPruning", refused.Command).OK()
+	o.commit(flux.Manifest("ours") + flux.Manifest("theirs") + cluster.ConfigMap("unrelated"))
+	remove(e, 3, flux.Ref("ours")).Says("It will not be pruned")
 	o.commit(flux.Manifest("theirs"))
 
+	e.Present("configmap/ours")
 	remove(e, 0, flux.Ref("ours"))
 	e.Absent("configmap/ours")
 	e.Present(flux.Ref("theirs"), o.ref)
+}
+
+func TestOptOutThatFluxWouldUndo(t *testing.T) {
+	e := cluster.Parallel(t)
+	kustomization(e, "apps", cluster.ConfigMap("a")+cluster.ConfigMap("b"))
+	e.Kubectl("annotate", "configmap/a", "kustomize.toolkit.fluxcd.io/prune=disabled").OK()
+
+	remove(e, 3, "configmap/a").Says("In the source, add disabled").Omits("It will not be pruned")
 }
 
 func TestOwnerInNamespace(t *testing.T) {

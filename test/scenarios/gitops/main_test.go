@@ -111,7 +111,7 @@ func run(e *cluster.Env, exit int, args ...string) report {
 	for _, part := range slices.Concat(document.Operations, document.Releases) {
 		r.findings = append(r.findings, part.Refusals...)
 	}
-	for i := 0; i < len(r.findings); i++ { //nolint:intrange // The list grows while it is walked.
+	for i := 0; i < len(r.findings); i++ { // The list grows while it is walked.
 		r.findings = append(r.findings, r.findings[i].Causes...)
 	}
 	if exit == 3 {
