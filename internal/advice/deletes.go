@@ -96,3 +96,29 @@ func ForcePods(pods []object.Ref) Command {
 	return safe(slices.Concat([]string{"kubectl", "delete"}, several(pods), []string{"--force", "--grace-period=0", "--wait=false"})...).
 		losing("If the machine still runs, a replacement Pod can write to the same data as the old one. A deleted claim that they keep loses its volume.")
 }
+
+// Replace deletes an object that cannot be changed in place, for the next upgrade to make again. It is not for data.
+func Replace(target object.Ref) Command {
+	loses := "It is missing until the upgrade has made it again."
+	switch {
+	case target.Is(object.StatefulSet):
+		loses = "Its Pods stop until the upgrade has made it again. Its claims stay."
+	case target.Is(object.Job):
+		loses = "Its Pods and their logs are deleted, and the upgrade runs it again."
+	case target.IsWorkload():
+		loses = "Its Pods stop until the upgrade has made it again, and their emptyDir volumes are lost."
+	case target.Is(object.Service):
+		loses = "It takes no traffic until the upgrade has made it again. Its cluster IP, node ports and load balancer address can change."
+	case target.Is(object.RoleBinding, object.ClusterRoleBinding):
+		loses = "Its subjects lack its rights until the upgrade has made it again."
+	case target.Is(object.Secret, object.ConfigMap):
+		loses = "Its content is replaced with the chart's. Data may depend on a password in it, so keep the backup."
+	}
+	return unmoor("delete", target, "--keep-data").losing(loses)
+}
+
+// ReplaceSetAlone deletes a StatefulSet, and leaves its Pods and claims for the next one to adopt.
+func ReplaceSetAlone(set object.Ref) Command {
+	return kubectl("delete", set, "--cascade=orphan").
+		losing("Its Pods keep running and its claims stay. A Pod that fails is not replaced until the upgrade has made the StatefulSet again.")
+}

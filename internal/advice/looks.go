@@ -59,3 +59,6 @@ func ShowRevision(release object.Ref, revision int) Command {
 func ShowHooks(release object.Ref) Command {
 	return safe("helm", "get", "hooks", release.Name, "-n", release.Namespace).looking()
 }
+
+// Check tries the upgrade of a release, or of an owner's, to a chart that the user has rendered to next.yaml.
+func Check(target object.Ref) Command { return unmoor("check", target, "-f", "next.yaml").looking() }

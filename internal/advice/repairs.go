@@ -29,7 +29,7 @@ func Sweep() Command {
 	return safe("unmoor", "sweep").losing("This lifts every hold of unmoor's in the cluster, guards too. The manager of an owner that is being deleted then uninstalls its release.")
 }
 
-// Keep gives cluster-scoped objects Helm's keep policy.
+// Keep gives objects of one namespace Helm's keep policy.
 func Keep(objects ...object.Ref) Command {
 	return safe(slices.Concat([]string{"kubectl", "annotate", "--overwrite"}, several(objects), []string{lasting, object.ResourcePolicyAnnotation + "=keep"})...)
 }
@@ -114,4 +114,12 @@ func StopBlocking(dependent object.Ref, reference int, owner types.UID) Command 
 	path := fmt.Sprintf("/metadata/ownerReferences/%d/", reference)
 	return kubectl("patch", dependent, lasting, "--type=json", "-p",
 		fmt.Sprintf(`[{"op":"test","path":%q,"value":%q},{"op":"replace","path":%q,"value":false}]`, path+"uid", owner, path+"blockOwnerDeletion"))
+}
+
+// MigrateStorage writes every instance of a CRD again, which stores it at the storage version, and then tells the CRD so.
+func MigrateStorage(crd object.Ref, storage string) Command {
+	command := kubectl("patch", crd, "--subresource=status", "--type=merge", "-p", fmt.Sprintf(`{"status":{"storedVersions":[%q]}}`, storage))
+	rewrite := []string{"kubectl", "annotate", crd.Name, "--all", "--all-namespaces", "--overwrite", lasting, "unmoor.dev/stored-as=" + storage}
+	command.steps = [][]string{rewrite, command.steps[0]}
+	return command.losing("This annotates every instance in every namespace. A field that version " + storage + " lacks is dropped from them, so save them first.")
 }

@@ -55,7 +55,7 @@ where a manager could answer the repair with an uninstall.`,
 	flags.BoolVar(&f.options.AssumeDead, "assume-dead", false, "Take Helm for dead now; a running hook still refuses")
 	flags.BoolVar(&f.options.StopHooks, "stop-hooks", false, "Delete the release's hook Jobs and Pods that are still running")
 	flags.BoolVar(&f.options.IgnoreManager, "ignore-manager", false, ignoreManagerUsage)
-	flags.StringVar(&f.strategy, "strategy", "unlock", "unlock, or rollback to also go back to the last good revision")
+	flags.StringVar(&f.strategy, "strategy", "unlock", "unlock, or rollback to go back to the last good revision, also from a failed one")
 	flags.BoolVar(&f.options.OutsideNamespace, "outside-namespace", false, "Let a rollback write outside the release's namespace")
 	flags.BoolVar(&f.options.AllowGrants, "allow-grants", false, "Let a rollback create or change RBAC objects")
 	flags.BoolVar(&f.options.SkipInstallHooks, "skip-install-hooks", false, "Give up install hooks that did not run, where a new install would replace data")

@@ -94,6 +94,7 @@ func (a *app) commands() []*cobra.Command {
 		a.deleteCommand(),
 		a.scanCommand(),
 		a.whyCommand(),
+		a.checkCommand(),
 		a.waitCommand(),
 		a.unblockCommand(),
 		a.controllerCommand(),

@@ -26,12 +26,14 @@ type Reader interface {
 	ListPage(ctx context.Context, kind Kind, namespace string, options metav1.ListOptions) (*unstructured.UnstructuredList, error)
 	GetMeta(context.Context, object.Ref) (object.Meta, error)
 	GetObject(context.Context, object.Ref) (*unstructured.Unstructured, error)
+	GetJSON(ctx context.Context, ref object.Ref, version string) ([]byte, error)
 	Log(ctx context.Context, pod object.Ref, container string, lines int) (string, error)
 	Waiter() *wait.Waiter
 
 	Denied(context.Context, []Need) ([]Need, error)
 	TryPatch(context.Context, object.Meta, ...Op) error
 	TryDelete(context.Context, object.Meta) error
+	Try(context.Context, Trial) (metav1.Status, error)
 
 	Dial(*rest.Config) (*Client, error)
 }

@@ -79,16 +79,16 @@ func (r *reader) add(at Place, u *unstructured.Unstructured) error {
 		return errors.New("it has no apiVersion")
 	case !validAPIVersion.MatchString(u.GetAPIVersion()):
 		return errors.New("its apiVersion is not valid")
-	case u.GetName() == "" && u.GetGenerateName() != "":
+	case u.GetName() == "" && u.GetGenerateName() != "" && !r.rendered:
 		return errors.New("it has only a generateName, so its name is not known; use the output of kubectl create -o yaml")
-	case u.GetName() == "":
+	case u.GetName() == "" && u.GetGenerateName() == "":
 		return errors.New("it has no metadata.name")
 	case !validName(u.GetName()):
 		return errors.New("its metadata.name is not valid; look for a placeholder, a typographic quote or an invisible character")
 	case u.GetNamespace() != "" && len(validation.IsDNS1123Label(u.GetNamespace())) > 0:
 		return errors.New("its metadata.namespace is not valid")
 	case len(r.objects) == MaxObjects:
-		return fmt.Errorf("the input is past the limit of %d objects: wait for it in parts", MaxObjects)
+		return fmt.Errorf("the input is past the limit of %d objects%s", MaxObjects, r.inParts())
 	}
 	r.objects = append(r.objects, Object{u, at})
 	return nil

@@ -16,13 +16,16 @@ import (
 // The decoder finds --- only after an LF, and would stop at the first document of a file that has none.
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// parse adds the objects of one input, decoded as kubectl decodes it.
-func (r *reader) parse(file string, data []byte) error {
+func toText(file string, data []byte) (string, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
 	if err != nil {
-		return fmt.Errorf("reading %s: %w", file, err)
+		return "", fmt.Errorf("reading %s: %w", file, err)
 	}
-	text := lineEnds.Replace(string(data))
+	return lineEnds.Replace(string(data)), nil
+}
+
+// parse adds the objects of one input, decoded as kubectl decodes it.
+func (r *reader) parse(file, text string) error {
 	if err := r.screen(file, text); err != nil {
 		return err
 	}

@@ -75,7 +75,9 @@ func Read(paths []string, recursive bool, stdin io.Reader) ([]Object, error) {
 // reader gathers objects, and counts against the limits.
 type reader struct {
 	recursive bool
-	objects   []Object
+	// rendered is whether the input is one chart's, whose objects need not exist yet.
+	rendered bool
+	objects  []Object
 	// bytes is what was read, and expanded what the documents with aliases stand for.
 	bytes, expanded int
 }
@@ -126,12 +128,27 @@ func (r *reader) file(path string) error {
 }
 
 func (r *reader) stream(name string, in io.Reader) error {
+	text, err := r.text(name, in)
+	if err != nil {
+		return err
+	}
+	return r.parse(name, text)
+}
+
+func (r *reader) text(name string, in io.Reader) (string, error) {
 	data, err := io.ReadAll(io.LimitReader(in, int64(MaxBytes-r.bytes)+1))
 	if err != nil {
-		return fmt.Errorf("reading %s: %w", name, err)
+		return "", fmt.Errorf("reading %s: %w", name, err)
 	}
 	if r.bytes += len(data); r.bytes > MaxBytes {
-		return fmt.Errorf("%s takes the input past the limit of %d MiB: wait for it in parts", name, MaxBytes>>20)
+		return "", fmt.Errorf("%s takes the input past the limit of %d MiB%s", name, MaxBytes>>20, r.inParts())
 	}
-	return r.parse(name, data)
+	return toText(name, data)
+}
+
+func (r *reader) inParts() string {
+	if r.rendered {
+		return ""
+	}
+	return ": wait for it in parts"
 }

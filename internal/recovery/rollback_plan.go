@@ -39,11 +39,10 @@ type rollback struct {
 }
 
 // interrupted reports whether there is a run to undo: one that is being repaired, or that an earlier run of unmoor
-// repaired and meant to undo. A person who names the release may also undo one that was only unlocked.
+// repaired and meant to undo. A person who names the release may undo any that has failed.
 func (s Snapshot) interrupted(found Classification) bool {
 	newest, _ := s.History.NewestReadable()
-	unlocked := newest.Status() == history.Failed && strings.HasPrefix(newest.Payload.Description, unlockedFrom)
-	return found.Has(Locked, Uninstalling, Unreadable) || s.then() == thenRollBack || unlocked && s.Named != object.Ref{}
+	return found.Has(Locked, Uninstalling, Unreadable) || s.then() == thenRollBack || newest.Status() == history.Failed && s.Named != object.Ref{}
 }
 
 // lastGood returns the revision that the release last ran at. An uninstall changes the status of that very record.

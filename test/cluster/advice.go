@@ -19,6 +19,10 @@ var adviceShapes = map[string]string{
 	"DeleteLeftover":     `^kubectl delete (job|clusterrolebinding)`,
 	"DeleteOwnerAlone":   `^kubectl delete .* --cascade=orphan`,
 	"DeleteRemote":       `^unmoor delete release/.* --context REMOTE-CLUSTER`,
+	"Check":              `^unmoor check `,
+	"MigrateStorage":     `^kubectl annotate .* && kubectl patch .*storedVersions`,
+	"Replace":            `^unmoor delete .* --keep-data`,
+	"ReplaceSetAlone":    `^kubectl delete statefulset.* --cascade=orphan`,
 	"Describe":           `^kubectl describe `,
 	"DetachData":         `^unmoor delete .* --keep-data`,
 	"ForcePods":          `^kubectl delete pod/.* --force`,
@@ -65,6 +69,14 @@ func (e *Env) Follow(advice, command string) *Result {
 	if asks.MatchString(command) {
 		command += " --yes"
 	}
+	tenant := e.In(Once(e, "bystanders", e.addBystanders))
+	tenant.Planted("namespace/"+tenant.Namespace, "configmap/settings", "pvc/data", "pv/"+tenant.Field("pvc/data", "spec", "volumeName"))
+	return e.Shell(command)
+}
+
+// Shell runs a script that finds unmoor, kubectl and helm in its PATH, and nothing else.
+func (e *Env) Shell(script string) *Result {
+	e.T.Helper()
 	bin, err := os.MkdirTemp(e.Home, "bin")
 	e.Check(err)
 	for _, binary := range []binaries.Binary{binaries.Unmoor, binaries.Kubectl, binaries.Helm} {
@@ -72,9 +84,7 @@ func (e *Env) Follow(advice, command string) *Result {
 		e.Check(err)
 		e.Check(os.Symlink(path, filepath.Join(bin, binary.Name)))
 	}
-	tenant := e.In(Once(e, "bystanders", e.addBystanders))
-	tenant.Planted("namespace/"+tenant.Namespace, "configmap/settings", "pvc/data", "pv/"+tenant.Field("pvc/data", "spec", "volumeName"))
-	return e.WithEnv("PATH="+bin).Start(shell, "-c", command).Wait()
+	return e.WithEnv("PATH="+bin).Start(shell, "-c", script).Wait()
 }
 
 // Follow is [Env.Follow] for the first command of that kind in a run's text.

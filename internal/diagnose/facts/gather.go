@@ -22,6 +22,9 @@ type Options struct {
 	Remote bool
 	// Deleting says that the targets should be gone, so that one which is not being deleted is a symptom too.
 	Deleting bool
+	// TryUpgrades sends a failed revision as dry runs. It is for a person who has named the release: whoever wrote the
+	// record chooses what is sent, with the user's rights.
+	TryUpgrades bool
 }
 
 // requestLimit is what a request that hangs can cost before it becomes a blind spot.

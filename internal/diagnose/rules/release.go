@@ -20,8 +20,6 @@ import (
 )
 
 const (
-	// ReleaseFailed means that a release's last install, upgrade or rollback failed. It is not wedged.
-	ReleaseFailed finding.ID = "release-failed"
 	// ReleaseUnhealthy means that a release's records are sound, and that some of its objects are stuck.
 	ReleaseUnhealthy finding.ID = "release-unhealthy"
 	// ObjectMissing means that an object of a deployed release does not exist.
@@ -75,18 +73,14 @@ func explainRelease(s *facts.Facts, release history.Release, owner *manager.Owne
 	case len(findings) > 0:
 		findings[0].Causes = append(findings[0].Causes, causes...)
 	case record.Status() == history.Failed:
-		findings = append(findings, finding.Finding{
-			ID: ReleaseFailed, Object: release.Ref(), Summary: fmt.Sprintf("%s failed at revision %d", release.Ref(), record.Revision),
-			Fix:    "It needs no repair: settle the cause, then upgrade again. helm history gives Helm's own message.",
-			Causes: slices.Concat(fieldConflicts(s, release, record), stuckHooks(s, release, record), causes),
-		})
+		findings = append(findings, failedRelease(s, release, record, owner, causes))
 	case len(causes) > 0:
 		findings = append(findings, finding.Finding{
 			ID: ReleaseUnhealthy, Object: release.Ref(), Causes: causes,
 			Summary: fmt.Sprintf("%s is %s, but not all of its objects are well", release.Ref(), record.Status()),
 		})
 	}
-	return findings
+	return append(findings, rolledBack(s, release, record, owner)...)
 }
 
 // wedges returns the ways in which a release is wedged, each with its repair.

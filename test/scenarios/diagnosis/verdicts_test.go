@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -114,8 +115,15 @@ func TestOperatorThatHangsWithItsLease(t *testing.T) {
 	team.Delete(op.Ref("a"))
 	later := team.WithProxy(func(apiServer http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			w.Header().Set("Date", time.Now().Add(time.Hour).UTC().Format(http.TimeFormat))
-			apiServer.ServeHTTP(w, r)
+			now := time.Now().Add(time.Hour).UTC()
+			if w.Header().Set("Date", now.Format(http.TimeFormat)); !strings.HasSuffix(r.URL.Path, "/selfsubjectaccessreviews") {
+				apiServer.ServeHTTP(w, r)
+				return
+			}
+			// unmoor takes the server's time from this stamp.
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = fmt.Fprintf(w, `{"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "status": {"allowed": true},
+				"metadata": {"managedFields": [{"time": %q}]}}`, now.Format(time.RFC3339))
 		})
 	})
 
