@@ -67,7 +67,9 @@ func collect(values map[string]bool, raw []byte) {
 	_ = json.Unmarshal(raw, &whole) // With no live object, there is nothing to collect.
 	for _, key := range []string{"data", "stringData"} {
 		content, _ := whole[key].(map[string]any)
-		walk("", slices.Collect(maps.Values(content))) // Here a key called name is content too.
+		for _, value := range content {
+			walk("", value) // Here a key called name is content too.
+		}
 	}
 	delete(whole, "metadata")
 	delete(whole, "status")

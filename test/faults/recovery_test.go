@@ -17,6 +17,7 @@ var recoveries = []flow{
 	{"recover-records", recoverRecords},
 	{"recover-rollback", recoverRollback},
 	{"recover-rollback-3", recoverRollbackOfHelm3},
+	{"recover-failed", recoverFailed},
 	{"recover-fenced", recoverFenced},
 	{"recover-held", recoverHeld},
 	{"recover-stalled", recoverStalled},
@@ -56,6 +57,15 @@ func recoverInstall(s *stage) {
 		s.ChartOf(settings, cluster.LingeringHookJob("seed", "post-install", cluster.RunUntilTold)))
 	s.recover("release/"+release, "--stop-hooks", "--assume-dead")
 	s.check = func() { s.WantStatuses(release, "uninstalled") }
+}
+
+// recoverFailed rolls back an upgrade that the server has rejected.
+func recoverFailed(s *stage) {
+	s.helm("install", release, s.ChartOf(settings))
+	s.Helm("upgrade", release, "--disable-openapi-validation", s.ChartOf(settings, cluster.ConfigMap("stray"), cluster.Service("Not_Valid"))).Exits(1)
+	s.recover("release/"+release, "--strategy=rollback")
+	s.anyRevisions, s.helmWrites = true, true
+	s.check = func() { s.Absent("configmap/stray") }
 }
 
 // recoverRecords mends two deployed records, a wrong label, a removed API and an unreadable record at once.

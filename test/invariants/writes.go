@@ -54,7 +54,7 @@ func bulkDeletes(e *evidence) []string {
 }
 
 func writesWhileReadOnly(e *evidence) []string {
-	if slices.Contains([]string{"scan", "why", "wait"}, e.command) || slices.Contains(e.Args, "--dry-run") {
+	if slices.Contains([]string{"scan", "why", "check", "wait"}, e.command) || slices.Contains(e.Args, "--dry-run") {
 		return describe(e.History.Writes().Where(func(r *audit.Request) bool { return r.Actor == e.Actor }))
 	}
 	return nil

@@ -18,15 +18,12 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
+	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
 	"github.com/unmoor-dev/unmoor/internal/upgrade"
 )
 
-const (
-	// KindMissing means that a chart has an object whose kind, or version of it, the cluster does not serve.
-	KindMissing finding.ID = "kind-missing"
-	// RightsMissing means that the user may not read or write an object of a chart.
-	RightsMissing finding.ID = "rights-missing"
-)
+// KindMissing means that a chart has an object whose kind, or version of it, the cluster does not serve.
+const KindMissing finding.ID = "kind-missing"
 
 // trial is the dry run of one object.
 type trial struct {
@@ -197,7 +194,7 @@ func missingRights(a *attempt, release history.Release) []finding.Finding {
 		}
 		return nil
 	}
-	f := facts.About(RightsMissing, a.forbidden, "needs rights that you lack", "need rights that you lack")
+	f := facts.About(plan.RightsMissing, a.forbidden, "needs rights that you lack", "need rights that you lack")
 	f.Fix = "Helm has to get, create and patch each object, and to hold every right that a role of the chart grants. " +
 		"Ask for those rights, or turn the objects off in the chart's values."
 	return []finding.Finding{f}
