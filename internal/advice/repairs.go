@@ -81,7 +81,7 @@ func Restart(workload object.Ref) Command {
 // Reapply applies a release's current revision again.
 func Reapply(release object.Ref, revision int) Command {
 	return safe("helm", "rollback", release.Name, strconv.Itoa(revision), "--no-hooks", "-n", release.Namespace).
-		losing("This applies the whole manifest with your rights, and undoes changes that were made by hand. helm get manifest shows it.")
+		losing("This applies the whole manifest with your rights, and undoes changes that were made by hand, such as more replicas. helm get manifest shows it.")
 }
 
 // Grant lets an account finish with the objects of one resource, such as widgets.example.com, and creates nothing in a

@@ -17,8 +17,12 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/upgrade"
 )
 
-// InputMayBeCut notes that a manifest ends earlier than the stored one.
-const InputMayBeCut finding.ID = "input-may-be-cut"
+const (
+	// InputMayBeCut notes that a manifest ends earlier than the stored one.
+	InputMayBeCut finding.ID = "input-may-be-cut"
+	// InstalledElsewhere notes that a release which would be installed has the name of one in another namespace.
+	InstalledElsewhere finding.ID = "installed-elsewhere"
+)
 
 // Forecast is the result of [Check].
 type Forecast struct {
@@ -57,18 +61,46 @@ func Check(ctx context.Context, c cluster.Reader, target object.Ref, rendered *m
 	}
 	return facts.Gather(ctx, c, options, func(s *facts.Facts) Forecast {
 		f := Forecast{Forecast: rules.CheckUpgrade(s, records, owner, u), Install: u.Install, Objects: len(u.To) + len(u.Hooks)}
-		if rendered.Release == nil && u.LacksEnd() {
-			f.Notes = append(slices.Clip(f.Notes), finding.Finding{
-				ID: InputMayBeCut, Summary: "The input lacks the last objects of the stored manifest. If the chart still has them, the input was cut short",
-				Fix: "The JSON of helm upgrade --dry-run=server cannot be cut short unnoticed.",
-			})
-			if u.LacksWorkloads() {
-				s.NoteBlind("it ends before the first workload", "whether the input is whole")
-			}
+		if rendered.Release == nil {
+			f.Notes = slices.Concat(f.Notes, inputNotes(s, u, len(f.Rejected) > 0), namesakes(s, u, target))
 		}
 		f.BlindSpots = s.BlindSpots()
 		return f
 	})
+}
+
+// inputNotes are for the output of helm template, which has no end mark.
+func inputNotes(s *facts.Facts, u *upgrade.Upgrade, rejected bool) []finding.Finding {
+	switch {
+	case u.LacksDataHooks:
+		s.NoteBlind("it has no hooks, and the last revision has one that may be data", "whether the input is whole")
+	case u.LacksEnd() && u.LacksWorkloads():
+		s.NoteBlind("it ends before the first workload", "whether the input is whole")
+	case !u.LacksEnd() && (!u.Shortened || !rejected):
+		return nil
+	}
+	return []finding.Finding{{
+		ID: InputMayBeCut, Summary: "The input lacks the end of the stored manifest. If the chart still has that, the input was cut short",
+		Fix: "The JSON of helm upgrade --dry-run=server cannot be cut short unnoticed.",
+	}}
+}
+
+// namesakes is for a wrong -n, which helm template's output does not show.
+func namesakes(s *facts.Facts, u *upgrade.Upgrade, target object.Ref) []finding.Finding {
+	if !u.Install {
+		return nil
+	}
+	note := finding.Finding{ID: InstalledElsewhere, Summary: "A release of this name is in another namespace", Fix: "If you meant that one, give its namespace with -n."}
+	all, _ := s.WithoutBlindSpots().Releases("", s.Driver) // A tenant may not look.
+	for _, other := range all {
+		if other.Name == target.Name && other.Ref() != target {
+			note.Objects = append(note.Objects, other.Ref())
+		}
+	}
+	if len(note.Objects) == 0 {
+		return nil
+	}
+	return []finding.Finding{note}
 }
 
 func ownerOf(ctx context.Context, c cluster.Reader, target object.Ref) (*manager.Owner, error) {

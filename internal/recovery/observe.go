@@ -82,6 +82,8 @@ type Snapshot struct {
 	Live map[object.Ref]writer.Object
 	// Grants has what the live RBAC objects of a rollback grant.
 	Grants map[object.Ref]string
+	// ScaledAway are the claims that StatefulSets would delete in a rollback, and the sets that could not be read.
+	ScaledAway []object.Ref
 	// HookDoubts has the answer of [inventory.DoubtAboutHook] for each live hook, if one might be deleted.
 	HookDoubts map[types.UID]string
 	// Appliers names, for each live object of a rollback, another owner that applies it now.
@@ -118,7 +120,7 @@ func Observe(ctx context.Context, home cluster.Reader, c *cluster.Client, target
 	case s.Owner == nil && options.Rollback && s.interrupted(Classify(s.History, s.APIs)):
 		if r, ok := s.outlineRollback(); ok {
 			s.Live = writer.Read(ctx, c, slices.Concat(r.applies, r.hooks, r.strays))
-			s.Grants = readGrants(ctx, c, r.applies)
+			s.Grants, s.ScaledAway = readGrants(ctx, c, r.applies), s.readScaledAway(ctx, c, r)
 			deletesHooks = deletesHooks || len(r.hooks) > 0
 			if s.Appliers, err = s.readAppliers(ctx, c); err != nil {
 				return s, err

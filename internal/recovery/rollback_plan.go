@@ -106,6 +106,7 @@ func (p *Plan) planRollback(s Snapshot, options Options, found Classification) (
 	}
 	r.timeout = options.HelmTimeout
 	p.checkOverwrites(s, &r)
+	p.checkScale(s)
 	if !options.AllowGrants {
 		r.grants = s.Grants
 		p.checkGrants(s, r)

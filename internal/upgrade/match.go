@@ -31,6 +31,9 @@ func (u *Upgrade) matches(release history.Release, rendered *manifestfile.Render
 	if !u.Install && u.endsEarly(base.Payload.Manifest, rendered.Last) {
 		return fmt.Errorf("%s is cut short: it ends in the middle of an object. %s", rendered.File, orJSON)
 	}
+	u.LacksDataHooks = !u.Install && len(u.To) == len(rendered.Templates) && slices.ContainsFunc(base.Payload.Hooks, func(hook history.Hook) bool {
+		return hook.On(events(false)...) && slices.Contains([]string{object.Claim.Kind, object.Volume.Kind, object.Namespace.Kind, object.StatefulSet.Kind}, hook.Kind)
+	})
 	return nil
 }
 
@@ -113,6 +116,7 @@ func (u *Upgrade) endsEarly(stored, last string) bool {
 	if midLine := documents[i][len(begun)] != '\n'; midLine {
 		return !strings.HasSuffix(last, "\n")
 	}
+	u.Shortened = true
 	return i < len(documents)-1 && u.LacksEnd()
 }
 

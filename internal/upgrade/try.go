@@ -68,10 +68,12 @@ func (u *Upgrade) Try(ctx context.Context, c cluster.Reader, entry history.Entry
 		out.Conflicts, write.Force = u.conflicts(out.Refusal), true
 		out.Refusal, err = c.Try(ctx, write) // A conflict hides all other causes.
 	}
-	if err == nil && out.Live != nil && out.Refusal.Code == http.StatusUnprocessableEntity {
+	invalid := out.Refusal.Code == http.StatusUnprocessableEntity
+	if err == nil && write.Patch != "" && (invalid && out.Live != nil || out.Refusal.Code == http.StatusInternalServerError) {
 		asNew, _ := c.Try(ctx, u.create(entry, true)) // With no answer, the messages decide.
 		// Of a patch that cannot be decoded, the server names no field.
-		if causes := Causes(out.Refusal); len(causes) == 1 && causes[0].Field == "patch" && asNew.Code == http.StatusBadRequest {
+		causes := Causes(out.Refusal)
+		if asNew.Code == http.StatusBadRequest && (!invalid || len(causes) == 1 && causes[0].Field == "patch") {
 			out.Refusal = asNew
 		}
 		out.Immutable = immutable(out.Refusal, asNew)

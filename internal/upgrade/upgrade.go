@@ -38,6 +38,9 @@ type Upgrade struct {
 	CRDs, EarlierCRDs []history.Entry
 	// RecordSize is at least what the record would take.
 	RecordSize int
+	// Shortened is whether the input's last object is the beginning of a stored one. LacksDataHooks is whether it has no
+	// hook at all, where the last revision had one that may be data. Input that is cut short looks like either.
+	Shortened, LacksDataHooks bool
 
 	from, to map[object.Ref]history.Entry
 }

@@ -17,7 +17,7 @@ func document(kind, metadata string) string {
 	return fmt.Sprintf("---\n# Source: app/templates/all.yaml\napiVersion: v1\nkind: %s\nmetadata: {%s}\nspec:\n  size: 10\n", kind, metadata)
 }
 
-func next(stored, input string) (*Upgrade, error) {
+func checked(stored, input string) (*Upgrade, error) {
 	rendered, err := manifestfile.ReadRendered("input", strings.NewReader(input))
 	if err != nil {
 		return nil, err
@@ -40,7 +40,7 @@ func TestInputIsTheReleases(t *testing.T) {
 		"cut inside a line":         {claim("name: a"), strings.TrimSuffix(claim("name: a"), "0\n"), "cut short"},
 		"cut after a line":          {claim("name: a") + claim("name: b"), strings.TrimSuffix(claim("name: a"), "  size: 10\n"), "cut short"},
 	} {
-		if _, err := next(tc.stored, tc.input); (err == nil) != (tc.want == "") || err != nil && !strings.Contains(err.Error(), tc.want) {
+		if _, err := checked(tc.stored, tc.input); (err == nil) != (tc.want == "") || err != nil && !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("%s: got %v, want %q", name, err, tc.want)
 		}
 	}
@@ -50,7 +50,7 @@ func TestInputIsTheReleases(t *testing.T) {
 func TestNoCutDropsUnnoticed(t *testing.T) {
 	whole := document("ConfigMap", "name: settings") + document("PersistentVolumeClaim", "name: data") + document("Service", "name: api")
 	for end := range whole {
-		if u, err := next(whole, whole[:end]); err == nil && len(u.Dropped()) > 0 && !u.LacksEnd() {
+		if u, err := checked(whole, whole[:end]); err == nil && len(u.Dropped()) > 0 && !u.LacksEnd() {
 			t.Errorf("cut after %q, it drops %v", whole[:end], u.Dropped())
 		}
 	}
@@ -73,6 +73,31 @@ func TestCausesHaveNoValues(t *testing.T) {
 		}
 		if got := u.Redactor(secret, nil).Cause(cause); got != "f: Invalid" {
 			t.Errorf("%q of a Secret: got %q", message, got)
+		}
+	}
+}
+
+func TestScaledAway(t *testing.T) {
+	const deletes = `"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}`
+	set := func(spec string) []byte {
+		return fmt.Appendf(nil, `{"metadata": {"name": "db"}, "spec": {"volumeClaimTemplates": [{"metadata": {"name": "d"}}], %s}}`, spec)
+	}
+	three := deletes + `, "replicas": 3`
+	for name, tc := range map[string]struct{ before, after, want string }{
+		"fewer":                     {three, deletes + `, "replicas": 2`, "d-db-2"},
+		"more":                      {three, deletes + `, "replicas": 4`, ""},
+		"replicas is left out":      {three, deletes, "d-db-1 d-db-2"},
+		"replicas was never set":    {deletes, deletes, ""},
+		"the ordinals move":         {three, three + `, "ordinals": {"start": 1}`, "d-db-0"},
+		"the policy is left out":    {three, `"replicas": 1`, ""},
+		"the policy is set by hand": {`"replicas": 3`, `"replicas": 2`, "d-db-2"},
+	} {
+		var got []string
+		for _, claim := range ScaledAway(set(tc.before), set(tc.after), set(three), false) {
+			got = append(got, claim.Name)
+		}
+		if strings.Join(got, " ") != tc.want {
+			t.Errorf("%s: got %v, want %q", name, got, tc.want)
 		}
 	}
 }

@@ -1,11 +1,9 @@
 package rules
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
@@ -51,7 +49,18 @@ func CheckUpgrade(s *facts.Facts, records history.Release, owner *manager.Owner,
 			Fix: "Leave large files out of the chart with .helmignore, or move its CRDs to a chart of their own.",
 		})
 	}
-	drop := plan.Drop{Unit: release.New(s.Snapshot, records, owner), Dropped: u.Dropped(), Others: scaledAway(trials)}
+	losses := lossesOf(s, records, owner, u, trials)
+	return Forecast{Rejected: rejected, Destroyed: losses.Findings, Skipped: skippedCRDs(s, u), Notes: losses.Notes, Deleted: losses.Deleted, Kept: losses.Kept}
+}
+
+// lossesOf returns all that an upgrade destroys once the server takes it.
+func lossesOf(s *facts.Facts, records history.Release, owner *manager.Owner, u *upgrade.Upgrade, trials []trial) plan.Losses {
+	drop := plan.Drop{Unit: release.New(s.Snapshot, records, owner), Dropped: u.Dropped(), Others: map[object.Ref]string{}}
+	for _, t := range facts.Where(trials, func(t trial) bool { return t.Is(object.StatefulSet) && t.Live != nil }) {
+		for _, claim := range u.ScalesAway(t.Ref, t.Live) {
+			drop.Others[claim] = fmt.Sprintf("is that of a replica which %s loses under whenScaled: Delete", t.Ref)
+		}
+	}
 	for _, hook := range u.DeletedHooks() {
 		if m, err := s.Find(hook); err == nil && (hook.Is(object.StatefulSet) || hooks.Lasting(s.APIs, m)) {
 			drop.Others[hook] = "is a hook that Helm deletes"
@@ -61,34 +70,9 @@ func CheckUpgrade(s *facts.Facts, records history.Release, owner *manager.Owner,
 	for _, unknown := range losses.Unknown {
 		s.NoteBlind("what is destroyed is not known", unknown.Summary)
 	}
-	return Forecast{
-		Rejected: rejected, Destroyed: append(losses.Findings, droppedOperator(s, u, losses.Deleted)...), Skipped: skippedCRDs(s, u),
-		Notes: losses.Notes, Deleted: losses.Deleted, Kept: losses.Kept,
-	}
+	losses.Findings = append(losses.Findings, droppedOperator(s, u, losses.Deleted)...)
+	return losses
 }
-
-// scaledAway returns the claims that StatefulSets delete because the upgrade gives them fewer replicas.
-func scaledAway(trials []trial) map[object.Ref]string {
-	claims := map[object.Ref]string{}
-	for _, t := range facts.Where(trials, func(t trial) bool { return t.Is(object.StatefulSet) && t.Live != nil }) {
-		live, wanted := decoded[appsv1.StatefulSet](t.Live).Spec, decoded[appsv1.StatefulSet](t.JSON).Spec
-		policy := cmp.Or(wanted.PersistentVolumeClaimRetentionPolicy, live.PersistentVolumeClaimRetentionPolicy)
-		if policy == nil || policy.WhenScaled != appsv1.DeletePersistentVolumeClaimRetentionPolicyType || wanted.Replicas == nil || live.Replicas == nil {
-			continue
-		}
-		start := cmp.Or(live.Ordinals, &appsv1.StatefulSetOrdinals{}).Start
-		for i := max(*wanted.Replicas, 0); i < min(*live.Replicas, *wanted.Replicas+maxScaledAway); i++ {
-			for _, template := range live.VolumeClaimTemplates {
-				claims[object.NewRef(object.Claim, t.Entry.Namespace, fmt.Sprintf("%s-%s-%d", template.Name, t.Entry.Name, start+i))] =
-					fmt.Sprintf("is that of a replica which %s loses, and its whenScaled policy is Delete", t.Ref)
-			}
-		}
-	}
-	return claims
-}
-
-// maxScaledAway bounds the reads for one StatefulSet.
-const maxScaledAway = 100
 
 // skippedCRDs reports those of crds/ that have changed since the last revision, and that nobody has applied.
 func skippedCRDs(s *facts.Facts, u *upgrade.Upgrade) []finding.Finding {

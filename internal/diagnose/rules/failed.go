@@ -32,7 +32,7 @@ func failedRelease(s *facts.Facts, release history.Release, record history.Recor
 		Causes: slices.Concat(rejectedAgain(s, release, record, owner), stuckHooks(s, release, record), unwell),
 	}
 	if s.TryUpgrades && len(f.Causes) == 0 {
-		f.Evidence = []string{"The server rejects none of that revision now. If Helm ran as another user, run this again with --as."}
+		f.Evidence = []string{"The server now rejects nothing that could be tried of that revision. If Helm ran as another user, run this again with --as."}
 	}
 	return f
 }
@@ -49,11 +49,11 @@ func rolledBack(s *facts.Facts, release history.Release, record history.Record, 
 	}
 	return []finding.Finding{{
 		ID: RolledBack, Note: true, Object: release.Ref(), Causes: causes,
-		Summary: fmt.Sprintf("Revision %d of %s failed and was rolled back. It would fail again", record.Revision-1, release.Ref()),
+		Summary: fmt.Sprintf("Revision %d of %s failed and was rolled back. Read this before you upgrade again", record.Revision-1, release.Ref()),
 	}}
 }
 
-// rejectedAgain sends a failed revision as dry runs.
+// rejectedAgain sends a failed revision as dry runs. What it would destroy comes first.
 func rejectedAgain(s *facts.Facts, release history.Release, record history.Record, owner *manager.Owner) []finding.Finding {
 	if !s.TryUpgrades {
 		return nil
@@ -69,8 +69,15 @@ func rejectedAgain(s *facts.Facts, release history.Release, record history.Recor
 	if s.Unseen("part of a manifest", again.err); again.err != nil {
 		return nil
 	}
-	findings, _ := tryUpgrade(s, again.Upgrade, release, owner)
-	return findings
+	rejected, trials := tryUpgrade(s, again.Upgrade, release, owner)
+	// The failure may be all that has saved them so far.
+	destroyed := lossesOf(s, release, owner, again.Upgrade, trials).Findings
+	for i := range rejected {
+		if len(destroyed) > 0 {
+			rejected[i].Caution = strings.TrimSpace(fmt.Sprintf("Once the server takes this upgrade, it destroys something: settle %s first. %s", destroyed[0].ID, rejected[i].Caution))
+		}
+	}
+	return append(destroyed, rejected...)
 }
 
 // UpgradeHint is for a release, or its owner, of which some findings tell of no failed upgrade.

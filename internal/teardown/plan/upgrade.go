@@ -119,7 +119,10 @@ func byCause(c *cascade.Cascade, match func(*cascade.Item) bool) (causes []*casc
 
 // loss begins a finding on all that is deleted with one target.
 func loss(id finding.ID, cause *cascade.Item, drop Drop, items []*cascade.Item, what string) finding.Finding {
-	f := finding.Finding{ID: id, Object: cause.Ref, Objects: cascade.Refs(items)}
+	f := finding.Finding{ID: id, Object: cause.Ref}
+	if len(items) > 1 || items[0] != cause {
+		f.Objects = cascade.Refs(items)
+	}
 	if why, other := drop.Others[cause.Ref]; other {
 		f.Summary, f.Fix = fmt.Sprintf("%s %s, so the upgrade destroys %s", cause.Ref, why, what), "Change the chart, or its values."
 		return f
@@ -150,7 +153,7 @@ func lostObjects(c *cascade.Cascade, drop Drop) (findings []finding.Finding) {
 			return !other && !item.Data && !item.MarkedBy(drop.Unit.Marks)
 		}
 		contained := c.Namespaces[item.Namespace] != nil || c.Kinds[item.GroupKind()] != nil
-		return contained && item.Parent == nil && !item.MadeByKubernetes() && !item.Is(object.Lease) && !item.Terminating()
+		return contained && !item.Data && item.Parent == nil && !item.MadeByKubernetes() && !item.Is(object.Lease) && !item.Terminating()
 	})
 	for _, cause := range causes {
 		what := finding.Count(len(items[cause]), "other object")

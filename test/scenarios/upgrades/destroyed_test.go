@@ -66,6 +66,7 @@ func TestClaimsOfStatefulSets(t *testing.T) {
 
 	r.check(2, r.ChartOf(settings)).has("destroys-data", "data-db-0", "data-db-1")
 	r.check(2, r.ChartOf(settings, set())).has("destroys-data", "data-db-1", "whenScaled")
+	r.check(2, r.ChartOf(settings, set("  replicas: 1\n", ""))).has("destroys-data", "data-db-1")
 
 	r.accepted(r.ChartOf(settings, set("Delete,", "Retain,", "Scaled: Delete", "Scaled: Retain")))
 	r.Eventually("the claim to have no owner", func() bool { return len(r.Get("pvc/data-db-0").GetOwnerReferences()) == 0 })
@@ -79,6 +80,7 @@ func TestClaimIsAHook(t *testing.T) {
 	r.accepted(chart)
 
 	r.check(2, chart).has("destroys-data", "is a hook")
+	r.checkInput(4, r.helm("template", "web", chart, "--no-hooks").OK().Stdout).has("input-may-be-cut")
 }
 
 func TestOperatorIsDropped(t *testing.T) {
@@ -117,4 +119,24 @@ func TestCRDFolderIsSkipped(t *testing.T) {
 		r.Apply(changed)
 		r.accepted(chart(changed))
 	})
+}
+
+func TestFailureHasSavedData(t *testing.T) {
+	r := helm4(cluster.Parallel(t))
+	r.install(set(), cluster.Claim("data"))
+	r.upgrade(r.ChartOf(set("serviceName: db", "serviceName: store"))).Exits(1)
+
+	explained := run(r.Env, 2, "why", "release/web")
+
+	explained.has("field-immutable", "spec.serviceName", "settle destroys-data first")
+	explained.has("destroys-data", `"data"`)
+}
+
+func TestRollbackWouldScaleDown(t *testing.T) {
+	r := helm4(cluster.Parallel(t))
+	r.install(set())
+	r.upgrade(r.ChartOf(set("replicas: 1", "replicas: 2"), cluster.HookJob("Bad_Name", "post-upgrade"))).Exits(1)
+	r.AwaitPresent("pvc/data-db-1")
+
+	r.Unmoor("recover", "release/web", "--strategy=rollback", "--yes").Exits(3).WroteNothing().Says("[rollback-destroys-data]", "data-db-1")
 }

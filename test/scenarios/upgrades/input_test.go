@@ -20,11 +20,12 @@ func TestInputThatIsNotTheNextManifest(t *testing.T) {
 		whole, dryRun := r.template(chart), r.upgrade(chart, "--dry-run=server", "-o", "json").OK().Stdout
 		r.checkInput(0, "Pulled: registry.example/app:1\nDigest: sha256:00\n"+whole)
 		r.checkInput(0, dryRun)
+		helm4(r.In(r.NewNamespace())).checkInput(0, whole).has("installed-elsewhere")
 		r.checkInput(4, whole[:strings.LastIndex(whole, "---")]).has("input-may-be-cut")
 
 		for input, cause := range map[string]string{
 			"": "holds no objects",
-			whole[:strings.LastIndex(whole, "ctor:")]:                "is cut short",
+			whole[:strings.LastIndex(whole, "ctor:")]:                  "is cut short",
 			whole[:len(whole)-8]:                                       "standard input",
 			dryRun[:len(dryRun)/2]:                                     "not one whole JSON document",
 			dryRun + "NOTES:\nhi\n":                                    "text after it",

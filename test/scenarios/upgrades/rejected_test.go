@@ -157,6 +157,7 @@ func TestInvalidFields(t *testing.T) {
 		r.rejected(r.ChartOf(cluster.Deployment("web")+"  replicas: -1\n"), "field-invalid", "spec.replicas", "greater than")
 		r.rejected(r.ChartOf(cluster.Deployment("web")+"  replicas: two\n"), "field-invalid", "spec.replicas")
 		r.rejected(r.ChartOf(cluster.Deployment("web"), cluster.HookJob("Bad_Name", "pre-upgrade")), "field-invalid", "Job", "metadata.name")
+		r.rejected(r.ChartOf(cluster.Deployment("web"), object("v1", "Secret", "name: key", "data: {word: not base64}")), "request-rejected", "Secret")
 	})
 }
 
