@@ -43,6 +43,7 @@ var (
 	hidden     = regexp.MustCompile(`(?m)^# HIDDEN: The Secret output has been suppressed`)
 	separator  = regexp.MustCompile(`(?m)^---`)
 	source     = regexp.MustCompile(`(?m)^# Source: *(\S*)`)
+	cutComment = regexp.MustCompile(`\A#(?: S\w{0,5}| Source:.*)?\z`)
 	inCRDs     = regexp.MustCompile(`^(?:[^/]+/(?:charts/[^/]+/)*)?crds/`)
 )
 
@@ -66,7 +67,7 @@ func ReadRendered(name string, in io.Reader) (*Rendered, error) {
 	switch last := strings.TrimSpace(strings.TrimPrefix(rendered.Last, "---")); {
 	case len(rendered.Templates) == 0:
 		return nil, fmt.Errorf("%s holds no objects; check that Helm has succeeded, and %s", name, forms)
-	case last != "" && !strings.Contains(last, "\n") && (strings.HasPrefix("# Source:", last) || source.MatchString(last)):
+	case cutComment.MatchString(last):
 		return nil, fmt.Errorf("%s is cut short: it ends with a comment that names a template, and no object follows", name)
 	}
 	return rendered, nil

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -113,6 +115,12 @@ func (t guardedTransport) send(request *http.Request, body []byte) (a answer, er
 		a.content, err = io.ReadAll(a.Body)
 		if status := apierrors.NewGenericServerResponse(a.StatusCode, request.Method, schema.GroupResource{}, "", "", 0, true); cluster.Overloaded(status) {
 			err = status
+		}
+		if seconds, unset := strconv.Atoi(a.Header.Get("Retry-After")); err != nil && unset == nil {
+			select {
+			case <-ctx.Done():
+			case <-time.After(time.Duration(seconds) * time.Second):
+			}
 		}
 		return errors.Join(err, a.Body.Close())
 	})

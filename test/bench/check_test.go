@@ -19,6 +19,11 @@ func BenchmarkCheck(b *testing.B) {
 	}
 	e.Helm("install", "web", e.ChartOf(manifest.String())).OK()
 	next := e.File("next.yaml", e.Helm("template", "web", e.ChartOf(strings.ReplaceAll(manifest.String(), "value", "next"))).OK().Stdout)
+	kubectl := func(flags ...string) func() *cluster.Command {
+		return func() *cluster.Command {
+			return e.Start(binaries.Kubectl, append([]string{"apply", "--dry-run=server", "-f", next}, flags...)...)
+		}
+	}
 	costs := Compare(e, "An upgrade that changes 500 objects",
 		Contender{
 			Name: "unmoor check", Start: func() *cluster.Command { return e.StartUnmoor("check", "release/web", "-f", next) },
@@ -28,6 +33,7 @@ func BenchmarkCheck(b *testing.B) {
 				}
 			},
 		},
-		Contender{Name: "kubectl apply", Start: func() *cluster.Command { return e.Start(binaries.Kubectl, "apply", "--dry-run=server", "-f", next) }})
+		Contender{Name: "kubectl apply", Runs: 1, Start: kubectl()},
+		Contender{Name: "with --server-side", Runs: 1, Start: kubectl("--server-side", "--force-conflicts")})
 	AtLeast("kubectl's time over unmoor's", Ratio(costs[1].Wall, costs[0].Wall), 4)
 }

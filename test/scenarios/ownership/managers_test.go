@@ -97,8 +97,11 @@ var conformanceScenarios = map[string]struct {
 		e.Planted("configmap/kept")
 		letGo(e, "configmap/gate")
 
-		// It is what the manager runs once the hold is lifted.
-		e.Helm("uninstall", "web").OK()
+		// It is what the manager runs once the hold is lifted. k3s's own Job may purge the record first.
+		if run := e.Helm("uninstall", "web"); run.Code != 0 {
+			run.Says("not found")
+			e.AwaitAbsent("configmap/other")
+		}
 
 		e.Absent("configmap/other")
 		if e.Get("pvc/data").GetDeletionTimestamp() != nil {
