@@ -56,7 +56,7 @@ linters:
           deny:
             - {pkg: github.com/unmoor-dev/unmoor/internal/manager/, desc: only the list in package owners names a manager}
         decisions:
-          files: ["**/internal/teardown/cascade/*.go", "**/internal/teardown/plan/*.go", "!$test"]
+          files: ["**/internal/teardown/cascade/*.go", "**/internal/teardown/plan/*.go", "**/internal/teardown/needs/*.go", "**/internal/teardown/selection/*.go", "!$test"]
           deny:
             - {pkg: context, desc: a decision asks the snapshot, and has no client}
         wait:

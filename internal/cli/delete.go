@@ -21,7 +21,9 @@ const ignoreManagerUsage = "Go on although a manager that unmoor cannot stop, su
 
 type deleteFlags struct {
 	writing
+	selecting
 	options                                 cascade.Options
+	except                                  []string
 	deleteData, keepData, runHooks, noHooks bool
 }
 
@@ -36,18 +38,29 @@ outlive what they clean up, and confirms each stage before the next. A release's
 history goes last. If it stops for any reason, the same command resumes.
 
 TARGET is TYPE/NAME or TYPE NAME. release/NAME is a Helm release. A Flux
-Kustomization or an Argo CD Application is deleted with all that it has applied.`,
+Kustomization or an Argo CD Application is deleted with all that it has applied.
+
+With --all or -l, give types in place of targets. That leaves out what the platform
+manages, the network plugin, DNS and unmoor itself.`,
 		Example: `  unmoor delete release/shop -n shop --dry-run
   unmoor delete release/db -n shop --keep-data
   unmoor delete helmrelease/shop -n flux-system
   unmoor delete kustomization/shop -n flux-system --keep-data
   unmoor delete application/shop -n argocd --run-hooks
   unmoor delete namespace/tenant --delete-data --yes
-  unmoor delete crd/widgets.example.com --instances-only`,
-		RunE: func(cmd *cobra.Command, args []string) error { return a.runDelete(cmd.Context(), &f, args) },
+  unmoor delete crd/widgets.example.com --instances-only
+  unmoor delete release --all -A --except release/flux --keep-going --dry-run`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			f.hasSelector = cmd.Flags().Changed("selector")
+			return a.runDelete(cmd.Context(), &f, args)
+		},
 	}
 	flags := cmd.Flags()
-	f.addFlags(flags)
+	f.writing.addFlags(flags)
+	f.selecting.addFlags(flags, "Delete")
+	flags.StringSliceVar(&f.except, "except", nil, "With -l or --all, leave out this `TYPE/NAME` or TYPE/NAMESPACE/NAME, and all that would delete it")
+	flags.BoolVar(&f.options.EvenIfInUse, "even-if-in-use", false, "Delete what others still use, although that can break them")
+	flags.BoolVar(&f.options.KeepGoing, "keep-going", false, "After a stall, go on with all that the stalled release does not need")
 	flags.BoolVar(&f.deleteData, "delete-data", false, "Delete volume claims, a StatefulSet's too")
 	flags.BoolVar(&f.keepData, "keep-data", false, "Keep volume claims; where their namespace goes, set their volumes to Retain")
 	flags.StringSliceVar(&f.options.Foreign, "delete-foreign", nil, "Also delete what goes without being part of the target; =KIND,... limits it to those kinds")
@@ -86,7 +99,7 @@ func (f *deleteFlags) teardownOptions() (cascade.Options, error) {
 }
 
 func (a *app) runDelete(ctx context.Context, f *deleteFlags, args []string) error {
-	targets, err := parseTargets(args)
+	targets, err := f.parse(args)
 	if err != nil {
 		return err
 	}
@@ -105,7 +118,12 @@ func (a *app) runDelete(ctx context.Context, f *deleteFlags, args []string) erro
 	request.Options.Driver = s.driver
 	resolving, cancel := a.bounded(ctx)
 	defer cancel()
-	if request.Targets, err = s.resolve(resolving, targets); err != nil {
+	if f.selects() {
+		request.Selection, err = s.selection(resolving, f, targets)
+	} else {
+		request.Targets, err = s.resolve(resolving, targets)
+	}
+	if err != nil {
 		return err
 	}
 	asker := &deleteAsker{app: a, flags: f, session: s}
@@ -116,7 +134,7 @@ func (a *app) runDelete(ctx context.Context, f *deleteFlags, args []string) erro
 	if err != nil {
 		return a.withSuggestion(ctx, s, err)
 	}
-	document := newDeleteDocument(request.Targets, outcome.Plan, f.dryRun)
+	document := newDeleteDocument(append([]object.Ref{}, outcome.Plan.Targets...), outcome.Plan, f.dryRun)
 	switch document.Refusals = asker.refusals; {
 	case len(document.Refusals) > 0:
 		document.Outcome = deleteRefused
@@ -125,7 +143,8 @@ func (a *app) runDelete(ctx context.Context, f *deleteFlags, args []string) erro
 		}
 		return finish(a, document, statusRefused)
 	case outcome.Plan.Empty():
-		document.Outcome = deleteNothing
+		document.Outcome, document.Outside = deleteNothing, a.readOutside(ctx, s, request.Selection, nil)
+		a.printOutside(document.Outside)
 		return finish(a, document, statusOK)
 	case outcome.Result == nil:
 		a.out.Linef(report.Heading, "Dry run. Nothing was changed.")
@@ -135,6 +154,11 @@ func (a *app) runDelete(ctx context.Context, f *deleteFlags, args []string) erro
 	if stall := outcome.Result.Stall; stall != nil {
 		document.Diagnosis = a.explainShortfall(ctx, s, slices.Concat(stall.Stuck, stall.Unfinished), len(stall.Unfinished) == 0)
 	}
+	left := slices.Clone(outcome.Result.Left)
+	for _, f := range outcome.Result.Staying {
+		left = append(left, f.Objects...)
+	}
+	document.Outside, document.selected = a.readOutside(ctx, s, request.Selection, left), f.selects()
 	return a.reportDelete(document, *outcome.Result)
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,7 +24,12 @@ func printPlan(p *report.Printer, s *session, targets []object.Ref, planned *pla
 			p.Linef(report.Heading, "Nothing to delete.")
 		}
 	} else {
-		p.Linef(report.Heading, "Plan: delete %s, in %s", joinRefs(targets), s.where)
+		printUsers(p, planned.InUse)
+		what := joinRefs(targets)
+		if planned.Selection.Selects() && len(targets) > 3 {
+			what = finding.Count(len(targets), "target")
+		}
+		p.Linef(report.Heading, "Plan: delete %s, in %s", what, s.where)
 		printUnits(p, planned.Units)
 		p.Blank()
 		printSteps(p, "", planned)
@@ -33,6 +39,41 @@ func printPlan(p *report.Printer, s *session, targets []object.Ref, planned *pla
 	if !planned.Empty() {
 		p.Blank()
 	}
+}
+
+// printUsers counts, by namespace and kind, what still uses the target.
+func printUsers(p *report.Printer, inUse []finding.Finding) {
+	const most = 10
+	counts, seen := map[string]map[string]int{}, map[object.Ref]bool{}
+	for _, f := range inUse {
+		for _, ref := range f.Objects {
+			if counts[ref.Namespace] == nil {
+				counts[ref.Namespace] = map[string]int{}
+			}
+			if !seen[ref] {
+				seen[ref] = true
+				counts[ref.Namespace][ref.Kind]++
+			}
+		}
+	}
+	if len(seen) == 0 {
+		return
+	}
+	p.Linef(report.Warn, "Still in use by %s outside the target:", finding.Count(len(seen), "object"))
+	var rows [][]string
+	for _, namespace := range slices.Sorted(maps.Keys(counts)) {
+		if len(rows) == most && !p.Verbose {
+			rows = append(rows, []string{"and", finding.Count(len(counts)-most, "more namespace") + " (-v names them)"})
+			break
+		}
+		var kinds []string
+		for _, kind := range slices.Sorted(maps.Keys(counts[namespace])) {
+			kinds = append(kinds, fmt.Sprintf("%s (%d)", kind, counts[namespace][kind]))
+		}
+		rows = append(rows, []string{cmp.Or(namespace, "(no namespace)"), strings.Join(kinds, ", ")})
+	}
+	p.Table("  ", rows)
+	p.Blank()
 }
 
 func printSection(p *report.Printer, heading string, tone report.Tone, findings []finding.Finding) {
@@ -70,12 +111,21 @@ func printUnits(p *report.Printer, units []*cascade.Unit) {
 func printSteps(p *report.Printer, indent string, planned *plan.Plan) {
 	number, body := 0, indent+"    "
 	var previous plan.Stage
+	var track object.Ref
+	numbers := map[object.Ref]int{}
 	for _, step := range planned.Steps {
 		if step.Idle() {
 			continue
 		}
+		if step.Track != track {
+			numbers[track] = number
+			track, number, previous = step.Track, numbers[step.Track], ""
+			p.Hang(report.Heading, indent, indent+"  ", describeTrack(planned, step))
+		}
 		if step.Stage == previous && step.Remote == nil {
-			p.Hang(report.Faint, body, body, "then")
+			if len(step.Hooks) == 0 {
+				p.Hang(report.Faint, body, body, "then")
+			}
 		} else {
 			number++
 			p.Hang(report.Heading, fmt.Sprintf("%s%2d. ", indent, number), body, step.Stage.Title())
@@ -92,6 +142,24 @@ func printSteps(p *report.Printer, indent string, planned *plan.Plan) {
 			printSteps(p, body, step.Remote)
 		}
 	}
+}
+
+// describeTrack heads the steps of one unit under --keep-going, with the others that it waits for.
+func describeTrack(planned *plan.Plan, first plan.Step) string {
+	var after []string
+	for _, edge := range first.After {
+		if other := planned.Steps[edge.Step].Track; other.Name != "" && other != first.Track && !slices.Contains(after, other.String()) {
+			after = append(after, other.String())
+		}
+	}
+	name := "The other objects"
+	if first.Track.Name != "" {
+		name = first.Track.String()
+	}
+	if len(after) > 0 {
+		return name + ", after " + finding.Some(after) + ":"
+	}
+	return name + ":"
 }
 
 func printItems(p *report.Printer, indent string, step plan.Step) {

@@ -9,6 +9,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/hooks"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/report"
+	"github.com/unmoor-dev/unmoor/internal/teardown"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
 	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
 	"github.com/unmoor-dev/unmoor/internal/teardown/run"
@@ -44,6 +45,10 @@ type deleteDocument struct {
 	Findings   []finding.Finding `json:"findings,omitempty"`
 	Diagnosis  *diagnose.Report  `json:"diagnosis,omitempty"`
 	Resume     advice.Command    `json:"resume,omitzero"`
+	Outside    *teardown.Outside `json:"outside,omitempty"`
+
+	// selected is whether the targets were not named.
+	selected bool
 }
 
 type plannedRelease struct {
@@ -57,6 +62,7 @@ type plannedStep struct {
 	ID      int             `json:"id"`
 	After   []plan.Edge     `json:"after,omitempty"`
 	Stage   plan.Stage      `json:"stage"`
+	Track   object.Ref      `json:"track,omitzero"`
 	Objects []plannedObject `json:"objects,omitempty"`
 	Along   []plannedObject `json:"along,omitempty"`
 	Hooks   []hooks.Hook    `json:"hooks,omitempty"`
@@ -105,7 +111,7 @@ func plannedSteps(p *plan.Plan) []plannedStep {
 			continue
 		}
 		planned := plannedStep{
-			ID: i, After: shownEdges(p, step), Stage: step.Stage,
+			ID: i, After: shownEdges(p, step), Stage: step.Stage, Track: step.Track,
 			Objects: objects(step.Items), Along: objects(step.Along), Hooks: step.Hooks, Changes: step.Changes,
 		}
 		if step.Remote != nil {
@@ -128,7 +134,8 @@ func shownEdges(p *plan.Plan, step plan.Step) []plan.Edge {
 			edges = append(edges, plan.Edge{Step: earlier.Step, Reason: edge.Reason})
 		}
 	}
-	return edges
+	slices.SortStableFunc(edges, func(a, b plan.Edge) int { return a.Step - b.Step })
+	return slices.CompactFunc(edges, func(a, b plan.Edge) bool { return a.Step == b.Step })
 }
 
 // reportDelete closes a run with what is gone, kept, left and unverified.
@@ -148,12 +155,13 @@ func (a *app) reportDelete(document deleteDocument, result run.Result) error {
 	if stall == nil {
 		a.out.Linef(report.Good, "Gone, and confirmed: %s.", gone)
 		a.printClosing(result)
+		a.printOutside(document.Outside)
 		return finish(a, document, statusOK)
 	}
 
 	a.localize(stall.Findings)
 	document.Outcome, document.StalledAt, document.Findings, document.Resume = deleteStalled, stall.Stage, stall.Findings, a.again()
-	if len(document.Targets) > 1 && !slices.Contains(a.Args, "--ignore-not-found") {
+	if len(document.Targets) > 1 && !document.selected && !slices.Contains(a.Args, "--ignore-not-found") {
 		document.Resume = a.again("--ignore-not-found")
 	}
 	verb := "Stalled"
@@ -169,6 +177,7 @@ func (a *app) reportDelete(document deleteDocument, result run.Result) error {
 	a.printNeededFlags(stall.Findings)
 	a.out.Linef(report.Heading, "To resume:")
 	a.out.Hang(report.Code, "$ ", "", document.Resume.String())
+	a.printOutside(document.Outside)
 	return finish(a, document, statusStuck)
 }
 

@@ -18,9 +18,10 @@ import (
 )
 
 type waitFlags struct {
-	condition, selector           string
-	files                         []string
-	all, allNamespaces, recursive bool
+	selecting
+	condition string
+	files     []string
+	recursive bool
 }
 
 // waitRequest is what the user asked for. It has targets, types or objects from files, and only one of these.
@@ -52,7 +53,8 @@ printed as they happen, and whatever falls short is named, with the reason.
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, cancel := a.bounded(cmd.Context())
 			defer cancel()
-			request, err := f.request(args, cmd.Flags().Changed("selector"))
+			f.hasSelector = cmd.Flags().Changed("selector")
+			request, err := f.request(args)
 			if err != nil {
 				return err
 			}
@@ -77,42 +79,28 @@ printed as they happen, and whatever falls short is named, with the reason.
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.condition, "for", string(wait.Ready), "What to wait for: ready, jobs, hooks or deleted")
-	flags.StringVarP(&f.selector, "selector", "l", "", "Wait for the objects of the given types that match these labels")
-	flags.BoolVar(&f.all, "all", false, "Wait for every object of the given types")
-	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "With -l or --all, look in every namespace")
+	f.addFlags(flags, "Wait for")
 	flags.StringSliceVarP(&f.files, "filename", "f", nil, "Wait for the objects in this file or folder; - is standard input")
 	flags.BoolVarP(&f.recursive, "recursive", "R", false, "With -f, also read subfolders")
 	return cmd
 }
 
-func (f waitFlags) request(args []string, hasSelector bool) (waitRequest, error) {
+func (f waitFlags) request(args []string) (waitRequest, error) {
 	request := waitRequest{condition: wait.Condition(strings.ToLower(f.condition)), allNamespaces: f.allNamespaces}
 	if request.condition == "delete" { // As kubectl spells it.
 		request.condition = wait.Deleted
 	}
-	selects := hasSelector || f.all
 	var err error
 	switch {
 	case !slices.Contains([]wait.Condition{wait.Ready, wait.Jobs, wait.Hooks, wait.Deleted}, request.condition):
 		err = fmt.Errorf("--for is %q; it takes ready, jobs, hooks or deleted", f.condition)
-	case f.allNamespaces && !selects:
-		err = errors.New("-A needs -l or --all")
 	case f.recursive && len(f.files) == 0:
 		err = errors.New("-R needs -f")
-	case len(f.files) > 0 && (selects || len(args) > 0):
+	case len(f.files) > 0 && (f.selects() || f.allNamespaces || len(args) > 0):
 		err = errors.New("-f names the objects itself, so it takes no target, -l or --all; give -f once for each file")
 	case len(f.files) > 0:
-	case hasSelector && f.all:
-		err = errors.New("give -l or --all, not both")
-	case hasSelector && strings.TrimSpace(f.selector) == "":
-		err = errors.New("-l is empty; to wait for every object, give --all")
-	case selects && (len(args) != 1 || strings.Contains(args[0], "/")):
-		err = errors.New("-l and --all take types and no names, as in: unmoor wait deploy,sts --all")
-	case selects:
-		request.types = strings.Split(args[0], ",")
-		if request.selector, err = labels.Parse(f.selector); err != nil {
-			err = fmt.Errorf("-l %q is not a label selector: %w", f.selector, err)
-		}
+	case f.selects() || f.allNamespaces:
+		request.types, request.selector, err = f.types(args, "unmoor wait deploy,sts --all")
 	case len(args) == 0:
 		err = errors.New("name what to wait for: a target such as release/NAME, a type with -l or --all, or -f")
 	default:

@@ -47,8 +47,8 @@ type Volume struct {
 	Phase    corev1.PersistentVolumePhase
 	// Message says why it has failed.
 	Message, Size, Class, Provisioner string
-
-	handle string
+	// Driver is its CSI driver, and Handle its name in the storage system.
+	Driver, Handle string
 }
 
 // NewVolume keeps what unmoor uses of a PersistentVolume.
@@ -62,7 +62,7 @@ func NewVolume(u *unstructured.Unstructured) (Volume, error) {
 		v.Claim, v.ClaimUID = object.NewRef(object.Claim, claim.Namespace, claim.Name), claim.UID
 	}
 	if csi := read.Spec.CSI; csi != nil {
-		v.Provisioner, v.handle = cmp.Or(v.Provisioner, csi.Driver), csi.VolumeHandle
+		v.Provisioner, v.Driver, v.Handle = cmp.Or(v.Provisioner, csi.Driver), csi.Driver, csi.VolumeHandle
 	}
 	return v, err
 }
@@ -101,7 +101,7 @@ func ListVolumes(s *snapshot.Snapshot) (Volumes, error) {
 		})
 		volumes := Volumes{All: all, byHandle: map[string]Volume{}, byClaim: map[string]Volume{}}
 		for _, volume := range all {
-			volumes.byHandle[volume.handle], volumes.byClaim[string(volume.ClaimUID)] = volume, volume
+			volumes.byHandle[volume.Handle], volumes.byClaim[string(volume.ClaimUID)] = volume, volume
 		}
 		return volumes, err
 	})

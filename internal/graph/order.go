@@ -1,7 +1,10 @@
 // Package graph orders nodes by "must come before" edges, and runs them in that order.
 package graph
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Graph orders nodes, numbered from zero. Graph[a] lists the nodes that a must go before.
 type Graph [][]int
@@ -13,11 +16,13 @@ func (g Graph) Add(before, after int) {
 	}
 }
 
-// Prefer adds an edge unless that would make a cycle.
-func (g Graph) Prefer(before, after int) {
-	if !slices.Contains(g[before], after) && !g.reaches(after, before, map[int]bool{}) {
-		g.Add(before, after)
+// Prefer adds an edge unless that would make a cycle. It reports whether the graph has the edge then.
+func (g Graph) Prefer(before, after int) bool {
+	if !slices.Contains(g[before], after) && g.reaches(after, before, map[int]bool{}) {
+		return false
 	}
+	g.Add(before, after)
+	return true
 }
 
 func (g Graph) reaches(from, to int, seen map[int]bool) bool {
@@ -54,6 +59,20 @@ func (g Graph) Levels() (level []int, cycles [][]int) {
 		}
 	}
 	return level, cycles
+}
+
+// Sequence is [Graph.Levels] with a number of its own for each node. Only the nodes of a cycle share one.
+func (g Graph) Sequence() []int {
+	level, _ := g.Levels()
+	components, _ := g.Components()
+	slices.SortFunc(components, func(a, b []int) int { return cmp.Or(level[a[0]]-level[b[0]], slices.Min(a)-slices.Min(b)) })
+	numbers := make([]int, len(g))
+	for number, component := range components {
+		for _, node := range component {
+			numbers[node] = number
+		}
+	}
+	return numbers
 }
 
 // Components returns the strongly connected components by Tarjan's method, each after all that it has edges to.

@@ -2,17 +2,19 @@ package graph
 
 import "slices"
 
+// Failure is the error of one node.
+type Failure struct {
+	Node int
+	Err  error
+}
+
 // Run calls work for each node of a graph without cycles, as soon as it has succeeded for all nodes that must come
-// before. A failure stops only the nodes that follow it. Run returns the first node that failed, and its error.
-func (g Graph) Run(work func(node int) error) (failed int, err error) {
-	type end struct {
-		node int
-		err  error
-	}
-	waiting, ends, running := make([]int, len(g)), make(chan end), 0
+// before. A failure stops only the nodes that follow it. Run returns the failures in the order of their ends.
+func (g Graph) Run(work func(node int) error) (failures []Failure) {
+	waiting, ends, running := make([]int, len(g)), make(chan Failure), 0
 	start := func(node int) {
 		running++
-		go func() { ends <- end{node, work(node)} }()
+		go func() { ends <- Failure{node, work(node)} }()
 	}
 	for _, next := range slices.Concat(g...) {
 		waiting[next]++
@@ -24,17 +26,15 @@ func (g Graph) Run(work func(node int) error) (failed int, err error) {
 	}
 	for ; running > 0; running-- {
 		e := <-ends
-		if e.err != nil {
-			if err == nil {
-				failed, err = e.node, e.err
-			}
+		if e.Err != nil {
+			failures = append(failures, e)
 			continue
 		}
-		for _, next := range g[e.node] {
+		for _, next := range g[e.Node] {
 			if waiting[next]--; waiting[next] == 0 {
 				start(next)
 			}
 		}
 	}
-	return failed, err
+	return failures
 }

@@ -14,7 +14,7 @@ func TestRunStopsOnlyWhatFollowsAFailure(t *testing.T) {
 	var both sync.WaitGroup
 	both.Add(2)
 
-	failed, err := g.Run(func(node int) error {
+	failures := g.Run(func(node int) error {
 		if ran[node] = true; node == 1 || node == 2 {
 			both.Done()
 			both.Wait()
@@ -25,7 +25,7 @@ func TestRunStopsOnlyWhatFollowsAFailure(t *testing.T) {
 		return nil
 	})
 
-	if want := []bool{true, true, true, false, true}; failed != 1 || !errors.Is(err, broken) || !slices.Equal(ran, want) {
-		t.Errorf("node %d failed with %v, and these ran: %v", failed, err, ran)
+	if want := []bool{true, true, true, false, true}; !slices.Equal(failures, []Failure{{1, broken}}) || !slices.Equal(ran, want) {
+		t.Errorf("the failures are %v, and these ran: %v", failures, ran)
 	}
 }

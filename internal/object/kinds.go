@@ -46,6 +46,18 @@ var (
 	MutatingWebhooks   = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "MutatingWebhookConfiguration"}
 	ValidatingWebhooks = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "ValidatingWebhookConfiguration"}
 
+	Ingress          = schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}
+	IngressClass     = schema.GroupKind{Group: "networking.k8s.io", Kind: "IngressClass"}
+	Gateway          = schema.GroupKind{Group: "gateway.networking.k8s.io", Kind: "Gateway"}
+	GatewayClass     = schema.GroupKind{Group: "gateway.networking.k8s.io", Kind: "GatewayClass"}
+	RuntimeClass     = schema.GroupKind{Group: "node.k8s.io", Kind: "RuntimeClass"}
+	PriorityClass    = schema.GroupKind{Group: "scheduling.k8s.io", Kind: "PriorityClass"}
+	Autoscaler       = schema.GroupKind{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}
+	VolumeAttachment = schema.GroupKind{Group: "storage.k8s.io", Kind: "VolumeAttachment"}
+
+	ValidatingBinding = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "ValidatingAdmissionPolicyBinding"}
+	MutatingBinding   = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "MutatingAdmissionPolicyBinding"}
+
 	Kustomization = schema.GroupKind{Group: "kustomize.toolkit.fluxcd.io", Kind: "Kustomization"}
 	Application   = schema.GroupKind{Group: "argoproj.io", Kind: "Application"}
 	HelmRelease   = schema.GroupKind{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}
@@ -70,4 +82,9 @@ func (r Ref) IsCustom() bool {
 	default:
 		return strings.Contains(r.Group, ".")
 	}
+}
+
+// SystemNamespace reports whether a namespace belongs to the cluster itself.
+func SystemNamespace(name string) bool {
+	return name == "default" || strings.HasPrefix(name, "kube-")
 }

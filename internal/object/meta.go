@@ -38,9 +38,15 @@ type Writer struct {
 	Time time.Time
 	// Marks is whether it wrote Helm's marks.
 	Marks bool
+	// Finalizers is whether it wrote a finalizer, and Converter whether it gave a CRD a conversion webhook.
+	Finalizers, Converter bool
 }
 
-var marksField = []byte(`"f:` + ReleaseNameAnnotation + `"`)
+var (
+	marksField      = []byte(`"f:` + ReleaseNameAnnotation + `"`)
+	finalizersField = []byte(`"f:finalizers"`)
+	converterField  = []byte(`"f:clientConfig"`)
+)
 
 // NewMeta copies what unmoor uses from an object's metadata.
 func NewMeta(kind schema.GroupKind, o metav1.Object) Meta {
@@ -70,7 +76,10 @@ func NewMeta(kind schema.GroupKind, o metav1.Object) Meta {
 		if entry.Subresource == "status" {
 			continue
 		}
-		writer := Writer{Name: entry.Manager, Marks: entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), marksField)}
+		wrote := func(field []byte) bool {
+			return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), field)
+		}
+		writer := Writer{Name: entry.Manager, Marks: wrote(marksField), Finalizers: len(m.Finalizers) > 0 && wrote(finalizersField), Converter: kind == CRD && wrote(converterField)}
 		if entry.Time != nil {
 			writer.Time = entry.Time.Time
 		}

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 
@@ -53,4 +54,13 @@ func distance(a, b string) int {
 		}
 	}
 	return row[len(b)]
+}
+
+// ProjectDomain returns the part of a DNS name that one project has to itself, such as keda.sh of finalizer.keda.sh.
+func ProjectDomain(name string) string {
+	labels, keep := strings.Split(name, "."), 2
+	if n := len(labels); n > 2 && slices.Contains([]string{"k8s", "x-k8s", "kubernetes", "github"}, labels[n-2]) {
+		keep = 3 // Many projects share these.
+	}
+	return strings.Join(labels[max(len(labels)-keep, 0):], ".")
 }

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hooks"
@@ -26,9 +28,43 @@ type name struct {
 
 // History returns all records of a release. A release with none is not an error.
 func History(s *snapshot.Snapshot, ref object.Ref, driver history.Driver) (history.Release, error) {
+	indexed, _ := amongMany(s, ref, driver.Kinds())
 	return snapshot.Ask(s, name{ref, driver}, func(ctx context.Context, c cluster.Reader) (history.Release, error) {
+		if len(indexed) == 1 {
+			return history.Fill(ctx, c, driver, indexed[0])
+		}
 		return history.Load(ctx, c, driver, ref.Namespace, ref.Name)
 	})
+}
+
+// Many is the number of releases from which their records are read by name. For each list, the API server goes through
+// every Secret of the namespace.
+const Many = 4
+
+// amongMany returns a release's records of each of some kinds, if the snapshot has those of many releases beside it.
+func amongMany(s *snapshot.Snapshot, ref object.Ref, kinds []schema.GroupKind) (found []history.Release, known bool) {
+	if slices.ContainsFunc(kinds, func(kind schema.GroupKind) bool {
+		return s.Blind(snapshot.Scope{Kind: kind, Namespace: ref.Namespace, Labels: history.Selector}) != nil
+	}) {
+		return nil, false
+	}
+	byName := snapshot.Derive(s, ref.Namespace, func() map[string][]history.Release {
+		var records []object.Meta
+		for _, m := range s.InNamespace(ref.Namespace) {
+			if history.IsRecord(*m) {
+				records = append(records, *m)
+			}
+		}
+		byName := map[string][]history.Release{}
+		for _, release := range history.Group(records) {
+			byName[release.Name] = append(byName[release.Name], release)
+		}
+		return byName
+	})
+	if len(byName) < Many {
+		return nil, false
+	}
+	return slices.DeleteFunc(slices.Clone(byName[ref.Name]), func(r history.Release) bool { return !slices.Contains(kinds, r.Newest().GroupKind()) }), true
 }
 
 // Read returns the unit of a release. Its origin is the owner that applies it, or nil.
@@ -48,7 +84,10 @@ func Read(s *snapshot.Snapshot, ref object.Ref, driver history.Driver, origin *m
 func twinsOf(s *snapshot.Snapshot, ref object.Ref, driver history.Driver) []object.Meta {
 	var twins []object.Meta
 	for _, kind := range history.AnyDriver.Kinds() {
-		if !slices.Contains(driver.Kinds(), kind) {
+		if slices.Contains(driver.Kinds(), kind) {
+			continue
+		}
+		if indexed, known := amongMany(s, ref, []schema.GroupKind{kind}); !known || len(indexed) > 0 {
 			found, _ := listRecords(s, cluster.Query{Kind: kind, Namespace: ref.Namespace, Labels: selectorOf(ref.Name)})
 			twins = append(twins, found...)
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
 	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
 	"github.com/unmoor-dev/unmoor/internal/teardown/run"
+	"github.com/unmoor-dev/unmoor/internal/teardown/selection"
 )
 
 // remoteContact bounds the wait for a remote cluster's first answer.
@@ -24,6 +25,23 @@ const remoteContact = 10 * time.Second
 func Prepare(ctx context.Context, c *cluster.Client, request cascade.Request) (*run.Prepared, error) {
 	s, err := snapshot.Open(ctx, c)
 	if err != nil {
+		return nil, err
+	}
+	return prepare(ctx, c, s, request, nil)
+}
+
+// prepareSelection is [Prepare] for a request that has no targets yet. All later plans have the targets of this one.
+func prepareSelection(ctx context.Context, c *cluster.Client, request cascade.Request) (*run.Prepared, error) {
+	s, err := snapshot.Open(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	var failed error
+	request, err = snapshot.Decide(ctx, c, s, func(s *snapshot.Snapshot) (resolved cascade.Request) {
+		resolved, failed = selection.Resolve(s, request)
+		return resolved
+	})
+	if err = cmp.Or(err, failed); err != nil {
 		return nil, err
 	}
 	return prepare(ctx, c, s, request, nil)

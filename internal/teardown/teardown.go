@@ -1,7 +1,8 @@
 // Package teardown deletes releases, their owners, CRDs, namespaces and other objects in a safe order, and confirms
 // that they are gone.
 //
-// It only joins the packages below it, in one direction: observe reads, cascade and plan decide, and run acts.
+// It only joins the packages below it, in one direction: observe reads, selection, cascade, needs and plan decide,
+// and run acts.
 package teardown
 
 import (
@@ -56,7 +57,11 @@ func Delete(ctx context.Context, c *cluster.Client, request cascade.Request, ter
 		return work(bounded)
 	}
 	var p *run.Prepared
-	if err := timed(func(ctx context.Context) (err error) { p, err = Prepare(ctx, c, request); return err }); err != nil {
+	first := Prepare
+	if request.Selection.Selects() {
+		first, terms.IgnoreNotFound = prepareSelection, true
+	}
+	if err := timed(func(ctx context.Context) (err error) { p, err = first(ctx, c, request); return err }); err != nil {
 		return Outcome{}, err
 	}
 	// A run that was killed may have finished some of its targets, and the same command has to finish the others.

@@ -175,3 +175,46 @@ func BenchmarkDeleteCRDTenfold(b *testing.B) {
 	costs := Compare(e, "A CRD with 5,000 instances, and with 50,000", base, tenfold, baseFloor, floor)
 	Linear(costs[0], costs[1])
 }
+
+// emptyCluster has n releases of 20 objects in one namespace, each with a Deployment.
+func emptyCluster(e *cluster.Env, n int) (waves, apart, helm Contender) {
+	objects := strings.ReplaceAll(configMaps(18), "name: ", "name: {{ .Release.Name }}-")
+	chart := e.ChartOf(objects, cluster.Deployment("{{ .Release.Name }}"), cluster.Service("{{ .Release.Name }}"))
+	var names []string
+	for i := range n {
+		names = append(names, fmt.Sprint("app-", i))
+	}
+	contender := func(name string, runs int, start func() *cluster.Command) Contender {
+		return Contender{
+			Name: fmt.Sprintf("%s, %d", name, n), Runs: runs, Start: start,
+			Setup: func() {
+				for _, name := range names {
+					e.Helm("install", name, chart, "--disable-openapi-validation").OK()
+				}
+				e.AwaitReady("", n)
+			},
+			Check: func(*cluster.Result) {
+				if left := len(e.List("configmaps", "app.kubernetes.io/managed-by=Helm")) + len(e.List("secrets", "")); left > 0 {
+					e.T.Fatalf("%s left %d objects", name, left)
+				}
+			},
+		}
+	}
+	return contender("unmoor delete --all", 3, func() *cluster.Command { return e.StartUnmoor("delete", "release", "--all", "--yes") }),
+		contender("with --keep-going", 3, func() *cluster.Command { return e.StartUnmoor("delete", "release", "--all", "--keep-going", "--yes") }),
+		contender("a loop of helm uninstall --wait", 1, func() *cluster.Command {
+			return e.StartShell("set -e; for name in " + strings.Join(names, " ") + "; do helm uninstall $name --wait; done")
+		})
+}
+
+func BenchmarkEmpty(b *testing.B) {
+	e := Cluster(b)
+	waves, apart, helm := emptyCluster(e, 100)
+	fewWaves, fewApart, _ := emptyCluster(e, 10)
+	costs := Compare(e, "100 releases of 20 objects, and 10", waves, apart, helm, fewWaves, fewApart)
+	for i, mode := range []string{"", " under --keep-going"} {
+		AtLeast("the speed-up over Helm"+mode, Ratio(costs[2].Wall, costs[i].Wall), 10)
+		AtMost("the peak memory in MB"+mode, float64(costs[i].Memory)/1e6, 200)
+		Linear(costs[3+i], costs[i])
+	}
+}

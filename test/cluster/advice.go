@@ -77,6 +77,12 @@ func (e *Env) Follow(advice, command string) *Result {
 // Shell runs a script that finds unmoor, kubectl and helm in its PATH, and nothing else.
 func (e *Env) Shell(script string) *Result {
 	e.T.Helper()
+	return e.StartShell(script).Wait()
+}
+
+// StartShell is Shell in the background.
+func (e *Env) StartShell(script string) *Command {
+	e.T.Helper()
 	bin, err := os.MkdirTemp(e.Home, "bin")
 	e.Check(err)
 	for _, binary := range []binaries.Binary{binaries.Unmoor, binaries.Kubectl, binaries.Helm} {
@@ -84,7 +90,7 @@ func (e *Env) Shell(script string) *Result {
 		e.Check(err)
 		e.Check(os.Symlink(path, filepath.Join(bin, binary.Name)))
 	}
-	return e.WithEnv("PATH="+bin).Start(shell, "-c", script).Wait()
+	return e.WithEnv("PATH="+bin).Start(shell, "-c", script)
 }
 
 // Follow is [Env.Follow] for the first command of that kind in a run's text.

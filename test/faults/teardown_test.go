@@ -34,6 +34,7 @@ var teardowns = []flow{
 	{"delete-kustomization", deleteKustomization},
 	{"delete-application", deleteApplication},
 	{"delete-several", deleteSeveral},
+	{"delete-all", deleteAll},
 }
 
 // delete is done when the namespace holds nothing but what Kubernetes put there, and what stays names.
@@ -124,13 +125,7 @@ func database(whenDeleted string) string {
 func (s *stage) installDatabase(whenDeleted string, more ...string) string {
 	s.helm("install", release, s.ChartOf(append(more, database(whenDeleted))...))
 	s.AwaitReady("app=db", 1)
-	return s.volumeOf(setClaim)
-}
-
-// volumeOf waits until a claim is bound, and returns its volume's TYPE/NAME.
-func (s *stage) volumeOf(claim string) string {
-	s.Eventually(claim+" to be bound", func() bool { return s.Field(claim, "status", "phase") == "Bound" })
-	return "pv/" + s.Field(claim, "spec", "volumeName")
+	return s.VolumeOf(setClaim)
 }
 
 // deleteKeepingData has a claim that would go with its StatefulSet.
@@ -151,7 +146,7 @@ func deleteWithData(s *stage) {
 func deleteStatefulSet(s *stage) {
 	s.Apply(database("Retain"))
 	s.AwaitReady("app=db", 1)
-	s.outside = []string{s.volumeOf(setClaim)}
+	s.outside = []string{s.VolumeOf(setClaim)}
 	s.delete([]string{"statefulset/db", "--delete-data"})
 }
 
@@ -196,7 +191,7 @@ func deleteCRD(s *stage) {
 func deleteNamespace(s *stage) {
 	s.helm("install", release, s.ChartOf(object("rbac.authorization.k8s.io/v1", "ClusterRole", "name: "+s.Namespace, "")))
 	s.Apply(object("v1", "PersistentVolumeClaim", "name: data", claimSpec))
-	volume := s.volumeOf("pvc/data")
+	volume := s.VolumeOf("pvc/data")
 	s.outside, s.takesAll = []string{"namespace/" + s.Namespace, "clusterrole/" + s.Namespace}, true
 	s.delete([]string{"namespace/" + s.Namespace, "--keep-data"})
 	s.andCheck(func() {
@@ -241,7 +236,7 @@ func deleteSeveral(s *stage) {
 // deleteKustomization has a claim that Flux would prune.
 func deleteKustomization(s *stage) {
 	flux.StartKustomize(s.Env).Kustomize(release, settings+cluster.Claim("data"))
-	s.volumeOf("pvc/data")
+	s.VolumeOf("pvc/data")
 	s.delete([]string{flux.KustomizationRef(release), "--keep-data"}, "ocirepositories.source.toolkit.fluxcd.io/"+release, "pvc/data")
 	s.andCheck(s.unharmed("pvc/data"))
 }
@@ -250,8 +245,21 @@ func deleteKustomization(s *stage) {
 func deleteApplication(s *stage) {
 	cd := argo.Start(s.Env)
 	cd.Deploy(release, settings+cluster.Claim("data"))
-	s.volumeOf("pvc/data")
+	s.VolumeOf("pvc/data")
 	s.delete([]string{cd.Ref(release), "-n", argo.Namespace, "--keep-data"}, "pvc/data")
 	s.andCheck(s.unharmed("pvc/data"))
 	s.andCheck(func() { cd.Home.Absent(cd.Ref(release)) })
+}
+
+// deleteAll empties a namespace in which one release provisions another's volume, and a third is under Flux.
+func deleteAll(s *stage) {
+	disks := s.Provisioner()
+	s.helm("install", "disks", s.ChartOf(disks.Manifest))
+	s.helm("install", release, s.ChartOf(disks.Claim("data"), cluster.Mounting(cluster.Deployment("db"), "data")))
+	fx := flux.Start(s.Env)
+	fx.ReleaseFromRepository("owned", s.ChartOf(settings))
+	fx.AwaitReady("owned")
+	s.AwaitReady("app=db", 1)
+	s.outside = []string{s.VolumeOf("pvc/data"), "csidriver/" + disks.Driver, "storageclass/" + disks.Class, "clusterrolebinding/" + disks.Driver}
+	s.delete([]string{"release", "--all", "--keep-going", "--delete-data"}, "helmrepositories.source.toolkit.fluxcd.io/owned")
 }

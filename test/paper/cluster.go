@@ -29,6 +29,9 @@ var (
 	Gadget = schema.GroupKind{Group: "b.example.com", Kind: "Gadget"}
 )
 
+// Policy is the kind that a [object.ValidatingBinding] binds.
+var Policy = schema.GroupKind{Group: object.ValidatingBinding.Group, Kind: "ValidatingAdmissionPolicy"}
+
 // The errors with which reads fail. The first may pass.
 var (
 	ErrUnavailable = apierrors.NewServiceUnavailable("etcd is slow")
@@ -42,8 +45,13 @@ var (
 	namespacedKinds = []schema.GroupKind{
 		object.ConfigMap, object.Secret, object.Service, object.ServiceAccount, object.Claim, object.Pod, object.Deployment,
 		object.ReplicaSet, object.StatefulSet, object.Job, object.HelmRelease, object.Kustomization, object.Application, Widget, Gadget,
+		object.DaemonSet, object.Ingress, object.Role, object.RoleBinding, object.Gateway, object.Autoscaler,
 	}
-	clusterKinds = []schema.GroupKind{object.Namespace, object.CRD, object.ClusterRole, object.ValidatingWebhooks, object.Volume}
+	clusterKinds = []schema.GroupKind{
+		object.Namespace, object.CRD, object.ClusterRole, object.ClusterRoleBinding, object.ValidatingWebhooks, object.Volume, object.IngressClass,
+		object.GatewayClass, object.StorageClass, object.CSIDriver, object.PriorityClass, object.RuntimeClass, object.VolumeAttachment,
+		object.ValidatingBinding, Policy,
+	}
 )
 
 // Cluster is a [cluster.Reader] of which only the reads work.
@@ -56,7 +64,12 @@ type Cluster struct {
 }
 
 // Plural returns the resource of a kind.
-func Plural(kind schema.GroupKind) string { return strings.ToLower(kind.Kind) + "s" }
+func Plural(kind schema.GroupKind) string {
+	if strings.HasSuffix(kind.Kind, "s") {
+		return strings.ToLower(kind.Kind) + "es"
+	}
+	return strings.ToLower(kind.Kind) + "s"
+}
 
 var apis = func() *cluster.APIs {
 	var kinds []cluster.Kind

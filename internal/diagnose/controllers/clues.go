@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
+	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
 )
 
@@ -100,13 +101,5 @@ func isEngine(name string) bool {
 // keda.sh are.
 func SameDomain(finalizer, group string) bool {
 	prefix, _, _ := strings.Cut(finalizer, "/")
-	return strings.Contains(group, ".") && projectDomain(prefix) == projectDomain(group)
-}
-
-func projectDomain(name string) string {
-	labels, keep := strings.Split(name, "."), 2
-	if n := len(labels); n > 2 && slices.Contains([]string{"k8s", "x-k8s", "kubernetes", "github"}, labels[n-2]) {
-		keep = 3 // Many projects share these.
-	}
-	return strings.Join(labels[max(len(labels)-keep, 0):], ".")
+	return strings.Contains(group, ".") && object.ProjectDomain(prefix) == object.ProjectDomain(group)
 }

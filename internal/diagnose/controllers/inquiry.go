@@ -210,7 +210,7 @@ func (c clues) isOfItsDomain(l facts.Lease) bool {
 		names = append(names, c.kind.Group)
 	}
 	return slices.ContainsFunc(names, func(name string) bool {
-		domain := projectDomain(name)
+		domain := object.ProjectDomain(name)
 		return strings.Contains(domain, ".") && strings.Contains(strings.ReplaceAll(l.Name, "-", "."), strings.ReplaceAll(domain, "-", "."))
 	})
 }

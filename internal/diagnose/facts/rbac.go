@@ -47,8 +47,7 @@ func NewRBACObject(u *unstructured.Unstructured) (RBACObject, error) {
 func Aggregate(objects []RBACObject) {
 	for i := range objects {
 		for _, part := range objects {
-			selected := slices.ContainsFunc(objects[i].aggregates, func(selector metav1.LabelSelector) bool { return Selects(&selector, part.labels) })
-			if selected && part.ref.Is(object.ClusterRole) && part.aggregates == nil {
+			if objects[i].Aggregates(part.labels) && part.ref.Is(object.ClusterRole) && part.aggregates == nil {
 				objects[i].rules = append(objects[i].rules, part.rules...)
 			}
 		}
@@ -61,6 +60,27 @@ func (o RBACObject) RoleRef() object.Ref {
 		return object.NewRef(object.Role, o.ref.Namespace, o.role.Name)
 	}
 	return object.NewRef(object.ClusterRole, "", o.role.Name)
+}
+
+// Accounts returns the ServiceAccounts that a binding names one by one.
+func (o RBACObject) Accounts() (accounts []object.Ref) {
+	for _, subject := range o.subjects {
+		if account, ok := (Grant{Binding: o.ref, Subject: subject}).Account(); ok {
+			accounts = append(accounts, account)
+		}
+	}
+	return accounts
+}
+
+// Ref names the role or the binding.
+func (o RBACObject) Ref() object.Ref { return o.ref }
+
+// Rules returns a role's rules, and whether Kubernetes ships it.
+func (o RBACObject) Rules() (rules []rbacv1.PolicyRule, stock bool) { return o.rules, o.stock }
+
+// Aggregates reports whether a ClusterRole gets the rules of those that have some labels.
+func (o RBACObject) Aggregates(labels map[string]string) bool {
+	return slices.ContainsFunc(o.aggregates, func(selector metav1.LabelSelector) bool { return Selects(&selector, labels) })
 }
 
 // Policy is a set of roles and bindings.

@@ -3,6 +3,7 @@
 package cascade
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -24,12 +26,38 @@ type Request struct {
 	// neither read nor touched.
 	UnitOf  *manager.Owner
 	Options Options
+	// Selection is set if the targets were selected, and not named. LeftOut says which matched, and are not targets.
+	Selection Selection
+	LeftOut   []finding.Finding
 
 	// The rest is from earlier rounds of one run. UIDs pins targets to the objects that those saw, and Deleted is what
 	// they deleted. Vanished are owners that were gone before their unit was confirmed gone.
 	UIDs     map[object.Ref]types.UID
 	Deleted  map[types.UID]bool
 	Vanished []*manager.Owner
+}
+
+// Selection picks targets by their type. It is zero if they are named.
+type Selection struct {
+	// Kinds may have [object.Release].
+	Kinds []schema.GroupKind
+	// Namespace is empty for all, and so is that of a ref in Except.
+	Namespace string
+	Labels    string
+	Except    []object.Ref
+}
+
+// Selects reports whether there is a selection.
+func (s Selection) Selects() bool {
+	return len(s.Kinds) > 0
+}
+
+// SelectedAnnotation has [Selection.Key]. It is on an object by which a resumed run finds a target that no longer matches.
+const SelectedAnnotation = "unmoor.dev/selected-by"
+
+// Key is equal for selections that pick by the same rule.
+func (s Selection) Key() string {
+	return strings.TrimSpace(fmt.Sprint(s.Kinds, " ", s.Namespace, " ", s.Labels))
 }
 
 // DataChoice is what the user has said about volume claims.
@@ -77,6 +105,10 @@ type Options struct {
 	AssumeDead bool
 	// IgnoreManager goes on although a manager that unmoor cannot stop manages a unit.
 	IgnoreManager bool
+	// EvenIfInUse deletes what others still use.
+	EvenIfInUse bool
+	// KeepGoing lets each unit go at its own pace, so that a stall stops only what that unit needs.
+	KeepGoing bool
 	// Unattended is for a teardown that stands in for a manager's own, with nobody to ask.
 	Unattended bool
 }

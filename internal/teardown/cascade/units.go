@@ -41,6 +41,9 @@ func (f *finder) failed(err error) bool {
 
 // findTargets adds the targets that are units or owners, and returns the others.
 func (f *finder) findTargets() (objects []*object.Meta) {
+	if f.awaitsRecords() {
+		return nil
+	}
 	if owner := f.request.UnitOf; owner != nil {
 		f.addUnitOf(owner, Unit{})
 	}
@@ -74,6 +77,23 @@ func (f *finder) findTargets() (objects []*object.Meta) {
 		}
 	}
 	return objects
+}
+
+// awaitsRecords lists the records of each namespace that has many targets, so that those can then be read by name.
+func (f *finder) awaitsRecords() (pending bool) {
+	counts := map[string]int{}
+	for _, ref := range f.request.Targets {
+		if !ref.Is(object.Release) && !owners.Is(ref) {
+			continue
+		}
+		if counts[ref.Namespace]++; counts[ref.Namespace] == release.Many {
+			f.owners()
+			for _, err := range f.s.List(f.s.Namespace(ref.Namespace)...) {
+				pending = pending || errors.Is(err, snapshot.ErrPending)
+			}
+		}
+	}
+	return pending
 }
 
 // findTarget also reads the built-in object that a custom one may be another name for, since a user who may not list

@@ -23,36 +23,40 @@ type Mention struct {
 	Field string
 }
 
+// walkStrings visits each string with the map that holds it, and the last two keys on the way to it.
+func walkStrings(value any, in map[string]any, outer, key string, visit func(value string, in map[string]any, outer, key string)) {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, inner := range slices.Sorted(maps.Keys(value)) {
+			walkStrings(value[inner], value, key, inner, visit)
+		}
+	case []any:
+		for _, element := range value {
+			walkStrings(element, in, outer, key, visit)
+		}
+	case string:
+		visit(value, in, outer, key)
+	}
+}
+
 // mentionsIn returns the places outside an object's metadata and status where one of the names stands.
 func mentionsIn(u *unstructured.Unstructured, names map[string]bool) []Mention {
 	var found []Mention
-	var walk func(value any, in map[string]any, outer, key string)
-	walk = func(value any, in map[string]any, outer, key string) {
-		switch value := value.(type) {
-		case map[string]any:
-			for _, inner := range slices.Sorted(maps.Keys(value)) {
-				walk(value[inner], value, key, inner)
-			}
-		case []any:
-			for _, element := range value {
-				walk(element, in, outer, key)
-			}
-		case string:
-			m := Mention{Name: value, Field: strings.ToLower(outer + "." + key)}
-			if key == "name" {
-				m.Kind, _ = in["kind"].(string)
-				m.Namespace, _ = in["namespace"].(string)
-			} else if namespace, name, ok := strings.Cut(value, "/"); ok {
-				m.Namespace, m.Name = namespace, name
-			}
-			if names[m.Name] {
-				found = append(found, m)
-			}
+	visit := func(value string, in map[string]any, outer, key string) {
+		m := Mention{Name: value, Field: strings.ToLower(outer + "." + key)}
+		if key == "name" {
+			m.Kind, _ = in["kind"].(string)
+			m.Namespace, _ = in["namespace"].(string)
+		} else if namespace, name, ok := strings.Cut(value, "/"); ok {
+			m.Namespace, m.Name = namespace, name
+		}
+		if names[m.Name] {
+			found = append(found, m)
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(u.Object)) {
 		if key != "metadata" && key != "status" && key != "data" {
-			walk(u.Object[key], u.Object, "", key)
+			walkStrings(u.Object[key], u.Object, "", key, visit)
 		}
 	}
 	return found

@@ -122,27 +122,3 @@ func (h hookPlan) firstToRun(c *cascade.Cascade) object.Ref {
 	}
 	return object.Ref{}
 }
-
-// beforeProvisioner maps the claims whose provisioner is deleted too, their volumes, and the Pods that mount them, to
-// the provisioner's StorageClass or CSIDriver. They cannot wait for their usual stages.
-func beforeProvisioner(s *snapshot.Snapshot, c *cascade.Cascade) map[*cascade.Item]*cascade.Item {
-	early := map[*cascade.Item]*cascade.Item{}
-	if len(c.Volumes) == 0 {
-		return early
-	}
-	volumes, _ := data.ListVolumes(s) // It has been read, or the cascade would have no volumes.
-	for _, volume := range volumes.All {
-		item := c.Item(volume.UID)
-		provisioner := cmp.Or(c.At(object.NewRef(object.CSIDriver, "", volume.Provisioner)), c.At(object.NewRef(object.StorageClass, "", volume.Class)))
-		if item == nil || item.Reason != cascade.AsVolume || provisioner == nil {
-			continue
-		}
-		early[item] = provisioner
-		for _, ref := range append(inventory.PodsUsing(s, volume.Claim), volume.Claim) {
-			if user := c.At(ref); user != nil {
-				early[user] = provisioner
-			}
-		}
-	}
-	return early
-}

@@ -48,8 +48,8 @@ func outline(p *Plan) string {
 	}
 	var steps []string
 	for _, step := range p.Steps {
-		if text := names(step.Items); len(step.Along) > 0 {
-			steps = append(steps, text+" ("+names(step.Along)+")")
+		if text, along := names(step.Items), strings.TrimSpace(names(step.Along)+" "+names(step.Attachments)); along != "" {
+			steps = append(steps, text+" ("+along+")")
 		} else if text != "" {
 			steps = append(steps, text)
 		}

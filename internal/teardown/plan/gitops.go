@@ -196,14 +196,14 @@ func spare(c *cascade.Cascade) (edits []data.Edit, exposed map[*cascade.Unit][]o
 }
 
 // placeNeeds makes what an owner needs outlast it. A project's finalizer, for one, waits for its Applications.
-func (p placement) placeNeeds(slots map[*cascade.Item]slot, carriers map[*cascade.Item]*cascade.Item) {
+func (p placement) placeNeeds() {
 	for _, u := range p.Units {
 		if u.Owner == nil {
 			continue
 		}
 		for _, ref := range u.Owner.Sync.Needs {
-			if item := p.At(ref); item != nil && carriers[item] == item && slots[item].wave <= p.of[u] {
-				slots[item] = slot{p.of[u], StageLast}
+			if item := p.At(ref); item != nil && p.carriers[item] == item && p.slots[item].wave <= p.of[u] {
+				p.slots[item] = slot{p.of[u], StageLast}
 			}
 		}
 	}

@@ -60,20 +60,15 @@ func chooseHooks(s *snapshot.Snapshot, c *cascade.Cascade) hookPlan {
 	return h
 }
 
-// neededLate returns the namespaces that post-delete hooks need, each with the last wave that does.
-func (h hookPlan) neededLate(c *cascade.Cascade, w waves) map[string]int {
-	needed := map[string]int{}
-	for u, after := range h.after {
-		for _, hook := range after {
-			needed[hook.Namespace] = max(needed[hook.Namespace], w.of[u])
-		}
+// lateNamespaces returns the namespaces that a unit's post-delete hooks need.
+func (h hookPlan) lateNamespaces(c *cascade.Cascade, u *cascade.Unit) (names []string) {
+	for _, hook := range h.after[u] {
+		names = append(names, hook.Namespace)
 	}
-	for _, u := range c.Units {
-		if u.RunsOwnHooks(c.Options, hooks.PostDelete) {
-			needed[u.Owner.TargetNamespace] = max(needed[u.Owner.TargetNamespace], w.of[u])
-		}
+	if u.RunsOwnHooks(c.Options, hooks.PostDelete) {
+		names = append(names, u.Owner.TargetNamespace)
 	}
-	return needed
+	return names
 }
 
 func skipped(u *cascade.Unit, refs []object.Ref, why string) []finding.Finding {

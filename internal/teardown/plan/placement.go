@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -10,6 +9,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
+	"github.com/unmoor-dev/unmoor/internal/teardown/needs"
 )
 
 // slot is a stage of a wave.
@@ -18,96 +18,113 @@ type slot struct {
 	stage Stage
 }
 
-// placement says when each item goes.
+// placement says when each item is deleted.
 type placement struct {
 	*cascade.Cascade
 	waves
 	// dead are the webhooks and APIServices that have no backend.
-	dead          map[types.UID]bool
-	direct, along map[slot][]*cascade.Item
-	// volumes are waited for after the slot of their claims.
-	volumes map[slot][]*cascade.Item
-	// deletedWith maps each item that goes along to the one that is deleted.
-	deletedWith map[*cascade.Item]*cascade.Item
+	dead  map[types.UID]bool
+	order *precedence
+	// beside is from [besideProviders].
+	beside map[*cascade.Item]bool
+	// carriers has, for each item, the one whose deletion takes it, and slots has a place for each of those.
+	carriers map[*cascade.Item]*cascade.Item
+	slots    map[*cascade.Item]slot
+	// direct are the carriers of each slot, and along what each of those takes with it. A volume whose claim is gone, and
+	// an attachment, are among the first, although they are only waited for.
+	direct map[slot][]*cascade.Item
+	along  map[*cascade.Item][]*cascade.Item
 	// cleansUp are the roots whose deletion waits for an outside controller, on themselves or on a dependent.
 	cleansUp map[*cascade.Item]bool
 }
 
-// place gives every item its slot. neededLate are the namespaces that records, owners or post-delete hooks need,
-// each with the last wave that does. Early is from [beforeProvisioner].
-func place(c *cascade.Cascade, w waves, dead map[types.UID]bool, neededLate map[string]int, early map[*cascade.Item]*cascade.Item) placement {
+// place gives every item its slot.
+func place(c *cascade.Cascade, w waves, dead map[types.UID]bool, hooks hookPlan, relation needs.Relation) placement {
 	p := placement{
-		Cascade: c, waves: w, dead: dead, direct: map[slot][]*cascade.Item{}, along: map[slot][]*cascade.Item{},
-		deletedWith: map[*cascade.Item]*cascade.Item{}, cleansUp: map[*cascade.Item]bool{}, volumes: map[slot][]*cascade.Item{},
+		Cascade: c, waves: w, dead: dead, beside: besideProviders(relation), cleansUp: map[*cascade.Item]bool{},
+		carriers: make(map[*cascade.Item]*cascade.Item, len(c.Items)), slots: make(map[*cascade.Item]slot, len(c.Items)),
+		direct: map[slot][]*cascade.Item{}, along: map[*cascade.Item][]*cascade.Item{},
 	}
-	carriers := make(map[*cascade.Item]*cascade.Item, len(c.Items))
-	slots := make(map[*cascade.Item]slot, len(c.Items))
-	occupied := map[string]bool{}
-	for _, item := range c.Items {
-		if carriers[item] = p.carrier(item); carriers[item] == item {
-			slots[item] = slot{p.waveOf(item), p.stageOf(item)}
-		}
-		occupied[item.Namespace] = occupied[item.Namespace] || item.IsWorkload() && item.Root().Reason == cascade.InNamespace
-	}
-	for _, claim := range c.OfKind(object.Claim) {
-		// A Pod that goes only with its namespace may be using the claim, which then cannot go any sooner.
-		if occupied[claim.Namespace] && carriers[claim] == claim {
-			slots[claim] = slot{}
+	p.placeByStage()
+	for _, volume := range c.Volumes {
+		if p.carriers[volume] = p.carriers[p.At(volume.Via)]; p.carriers[volume] == nil {
+			p.carriers[volume], p.slots[volume] = volume, slot{p.waveOf(volume), StageConfig}
 		}
 	}
-	for _, item := range c.Items {
-		if carrier := carriers[item]; p.urgent(item) && movable(carrier) {
-			slots[carrier] = slot{min(slots[carrier].wave, p.deadline(item)), StageCustom}
-			p.cleansUp[carrier] = p.cleansUp[carrier] || len(item.OutsideFinalizers()) > 0
-		}
+	for _, attachment := range relation.Attachments {
+		p.carriers[attachment], p.slots[attachment] = attachment, slot{p.last + 1, StageConfig} // Only a provider gives it a place.
 	}
-	for _, item := range c.Items {
-		if namespace, carrier := c.Namespaces[item.Namespace], carriers[item]; namespace != nil && carrier.Unit == nil {
-			slots[carrier] = slot{min(slots[carrier].wave, p.waveOf(namespace)), slots[carrier].stage}
-		}
+	p.order = newPrecedence(relation, func(item *cascade.Item) *cascade.Item { return p.carriers[item] })
+	p.placeUrgent()
+	p.moveUsers()
+	p.placeNeeds()
+	p.placeContainers(hooks)
+	if p.apart() {
+		p.linkWaves(hooks)
 	}
-	for _, item := range c.Items {
-		carrier := carriers[item]
-		if provisioner := early[item]; provisioner != nil && (carrier.IsWorkload() || carrier.Is(object.Claim) || movable(carrier)) {
-			slots[carrier] = slot{min(p.waveOf(carrier), p.waveOf(provisioner)), StageStorage}
-		}
-	}
-	p.placeNeeds(slots, carriers)
-	p.placeContainers(slots, carriers, neededLate)
-	for _, item := range c.Items {
-		// The rest of a namespace goes with it, and a namespace may itself go with an owner.
-		carrier := carriers[item]
-		for range len(c.Namespaces) {
-			if slots[carrier].stage != "" {
-				break
-			}
-			carrier = carriers[c.Namespaces[carrier.Namespace]]
-		}
-		if at := slots[carrier]; carrier == item {
-			p.direct[at] = append(p.direct[at], item)
+	for _, item := range slices.Concat(c.Items, c.Volumes, relation.Attachments) {
+		if holder := p.holder(p.carriers[item]); holder == item {
+			p.direct[p.slots[item]] = append(p.direct[p.slots[item]], item)
 		} else {
-			p.along[at], p.deletedWith[item] = append(p.along[at], item), carrier
+			p.along[holder] = append(p.along[holder], item)
 		}
 	}
-	p.placeVolumes(slots, early)
 	return p
 }
 
-func (p placement) placeVolumes(slots map[*cascade.Item]slot, early map[*cascade.Item]*cascade.Item) {
-	for _, volume := range p.Volumes {
-		at := slot{p.waveOf(volume), StageConfig}
-		if claim := p.At(volume.Via); claim != nil {
-			at = slots[cmp.Or(p.deletedWith[claim], claim)]
-		} else if provisioner := early[volume]; provisioner != nil {
-			at = slot{min(at.wave, p.waveOf(provisioner)), StageStorage}
+// holder returns a carrier if it has a stage. The rest of a namespace is deleted with it, and that may be with an owner.
+func (p placement) holder(carrier *cascade.Item) *cascade.Item {
+	for range len(p.Namespaces) {
+		if p.slots[carrier].stage != "" {
+			break
 		}
-		p.volumes[at] = append(p.volumes[at], volume)
+		carrier = p.carriers[p.Namespaces[carrier.Namespace]]
+	}
+	return carrier
+}
+
+func (p placement) placeByStage() {
+	occupied := map[string]bool{}
+	for _, item := range p.Items {
+		if p.carriers[item] = p.carrier(item); p.carriers[item] == item {
+			p.slots[item] = slot{p.waveOf(item), p.stageOf(item)}
+		}
+		occupied[item.Namespace] = occupied[item.Namespace] || item.IsWorkload() && item.Root().Reason == cascade.InNamespace
+	}
+	for _, claim := range p.OfKind(object.Claim) {
+		// A Pod that is deleted only with its namespace may be using the claim, which then cannot be deleted any sooner.
+		if occupied[claim.Namespace] && p.carriers[claim] == claim {
+			p.slots[claim] = slot{}
+		}
+	}
+}
+
+// placeUrgent puts what has to be cleaned up in the custom stage.
+func (p placement) placeUrgent() {
+	served := map[*cascade.Item]bool{}
+	p.order.each(needs.Likely, func(user, provider *cascade.Item) {
+		served[user] = served[user] || provider.Unit != nil && provider.IsWorkload()
+	})
+	for _, item := range p.Items {
+		if carrier := p.carriers[item]; p.urgent(item) && movable(carrier) {
+			wave := p.waveOf(carrier)
+			if carrier.Unit == nil && !served[carrier] && !p.apart() {
+				wave = 0 // Any release may be its operator.
+			}
+			p.slots[carrier] = slot{wave, StageCustom}
+			p.cleansUp[carrier] = p.cleansUp[carrier] || len(item.OutsideFinalizers()) > 0
+		}
+	}
+	for _, item := range p.Items {
+		if namespace, carrier := p.Namespaces[item.Namespace], p.carriers[item]; namespace != nil && carrier.Unit == nil {
+			p.slots[carrier] = slot{min(p.slots[carrier].wave, p.waveOf(namespace)), p.slots[carrier].stage}
+		}
 	}
 }
 
 // urgent reports whether an object must be gone before its controller or its CRD goes.
 func (p placement) urgent(item *cascade.Item) bool {
-	if item.Reason == cascade.AsOwner || item.Reason == cascade.AsRecord || item.Reason == cascade.AsBelonging || isPostDelete(item) || data.IsVolumeOrClaim(item.Meta) ||
+	if ofOwnStage(item) || isPostDelete(item) || data.IsVolumeOrClaim(item.Meta) ||
 		item.Is(object.Namespace, object.CRD, object.Pod) {
 		return false
 	}
@@ -116,7 +133,7 @@ func (p placement) urgent(item *cascade.Item) bool {
 
 // movable reports whether a root can be deleted early for the sake of a dependent. What an operator runs on cannot.
 func movable(root *cascade.Item) bool {
-	if root.Reason == cascade.AsOwner || root.Reason == cascade.AsRecord || root.Reason == cascade.AsBelonging || data.IsVolumeOrClaim(root.Meta) || root.Is(object.Namespace, object.CRD) {
+	if ofOwnStage(root) || data.IsVolumeOrClaim(root.Meta) || root.Is(object.Namespace, object.CRD) {
 		return false
 	}
 	essential := root.IsWorkload() || root.Is(object.ServiceAccount, object.Role, object.RoleBinding, object.ClusterRole, object.ClusterRoleBinding)
@@ -134,7 +151,7 @@ func (p placement) carrier(item *cascade.Item) *cascade.Item {
 		return item
 	}
 	carrier := p.carrier(item.Parent)
-	cannotWait := p.urgent(item) && !item.IsWorkload() && (!movable(carrier) || sharedBelow(item, carrier))
+	cannotWait := p.urgent(item) && !item.IsWorkload() && (!movable(carrier) || sharedBelow(item, carrier) || p.beside[item])
 	if cannotWait || snapshot.IsExtension(item.Ref) && (p.dead[item.UID] || !p.urgent(carrier)) {
 		return item
 	}
@@ -178,27 +195,9 @@ func (p placement) stageOf(item *cascade.Item) Stage {
 	return StageConfig
 }
 
-func (p placement) waveOf(item *cascade.Item) int {
-	if item.Unit == nil {
-		return p.last
-	}
-	return p.of[item.Unit]
-}
-
-// deadline returns the last wave in which an urgent object still has its controller and its CRD.
-func (p placement) deadline(item *cascade.Item) int {
-	wave := p.waveOf(item)
-	if item.Unit == nil && len(p.servers[item.Group]) == 0 {
-		return 0 // Any release may be its operator.
-	}
-	for _, server := range p.servers[item.Group] {
-		wave = min(wave, p.of[server])
-	}
-	return wave
-}
-
 // placeContainers puts each CRD and namespace after all that it holds.
-func (p placement) placeContainers(slots map[*cascade.Item]slot, carriers map[*cascade.Item]*cascade.Item, neededLate map[string]int) {
+func (p placement) placeContainers(hooks hookPlan) {
+	slots, carriers := p.slots, p.carriers
 	for _, item := range p.Items {
 		for _, container := range []*cascade.Item{p.Namespaces[item.Namespace], p.Kinds[item.GroupKind()]} {
 			if container == nil || p.Item(container.UID) == nil {
@@ -219,10 +218,11 @@ func (p placement) placeContainers(slots map[*cascade.Item]slot, carriers map[*c
 			slots[holder] = at
 		}
 	}
-	for name, namespace := range p.Namespaces {
-		holder := carriers[namespace]
-		if wave, ok := neededLate[name]; ok && holder.Is(object.Namespace) && wave >= slots[holder].wave {
-			slots[holder] = slot{wave, StageLast}
+	for _, u := range p.Units {
+		for _, name := range hooks.lateNamespaces(p.Cascade, u) {
+			if holder := carriers[p.Namespaces[name]]; holder != nil && holder.Is(object.Namespace) && p.of[u] >= slots[holder].wave {
+				slots[holder] = slot{p.of[u], StageLast}
+			}
 		}
 	}
 	// A namespace with an outside finalizer needs its controller too. It can go early if nothing runs in it.
@@ -233,9 +233,13 @@ func (p placement) placeContainers(slots map[*cascade.Item]slot, carriers map[*c
 	}
 }
 
-// inUse reports whether a namespace holds anything that a workload of a unit may need.
+// inUse reports whether a namespace holds a provider, or anything that a workload of a unit may need.
 func (p placement) inUse(namespace string) bool {
-	return slices.ContainsFunc(p.Items, func(item *cascade.Item) bool {
+	provides := false
+	p.order.each(needs.Sure, func(_, provider *cascade.Item) {
+		provides = provides || provider.Namespace == namespace && provider.IsWorkload()
+	})
+	return provides || slices.ContainsFunc(p.Items, func(item *cascade.Item) bool {
 		return item.Namespace == namespace && item.Reason != cascade.InNamespace &&
 			(item.IsWorkload() || item.Is(object.ServiceAccount) || data.IsVolumeOrClaim(item.Meta))
 	})

@@ -11,9 +11,10 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/graph"
 	"github.com/unmoor-dev/unmoor/internal/hooks"
+	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
-	"github.com/unmoor-dev/unmoor/internal/teardown/observe"
+	"github.com/unmoor-dev/unmoor/internal/teardown/needs"
 )
 
 // Plan is all that a teardown will do in one cluster, and all that stands in its way.
@@ -32,6 +33,8 @@ type Plan struct {
 	// Existed are the UIDs of all objects that were seen, in the plan or not.
 	Existed map[types.UID]bool
 
+	// InUse says who still uses what is deleted. Each is also among the refusals or the notes.
+	InUse []finding.Finding
 	// Stays is what was considered and is not deleted.
 	Stays []Staying
 	Notes []finding.Finding
@@ -39,6 +42,9 @@ type Plan struct {
 	Unverifiable []finding.Finding
 	// Refusals must be empty for the plan to run.
 	Refusals []finding.Finding
+
+	// bindings are those of admission policies whose parameters are deleted too.
+	bindings map[*cascade.Item]bool
 }
 
 // Step is one action of a plan. Its objects are deleted in parallel, and it ends when they are confirmed gone.
@@ -46,12 +52,16 @@ type Step struct {
 	Stage Stage
 	// After are the steps that must have ended before this one begins.
 	After []Edge
+	// Track names the unit, namespace or CRD whose own sequence of steps this is in. It is set under --keep-going only.
+	Track object.Ref
 	// Units are those that the step is for.
 	Units []*cascade.Unit
 	// Items are deleted. Along are deleted with them: their dependents, and the rest of a namespace.
 	Items, Along []*cascade.Item
 	// Emptied are CRDs that stay, and must be left with no instance.
 	Emptied []*cascade.Item
+	// Attachments are waited for, and are not part of the target.
+	Attachments []*cascade.Item
 	// Hooks are those of the step's one unit.
 	Hooks []hooks.Hook
 	// Remote is the plan for the cluster of the step's one unit. See [Plan.SetRemote].
@@ -75,15 +85,11 @@ func Decide(s *snapshot.Snapshot, request cascade.Request) (*Plan, error) {
 	extensions, extensionsErr := findExtensions(s, c)
 	hooks, runTime := chooseHooks(s, c), probablyMadeAtRunTime(s, c, extensions)
 	protection, cannotStay := protect(s, c, hooks, runTime)
-	waves := orderUnits(c)
-	placed := place(c, waves, extensions.dead, hooks.neededLate(c, waves), beforeProvisioner(s, c))
-	var mentions map[types.UID][]observe.Mention
-	if !s.Pending() {
-		mentions, err = mentionsAmong(s, placed)
-	}
-	p := &Plan{Cascade: c, Steps: schedule(placed, protection, hooks, mentions), Protection: protection, Stays: staying(s, c, runTime, protection.Leaving)}
+	relation := needs.Of(s, c)
+	placed := place(c, orderUnits(c, relation), extensions.dead, hooks, relation)
+	p := &Plan{Cascade: c, Steps: schedule(placed, protection, hooks), Protection: protection, Stays: staying(s, c, runTime, protection.Leaving)}
 	p.Servers, p.Withdrawn = extensions.servers(c)
-	p.Existed = uidsOf(s.All())
+	p.Existed, p.bindings = uidsOf(s.All()), bindingsIn(relation)
 
 	blind := judgeBlindSpots(s, p)
 	writers, writersErr := liveWriters(s, c)
@@ -91,13 +97,18 @@ func Decide(s *snapshot.Snapshot, request cascade.Request) (*Plan, error) {
 	var unheldNotes []finding.Finding
 	p.Unheld, unheldNotes = unheld(s, c)
 	p.Unverifiable = blind.unverifiable
-	p.Notes = slices.Concat(recordNotes(c), unheldNotes, waves.cycles, hooks.notes, warnings(s, c, extensions), mayReturn, remotesLeft(c),
+	p.Notes = slices.Concat(recordNotes(c), unheldNotes, placed.cycles, placed.order.cycles, hooks.notes, warnings(s, c, extensions), mayReturn, remotesLeft(c),
 		blind.notes, leavingData(protection.Leaving))
 	p.Refusals = slices.Concat(
 		otherManagers(c), writers, ownerRefusals(s, c), unprovenRecords(s, c), hooks.refusals, protectedNamespaces(c), blind.refusals,
 		dataRefusals(s, c), cannotStay, claimsInUse(s, c), wouldReturn, withheld(c), foreignUnits(s, c), foreignObjects(s, c), historyRefusals(c), notInstalledByOwner(c),
 	)
-	return p, cmp.Or(extensionsErr, err, writersErr)
+	if p.InUse = stillUsed(p, relation); c.Options.EvenIfInUse || c.Options.Unattended {
+		p.Notes = append(withoutFlags(p.InUse), p.Notes...)
+	} else {
+		p.Refusals = append(slices.Clone(p.InUse), p.Refusals...)
+	}
+	return p, cmp.Or(extensionsErr, writersErr)
 }
 
 // Idle reports whether the step has nothing to show. It may still verify, or remove what an earlier step makes.
@@ -124,6 +135,12 @@ func (p *Plan) Graph() graph.Graph {
 // SeveralAnnotation is on a target, or on its newest record, from before the first delete of a command that has
 // several. To a later run it shows that a target which is missing has been deleted, and not misspelt.
 const SeveralAnnotation = "unmoor.dev/one-of-several"
+
+// Settles reports whether a step deletes the binding of an admission policy, and a later one its parameter.
+// The API server takes a moment to stop enforcing a binding.
+func (p *Plan) Settles(step Step) bool {
+	return slices.ContainsFunc(step.Items, func(item *cascade.Item) bool { return p.bindings[item] })
+}
 
 // Resumes reports whether the plan shows signs of an earlier attempt: a unit that is uninstalling, or a target that is
 // being deleted or is marked as one of several.

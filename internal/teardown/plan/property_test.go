@@ -38,6 +38,9 @@ func randomScene(r *rand.Rand) *scene {
 		}
 	}
 	things := []*paper.Object{s.AddCRD(widget), s.AddCRD(gadget)}
+	if r.IntN(2) == 0 {
+		things = append(things, s.runs("x", "operator", "", operatesWidgets))
+	}
 	for _, name := range namespaces {
 		things = append(things, s.Add(object.Namespace, "", name))
 	}
@@ -109,7 +112,7 @@ func TestPlannerProperties(t *testing.T) {
 	failures := 0
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
 		r := rand.New(rand.NewPCG(seed, 0))
-		s, options := randomScene(r), cascade.Options{Data: cascade.DataChoice(r.IntN(3))}
+		s, options := randomScene(r), cascade.Options{Data: cascade.DataChoice(r.IntN(3)), KeepGoing: seed%2 == 1}
 		plan := s.decide(t, options)
 		problems := slices.Concat(checkListing(s, plan), checkConsent(s, plan, options), checkOrder(s, plan), checkFlags(t, s, plan, options, r))
 		if again := s.decide(t, options); outline(again) != outline(plan) {
@@ -164,7 +167,12 @@ func checkConsent(s *scene, plan *Plan, options cascade.Options) (problems []str
 func checkOrder(s *scene, plan *Plan) (problems []string) {
 	goes, c := aftermath(s, plan), plan.Cascade
 	before := func(first, second *object.Meta, strictly bool) {
-		if goes[first.UID] > goes[second.UID] || strictly && goes[first.UID] == goes[second.UID] {
+		// Side by side, the garbage collector may be first. The step that deletes the object itself still ends in time.
+		own := slices.IndexFunc(plan.Steps, func(step Step) bool {
+			return slices.Contains(slices.Concat(step.Items, step.Along), c.Item(first.UID))
+		})
+		ordered := follows(plan, goes[second.UID], goes[first.UID]) || own >= 0 && follows(plan, goes[second.UID], own)
+		if goes[first.UID] > goes[second.UID] || !ordered || strictly && goes[first.UID] == goes[second.UID] {
 			problems = append(problems, fmt.Sprintf("%s does not go before %s", first.Ref, second.Ref))
 		}
 	}
@@ -176,6 +184,10 @@ func checkOrder(s *scene, plan *Plan) (problems []string) {
 					before(item.Meta, operator.Meta, true)
 				}
 			}
+		}
+		operator := c.At(object.NewRef(object.Deployment, "x", "operator"))
+		if operator != nil && item.Is(widget) && item.Parent == nil && len(operator.Owners) == 0 && !operator.HasDependents && !item.HasDependents {
+			before(item.Meta, operator.Meta, true)
 		}
 		// A claim that a stray Pod may be using has to wait for its namespace.
 		if item.Reason == cascade.InManifest && (!item.Is(object.Claim) || c.Namespaces[item.Namespace] == nil) {
@@ -203,6 +215,8 @@ func checkFlags(t *testing.T, s *scene, plan *Plan, options cascade.Options, r *
 			options.Data = cascade.DeleteData
 		case "--keep-data":
 			options.Data = cascade.KeepData
+		case inUseFlag:
+			options.EvenIfInUse = true
 		default:
 			options.Foreign = strings.Split(strings.TrimPrefix(given, "--delete-foreign="), ",")
 		}

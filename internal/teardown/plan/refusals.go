@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/advice"
@@ -28,7 +27,7 @@ const (
 func protectedNamespaces(c *cascade.Cascade) []finding.Finding {
 	var refusals []finding.Finding
 	for _, namespace := range c.OfKind(object.Namespace) {
-		if namespace.Name != metav1.NamespaceDefault && !strings.HasPrefix(namespace.Name, "kube-") {
+		if !object.SystemNamespace(namespace.Name) {
 			continue
 		}
 		refusal := finding.Finding{

@@ -28,6 +28,7 @@ func (p *Plan) SetRemote(step int, remote *Plan, err error) {
 	}
 	p.Steps[step].Remote = remote
 	p.Refusals = append(p.Refusals, InRemote(u, remote.Refusals)...)
+	p.InUse = append(p.InUse, InRemote(u, remote.InUse)...)
 	p.Notes = append(p.Notes, InRemote(u, remote.Notes)...)
 	for _, stays := range remote.Stays {
 		p.Stays = append(p.Stays, Staying{InRemote(u, []finding.Finding{stays.Finding})[0], stays.Verdict})

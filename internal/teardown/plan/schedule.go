@@ -1,18 +1,14 @@
 package plan
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
-
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/hooks"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
-	"github.com/unmoor-dev/unmoor/internal/teardown/observe"
 )
 
 // scheduler turns a placement into steps.
@@ -20,21 +16,23 @@ type scheduler struct {
 	placement
 	protection Protection
 	hooks      hookPlan
-	mentions   map[types.UID][]observe.Mention
 
 	steps []Step
 	// previous are the steps that the next one has to follow.
 	previous []int
 	opened   map[*cascade.Unit]bool
+	// track is that of the next step.
+	track object.Ref
 }
 
 // schedule returns the steps of a plan. Each follows those of the stage before, so the edges cost nothing for each object.
-func schedule(placed placement, protection Protection, hooks hookPlan, mentions map[types.UID][]observe.Mention) []Step {
-	s := &scheduler{placement: placed, protection: protection, hooks: hooks, mentions: mentions, opened: map[*cascade.Unit]bool{}}
+func schedule(placed placement, protection Protection, hooks hookPlan) []Step {
+	s := &scheduler{placement: placed, protection: protection, hooks: hooks, opened: map[*cascade.Unit]bool{}}
 	dead := Step{Stage: StageDeadBackends}
 	for wave := range s.last + 1 {
-		dead.Items = append(dead.Items, s.direct[slot{wave, StageDeadBackends}]...)
-		dead.Along = append(dead.Along, s.along[slot{wave, StageDeadBackends}]...)
+		for _, item := range s.direct[slot{wave, StageDeadBackends}] {
+			dead.Items, dead.Along = append(dead.Items, item), append(dead.Along, s.along[item]...)
+		}
 	}
 	s.add(dead)
 	// A record is edited under its owner's hold. That is too late where the owner is being deleted already, or could be
@@ -43,12 +41,56 @@ func schedule(placed placement, protection Protection, hooks hookPlan, mentions 
 		return len(protection.Entries[u]) == 0 || u.Parent == nil && u.Owner != nil && !u.Owner.Terminating()
 	})
 	s.add(Step{Stage: StageKeepData, Units: early, Changes: append(protection.describe(), protection.describeEntries(early)...)})
+	if s.apart() {
+		s.addApart()
+		return s.steps
+	}
 	for wave := range s.last + 1 {
-		closing := slices.DeleteFunc(slices.Clone(s.Units), func(u *cascade.Unit) bool { return s.of[u] != wave })
-		s.open(s.touched(wave, closing))
-		s.closeWave(wave, closing)
+		s.open(slices.Concat(s.touched(wave), s.stoppedFirst()))
+		s.closeWave(wave)
 	}
 	return s.steps
+}
+
+// addApart adds each wave after those that it follows, and no others.
+func (s *scheduler) addApart() {
+	first, openedAt, ends, names := s.previous, map[*cascade.Unit][]int{}, map[int][]int{}, map[int]object.Ref{}
+	for group, wave := range s.loose {
+		names[wave] = group
+	}
+	for _, u := range s.Units {
+		names[s.of[u]] = u.Ref()
+	}
+	var open func(u *cascade.Unit, after []int) []int
+	open = func(u *cascade.Unit, after []int) []int {
+		if !s.opened[u] {
+			if u.Parent != nil {
+				after = slices.Concat(after, open(u.Parent, first))
+			}
+			s.previous, s.track = after, names[s.of[u]]
+			s.open([]*cascade.Unit{u})
+			openedAt[u] = s.previous
+		}
+		return openedAt[u]
+	}
+	for _, u := range s.stoppedFirst() {
+		open(u, first)
+	}
+	for wave := range s.last + 1 {
+		var after, opened []int
+		for _, earlier := range s.follows[wave] {
+			after = append(after, ends[earlier]...)
+		}
+		if len(after) == 0 {
+			after = first
+		}
+		for _, u := range s.touched(wave) {
+			opened = append(opened, open(u, after)...)
+		}
+		s.previous, s.track = slices.Concat(after, opened), names[wave]
+		s.closeWave(wave)
+		ends[wave] = s.previous
+	}
 }
 
 // add adds steps that can run side by side, after all that have been added.
@@ -58,7 +100,8 @@ func (s *scheduler) add(steps ...Step) {
 		if step.Idle() && len(step.Units)+len(step.Emptied) == 0 {
 			continue
 		}
-		for _, previous := range s.previous {
+		step.Track = s.track
+		for _, previous := range slices.Compact(slices.Sorted(slices.Values(s.previous))) {
 			step.After = append(step.After, Edge{previous, reasons[step.Stage]})
 		}
 		added, s.steps = append(added, len(s.steps)), append(s.steps, step)
@@ -68,21 +111,32 @@ func (s *scheduler) add(steps ...Step) {
 	}
 }
 
+func (s *scheduler) closing(wave int) []*cascade.Unit {
+	return slices.DeleteFunc(slices.Clone(s.Units), func(u *cascade.Unit) bool { return s.of[u] != wave })
+}
+
 // touched returns the units that lose an object in a wave. Their pre-delete hooks must have had their say by then.
-func (s *scheduler) touched(wave int, closing []*cascade.Unit) []*cascade.Unit {
-	units := slices.Clone(closing)
+func (s *scheduler) touched(wave int) []*cascade.Unit {
+	units := s.closing(wave)
+	for _, stage := range []Stage{StageCustom, StageExtensions, StageWorkloads, StageConfig} {
+		for _, item := range s.direct[slot{wave, stage}] {
+			if item.Unit != nil && s.of[item.Unit] != wave && !slices.Contains(units, item.Unit) {
+				units = append(units, item.Unit)
+			}
+		}
+	}
+	return units
+}
+
+// stoppedFirst returns the units whose manager has to answer, and may be among what an earlier wave deletes.
+func (s *scheduler) stoppedFirst() (units []*cascade.Unit) {
 	for _, u := range s.Units {
 		switch {
 		case u.Owner == nil || u.GitOps() == nil:
 		case u.Owner.Cascading():
-			return slices.Clone(s.Units) // It can delete the owners that it applied, so all must be held at once.
-		case !slices.Contains(units, u):
-			units = append(units, u) // Its manager has to answer, and may be among what an earlier wave deletes.
-		}
-	}
-	for _, item := range slices.Concat(s.direct[slot{wave, StageStorage}], s.direct[slot{wave, StageCustom}]) {
-		if item.Unit != nil && !slices.Contains(units, item.Unit) {
-			units = append(units, item.Unit)
+			return s.Units // It can delete the owners that it applied, so all must be held at once.
+		default:
+			units = append(units, u)
 		}
 	}
 	return units
@@ -99,10 +153,13 @@ func (s *scheduler) open(units []*cascade.Unit) {
 	if len(parents) > 0 {
 		s.open(parents)
 	}
-	units = slices.DeleteFunc(units, func(u *cascade.Unit) bool { return s.opened[u] })
+	units = slices.DeleteFunc(units, func(u *cascade.Unit) (done bool) {
+		done, s.opened[u] = s.opened[u], true
+		return done
+	})
 	owners, begin := Step{Stage: StageDeleteOwners}, Step{Stage: StageBegin}
 	for _, u := range units {
-		if s.opened[u] = true; u.Owner != nil {
+		if u.Owner != nil {
 			owners.Units, owners.Items = append(owners.Units, u), append(owners.Items, s.Item(u.Owner.UID))
 		}
 		if u.Progress.Record.UID != "" && u.Progress.Phase != manager.Uninstalled {
@@ -129,17 +186,17 @@ func (s *scheduler) ownHooks(units []*cascade.Unit, event string) (changes []str
 }
 
 func (s *scheduler) addHooks(stage Stage, units []*cascade.Unit, of map[*cascade.Unit][]hooks.Hook) {
+	var steps []Step
 	for _, u := range units {
 		if len(of[u]) > 0 {
-			s.add(Step{Stage: stage, Units: []*cascade.Unit{u}, Hooks: of[u]})
+			steps = append(steps, Step{Stage: stage, Units: []*cascade.Unit{u}, Hooks: of[u]})
 		}
 	}
+	s.add(steps...)
 }
 
-func (s *scheduler) closeWave(wave int, closing []*cascade.Unit) {
-	at := func(stage Stage, units ...*cascade.Unit) Step {
-		return Step{Stage: stage, Units: units, Items: s.direct[slot{wave, stage}], Along: s.along[slot{wave, stage}]}
-	}
+func (s *scheduler) closeWave(wave int) {
+	closing := s.closing(wave)
 	var owned []*cascade.Unit
 	var remote []Step
 	for _, u := range closing {
@@ -150,69 +207,68 @@ func (s *scheduler) closeWave(wave int, closing []*cascade.Unit) {
 			remote = append(remote, Step{Stage: StageRemote, Units: []*cascade.Unit{u}})
 		}
 	}
-	awaitVolumes := func(after ...Stage) {
-		step := Step{Stage: StageVolumes}
-		for _, stage := range after {
-			step.Along = append(step.Along, s.volumes[slot{wave, stage}]...)
-		}
-		s.add(step)
-	}
 	s.add(remote...)
-	s.add(at(StageStorage))
-	awaitVolumes(StageStorage)
-	custom := at(StageCustom)
-	s.addSplit(custom, referrersFirst(s.Cascade, custom.Items, s.mentions, s.cleansUp))
-	s.add(at(StageExtensions))
-	s.add(at(StageWorkloads, closing...))
-	s.addConfig(at(StageConfig))
-	awaitVolumes(StageCustom, StageWorkloads, StageConfig)
-	containers := at(StageContainers)
+	custom := Step{Stage: StageCustom}
+	if slices.ContainsFunc(s.direct[slot{wave, StageCustom}], func(item *cascade.Item) bool { return item.Is(object.Claim) }) {
+		custom.Units = s.touched(wave) // The Pods of their hooks may hold the claim.
+	}
+	s.addLevels(wave, custom)
+	s.addLevels(wave, Step{Stage: StageExtensions})
+	s.addLevels(wave, Step{Stage: StageWorkloads, Units: s.touched(wave)})
+	s.addLevels(wave, Step{Stage: StageConfig})
+	containers := Step{Stage: StageContainers}
 	if wave == s.last {
 		containers.Emptied = s.Emptied
 	}
-	s.add(containers)
-	awaitVolumes(StageContainers)
+	s.addWhole(wave, containers)
 	s.addHooks(StagePostDelete, closing, s.hooks.after)
-	s.add(at(StageLeftovers, closing...))
-	awaitVolumes(StageLeftovers)
-	s.add(keepingHistory(at(StageHistory, closing...), s.Options))
-	finish := at(StageFinishOwners, owned...)
-	finish.Changes = s.ownHooks(owned, hooks.PostDelete)
-	s.add(finish)
-	s.add(at(StageLast))
-	awaitVolumes(StageHistory, StageFinishOwners, StageLast)
+	s.addWhole(wave, Step{Stage: StageLeftovers, Units: closing})
+	s.addWhole(wave, Step{Stage: StageHistory, Units: closing})
+	s.addWhole(wave, Step{Stage: StageFinishOwners, Units: owned, Changes: s.ownHooks(owned, hooks.PostDelete)})
+	s.addWhole(wave, Step{Stage: StageLast})
 }
 
-// addConfig puts aggregating ClusterRoles before the rest. Kubernetes fills them by server-side apply whenever one of
-// their parts changes, so if both were deleted together it could make them again, without marks.
-func (s *scheduler) addConfig(all Step) {
-	var first, rest []*cascade.Item
-	for _, item := range all.Items {
-		if item.Is(object.ClusterRole) && item.Entry != nil && bytes.Contains(item.Entry.JSON, []byte(`"aggregationRule":{`)) {
-			first = append(first, item)
-		} else {
-			rest = append(rest, item)
-		}
+// addLevels adds a stage as one step for each level of its carriers. The first has the given step's units.
+func (s *scheduler) addLevels(wave int, first Step) {
+	at := slot{wave, first.Stage}
+	if len(s.direct[at]) == 0 {
+		s.add(first)
 	}
-	s.addSplit(all, [][]*cascade.Item{first, rest})
+	for _, level := range s.levels(at, s.direct[at]) {
+		s.addCarriers(first, level)
+		first.Units = nil
+	}
 }
 
-// addSplit adds a stage as one step for each level of its items.
-func (s *scheduler) addSplit(all Step, levels [][]*cascade.Item) {
-	steps, levelOf := make([]Step, len(levels)), map[*cascade.Item]int{}
-	for i, level := range levels {
-		steps[i] = Step{Stage: all.Stage, Items: level}
-		for _, item := range level {
-			levelOf[item] = i
+func (s *scheduler) addWhole(wave int, step Step) {
+	s.addCarriers(step, s.direct[slot{wave, step.Stage}])
+}
+
+// addCarriers adds a step that deletes some carriers, and then one that waits for the volumes which that releases.
+func (s *scheduler) addCarriers(step Step, carriers []*cascade.Item) {
+	volumes := Step{Stage: StageVolumes}
+	for _, carrier := range carriers {
+		for i, item := range append([]*cascade.Item{carrier}, s.along[carrier]...) {
+			switch {
+			case s.Item(item.UID) == nil:
+				volumes.Attachments = append(volumes.Attachments, item)
+			case item.Reason == cascade.AsVolume:
+				volumes.Along = append(volumes.Along, item)
+			case i == 0:
+				step.Items = append(step.Items, item)
+			default:
+				step.Along = append(step.Along, item)
+			}
 		}
 	}
-	for _, item := range all.Along {
-		i := levelOf[s.deletedWith[item]]
-		steps[i].Along = append(steps[i].Along, item)
+	if step.Stage == StageHistory {
+		step = keepingHistory(step, s.Options)
 	}
-	for _, step := range steps {
-		s.add(step)
+	if n := len(volumes.Attachments); n > 0 {
+		volumes.Changes = []string{fmt.Sprintf("Wait until the driver has removed %s", finding.Count(n, "VolumeAttachment"))}
 	}
+	s.add(step)
+	s.add(volumes)
 }
 
 // keepingHistory takes the records that stay out of the history step.

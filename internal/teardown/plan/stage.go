@@ -11,7 +11,6 @@ const (
 	StageBegin        Stage = "begin"
 	StagePreDelete    Stage = "pre-delete-hooks"
 	StageRemote       Stage = "remote-release"
-	StageStorage      Stage = "storage"
 	StageVolumes      Stage = "volumes"
 	StageCustom       Stage = "custom-resources"
 	StageExtensions   Stage = "webhooks"
@@ -32,7 +31,6 @@ var titles = map[Stage]string{
 	StageBegin:        "Mark the release as uninstalling",
 	StagePreDelete:    "Run pre-delete hooks",
 	StageRemote:       "Tear down the release in its remote cluster",
-	StageStorage:      "Delete claims and the workloads that mount them, while their provisioner runs",
 	StageVolumes:      "Wait until the volumes of deleted claims are deleted",
 	StageCustom:       "Delete custom resources and objects with finalizers, while their controllers run",
 	StageExtensions:   "Delete webhooks and APIServices",
@@ -58,9 +56,8 @@ var reasons = map[Stage]string{
 	StageBegin:        "a manager that still runs would repair the release",
 	StagePreDelete:    "the journal records each hook, and two hooks can have one name",
 	StageRemote:       "a manager that still runs would install the release again",
-	StageStorage:      "hooks may need these objects",
 	StageVolumes:      "a provisioner deletes a volume once its claim is gone",
-	StageCustom:       "hooks and referrers may need these objects",
+	StageCustom:       "hooks and users may need these objects",
 	StageExtensions:   "the deletion of a custom resource may call a webhook",
 	StageWorkloads:    "controllers and the backends of webhooks run until nothing needs them",
 	StageConfig:       "Pods use their accounts, configuration and claims until they end",

@@ -98,7 +98,7 @@ func staying(s *snapshot.Snapshot, c *cascade.Cascade, runTime []object.Ref, lea
 			Summary: "CRDs that the release uses and no release owns; a subchart's crds/ may have installed them",
 		},
 		{ID: madeAtRunTime, Objects: runTime, Summary: "Probably made at run time by the release's workloads; no record names them"},
-	}, retainedVolumes(s, c, leaving)...) {
+	}, slices.Concat(retainedVolumes(s, c, leaving), c.LeftOut)...) {
 		if len(f.Objects) > 0 {
 			all = append(all, Staying{Finding: f})
 		}

@@ -1,42 +1,141 @@
 package plan
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
-	rbacv1 "k8s.io/api/rbac/v1"
-
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/graph"
-	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
+	"github.com/unmoor-dev/unmoor/internal/teardown/needs"
 )
 
-// DependencyCycle notes owners whose dependsOn fields form a cycle.
+// DependencyCycle notes units, or objects, that need each other.
 const DependencyCycle finding.ID = "dependency-cycle"
 
-// waves orders releases. Those of one wave go through the stages together, so that every operator among them
-// outlives every custom resource among them. A wave is gone before the next begins.
+// waves orders units. Those of one wave go through the stages together, so that every operator among them outlives
+// every custom resource among them. A wave is gone before the next begins.
+//
+// Under --keep-going the waves are apart: each unit has its own, which waits only for those that need it.
 type waves struct {
+	c  *cascade.Cascade
 	of map[*cascade.Unit]int
-	// last is the wave after all releases, for what belongs to none.
+	// last is the wave after all units. Unless the waves are apart, it has all that belongs to no unit.
 	last int
-	// servers are the releases that define or may operate each API group.
-	servers map[string][]*cascade.Unit
+	// loose has the waves of that otherwise, by [waves.groupOf], and follows has the earlier waves that each waits for.
+	loose   map[object.Ref]int
+	follows map[int][]int
 	cycles  []finding.Finding
 }
 
-func orderUnits(c *cascade.Cascade) waves {
-	w := waves{of: map[*cascade.Unit]int{}, servers: groupServers(c)}
-	index, byOwner := map[*cascade.Unit]int{}, map[object.Ref]int{}
-	for i, u := range c.Units {
-		index[u], byOwner[u.Ref()] = i, i
+func (w waves) apart() bool {
+	return w.c.Options.KeepGoing
+}
+
+// groupOf returns the CRD or the namespace with whose other objects one that has no unit is deleted.
+func (w waves) groupOf(item *cascade.Item) object.Ref {
+	root := item.Root()
+	switch crd := w.c.Kinds[root.GroupKind()]; {
+	case root.Is(object.Namespace, object.CRD):
+		return root.Ref
+	case crd != nil && w.c.Namespaces[root.Namespace] == nil:
+		return crd.Ref
+	case root.Reason == cascade.AsVolume:
+		return object.NewRef(object.Namespace, "", root.Via.Namespace)
 	}
-	g := make(graph.Graph, len(c.Units))
+	return object.NewRef(object.Namespace, "", root.Namespace)
+}
+
+func (w waves) waveOf(item *cascade.Item) int {
+	if item.Unit != nil {
+		return w.of[item.Unit]
+	}
+	if wave, ok := w.loose[w.groupOf(item)]; ok {
+		return wave
+	}
+	return w.last
+}
+
+// link makes the later of two waves wait for the earlier.
+func (w waves) link(a, b int) {
+	if first, second := min(a, b), max(a, b); w.apart() && a != b && !slices.Contains(w.follows[second], first) {
+		w.follows[second] = append(w.follows[second], first)
+	}
+}
+
+// unitGraph has a node for each unit, and after those one for each group of other objects.
+type unitGraph struct {
+	waves
+	graph.Graph
+	units  map[*cascade.Unit]int
+	groups map[object.Ref]int
+}
+
+// nodesOf returns the nodes of some items, each once.
+func (g unitGraph) nodesOf(items ...*cascade.Item) (nodes []int) {
+	for _, item := range items {
+		node, ok := g.units[item.Unit]
+		if !ok && g.c.Item(item.UID) != nil {
+			node, ok = g.groups[g.groupOf(item)]
+		}
+		if ok && !slices.Contains(nodes, node) {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+func orderUnits(c *cascade.Cascade, relation needs.Relation) waves {
+	w := waves{c: c, of: map[*cascade.Unit]int{}, loose: map[object.Ref]int{}, follows: map[int][]int{}}
+	g := unitGraph{waves: w, units: map[*cascade.Unit]int{}, groups: map[object.Ref]int{}}
 	for i, u := range c.Units {
+		g.units[u] = i
+	}
+	for _, item := range slices.Concat(c.Items, c.Volumes) {
+		if _, known := g.groups[w.groupOf(item)]; w.apart() && item.Unit == nil && !known {
+			g.groups[w.groupOf(item)] = len(g.units) + len(g.groups)
+		}
+	}
+	g.Graph = make(graph.Graph, len(g.units)+len(g.groups))
+	w.cycles = g.addDeclared()
+	dropped := g.addNeeds(relation)
+	numbers, _ := g.Levels()
+	if w.apart() {
+		numbers = g.Sequence()
+	}
+	for node, number := range numbers {
+		w.last = max(w.last, number+1)
+		for _, next := range g.Graph[node] {
+			w.link(number, numbers[next])
+		}
+	}
+	for u, node := range g.units {
+		w.of[u] = numbers[node]
+	}
+	for group, node := range g.groups {
+		w.loose[group] = numbers[node]
+	}
+	for _, pair := range dropped {
+		if user, provider := c.Units[pair[0]], c.Units[pair[1]]; w.of[user] > w.of[provider] {
+			w.cycles = append(w.cycles, finding.Finding{
+				ID: DependencyCycle, Objects: []object.Ref{user.Ref(), provider.Ref()},
+				Summary:  fmt.Sprintf("%s and %s are in a cycle: each needs the other", user.Ref(), provider.Ref()),
+				Evidence: []string{fmt.Sprintf("The objects that need %s are deleted first, then that itself, and then the rest of %s", provider.Ref(), user.Ref())},
+			})
+		}
+	}
+	return w
+}
+
+// addDeclared adds the order that owners declare, and that namespaces force. It returns the cycles of dependsOn.
+func (g unitGraph) addDeclared() (notes []finding.Finding) {
+	byOwner := map[object.Ref]int{}
+	for i, u := range g.c.Units {
+		byOwner[u.Ref()] = i
+	}
+	for i, u := range g.c.Units {
 		if u.Owner == nil {
 			continue
 		}
@@ -48,111 +147,42 @@ func orderUnits(c *cascade.Cascade) waves {
 	}
 	_, cycles := g.Levels()
 	for _, cycle := range cycles {
-		w.cycles = append(w.cycles, cycleNote(c, cycle))
+		notes = append(notes, cycleNote(g.c, cycle))
 	}
-	for i, u := range c.Units {
+	for i, u := range g.c.Units {
 		if u.Parent != nil {
-			g.Add(i, index[u.Parent])
+			g.Add(i, g.units[u.Parent])
 		}
 	}
-	// A release's history must outlast its namespaces, so what others have in them goes no later.
-	for _, item := range c.Items {
-		if namespace := c.Namespaces[item.Namespace]; namespace != nil && namespace.Unit != nil && item.Unit != nil {
-			g.Add(index[item.Unit], index[namespace.Unit])
+	// A release's history must outlast its namespaces, so what others have in them is deleted no later.
+	for _, item := range g.c.Items {
+		if namespace := g.c.Namespaces[item.Namespace]; namespace != nil {
+			if nodes := g.nodesOf(item, namespace); len(nodes) == 2 {
+				g.Add(nodes[0], nodes[1])
+			}
 		}
 	}
-	// The rest is inferred, so it gives way to what is declared.
-	for _, need := range needs(c, w.servers) {
-		g.Prefer(index[need[0]], index[need[1]])
-	}
-	levels, _ := g.Levels()
-	for i, u := range c.Units {
-		w.of[u], w.last = levels[i], max(w.last, levels[i]+1)
-	}
-	return w
+	return notes
 }
 
-// needs returns pairs of releases of which the first cannot be torn down without the second.
-func needs(c *cascade.Cascade, servers map[string][]*cascade.Unit) [][2]*cascade.Unit {
-	var pairs [][2]*cascade.Unit
-	seen := map[[2]*cascade.Unit]bool{}
-	need := func(u, other *cascade.Unit) {
-		if pair := [2]*cascade.Unit{u, other}; u != nil && other != nil && u != other && !seen[pair] {
-			seen[pair], pairs = true, append(pairs, pair)
+// addNeeds adds the order that is inferred, which gives way to what is declared. It returns the pairs of units whose
+// sure need did.
+func (g unitGraph) addNeeds(relation needs.Relation) (dropped [][2]int) {
+	for _, need := range relation.Needs {
+		if need.Strength > needs.Preferred {
+			break
 		}
-	}
-	for _, item := range c.Items {
-		if item.Reason == cascade.AsOwner {
-			for _, credential := range credentials(item.Unit.Owner) {
-				if holder := c.At(credential); holder != nil {
-					need(item.Unit, holder.Unit)
+		providers := g.nodesOf(need.Providers...)
+		for _, user := range g.nodesOf(need.Users...) {
+			for _, provider := range providers {
+				pair := [2]int{user, provider}
+				if user != provider && !g.Prefer(user, provider) && need.Strength == needs.Sure && max(user, provider) < len(g.units) && !slices.Contains(dropped, pair) {
+					dropped = append(dropped, pair)
 				}
 			}
 		}
 	}
-	for _, item := range c.Items {
-		for _, server := range servers[item.Group] {
-			need(item.Unit, server)
-		}
-	}
-	return pairs
-}
-
-// credentials returns what a manager needs in order to act for an owner.
-func credentials(owner *manager.Owner) []object.Ref {
-	return []object.Ref{
-		object.NewRef(object.ServiceAccount, owner.Namespace, owner.ServiceAccount),
-		object.NewRef(object.Secret, owner.Namespace, owner.KubeConfig.Name),
-	}
-}
-
-// groupServers finds the releases that a custom API group depends on: those with its CRDs, and those that run something
-// and have a role to write it.
-func groupServers(c *cascade.Cascade) map[string][]*cascade.Unit {
-	servers := map[string][]*cascade.Unit{}
-	serve := func(group string, u *cascade.Unit) {
-		if (object.Ref{Group: group}).IsCustom() && !slices.Contains(servers[group], u) {
-			servers[group] = append(servers[group], u)
-		}
-	}
-	for _, crd := range c.OfKind(object.CRD) {
-		if crd.Unit != nil {
-			serve(crdGroup(crd.Name), crd.Unit)
-		}
-	}
-	for _, u := range c.Units {
-		if !slices.ContainsFunc(u.Entries, func(n manager.Entry) bool { return n.Source == manager.FromManifest && n.IsWorkload() }) {
-			continue
-		}
-		for _, entry := range u.Entries {
-			for _, group := range operatedGroups(entry) {
-				serve(group, u)
-			}
-		}
-	}
-	return servers
-}
-
-func operatedGroups(entry manager.Entry) []string {
-	var role rbacv1.ClusterRole
-	switch {
-	case entry.Is(object.CRD):
-		return []string{crdGroup(entry.Name)}
-	case entry.Source != manager.FromManifest || !entry.Is(object.Role, object.ClusterRole) || json.Unmarshal(entry.JSON, &role) != nil:
-		return nil
-	}
-	var groups []string
-	for _, rule := range role.Rules {
-		if slices.ContainsFunc(rule.Verbs, func(verb string) bool { return verb == "*" || verb == "update" || verb == "patch" }) {
-			groups = append(groups, rule.APIGroups...)
-		}
-	}
-	return groups
-}
-
-func crdGroup(name string) string {
-	_, group, _ := strings.Cut(name, ".")
-	return group
+	return dropped
 }
 
 func cycleNote(c *cascade.Cascade, cycle []int) finding.Finding {

@@ -40,8 +40,12 @@ func (r *run) reap(ctx context.Context, deleted, planned []*cascade.Item) error 
 			scopes.Add(object.NewRef(kind, item.Namespace, ""))
 		}
 	}
+	own := newLineage(slices.Concat(deleted, planned))
 	for {
 		pending := r.stillPending()
+		if r.plan.Options.KeepGoing {
+			pending = slices.DeleteFunc(pending, func(item *cascade.Item) bool { return !own.units[item.Unit] && !own.has(r.plan.Seen.APIs, item.Meta) })
+		}
 		for _, item := range pending {
 			scopes.Add(item.Ref)
 		}
@@ -55,7 +59,11 @@ func (r *run) reap(ctx context.Context, deleted, planned []*cascade.Item) error 
 			}
 		}
 		orphans, err := snapshot.Decide(ctx, r.client, now, r.orphans)
-		if err != nil || len(orphans) == 0 {
+		if r.plan.Options.KeepGoing {
+			// Another unit's dependent may never end, and that must not stall this one.
+			orphans = slices.DeleteFunc(orphans, func(item *cascade.Item) bool { return !own.has(now.APIs, item.Meta) })
+		}
+		if own.add(orphans); err != nil || len(orphans) == 0 {
 			return err
 		}
 		// One that cannot be deleted from here is the collector's, and one that changed shows in the next look.
@@ -70,6 +78,32 @@ func (r *run) reap(ctx context.Context, deleted, planned []*cascade.Item) error 
 			return err
 		}
 	}
+}
+
+// lineage is what one step has deleted.
+type lineage struct {
+	uids  map[types.UID]bool
+	refs  map[object.Ref]bool
+	units map[*cascade.Unit]bool
+}
+
+func newLineage(items []*cascade.Item) lineage {
+	l := lineage{map[types.UID]bool{}, map[object.Ref]bool{}, map[*cascade.Unit]bool{}}
+	l.add(items)
+	return l
+}
+
+func (l lineage) add(items []*cascade.Item) {
+	for _, item := range items {
+		l.uids[item.UID], l.refs[item.Ref], l.units[item.Unit] = true, true, true
+	}
+}
+
+// has reports whether an object is among them, or descends from one.
+func (l lineage) has(apis *cluster.APIs, m *object.Meta) bool {
+	return l.uids[m.UID] || slices.ContainsFunc(m.Owners, func(owner metav1.OwnerReference) bool {
+		return slices.ContainsFunc(snapshot.Ancestry(apis, m, owner), func(ref object.Ref) bool { return l.refs[ref] })
+	})
 }
 
 // orphans returns the objects that have lost an owner to this teardown, and have no other.

@@ -23,9 +23,10 @@ const (
 	sample = 32
 )
 
-// until returns a context that also ends once over is true. Over is asked now and then, beside the caller's work.
-func until(ctx context.Context, over func(context.Context) bool) (_ context.Context, stop func()) {
+// until returns a context that also ends with the round, or once over is true. Over is asked now and then, beside the caller's work.
+func (r *run) until(ctx context.Context, over func(context.Context) bool) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
+	detach := context.AfterFunc(r.round, cancel)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -33,13 +34,13 @@ func until(ctx context.Context, over func(context.Context) bool) (_ context.Cont
 		pauses := utilwait.Backoff{Duration: firstLook, Factor: 2, Cap: lastLook, Steps: math.MaxInt}
 		_ = pauses.DelayFunc().Until(ctx, false, true, func(ctx context.Context) (bool, error) { return over(ctx), nil }) // It ends with the context.
 	}()
-	return ctx, func() { cancel(); <-done }
+	return ctx, func() { detach(); cancel(); <-done }
 }
 
 // whileHopeful returns a context that ends once the diagnosis of what is stuck shows that the wait cannot end. That has to
 // show twice, since a controller may be between its removal and its install.
 func (r *run) whileHopeful(ctx context.Context, deleting bool, stuck func() []object.Ref) (context.Context, func()) {
-	return until(ctx, func(ctx context.Context) bool {
+	return r.until(ctx, func(ctx context.Context) bool {
 		refs := stuck()
 		if len(refs) == 0 || !r.Hopeless(ctx, r.client, refs, deleting) {
 			return false
@@ -93,11 +94,11 @@ func (h *holdups) stuck() []object.Ref {
 
 // awaitManager runs a wait for a manager, and reports whether it gave up because the manager does not run.
 func (r *run) awaitManager(ctx context.Context, owner object.Ref, await func(context.Context) error) (stopped bool, err error) {
-	alive, stop := until(ctx, func(ctx context.Context) bool {
+	alive, stop := r.until(ctx, func(ctx context.Context) bool {
 		working, stopped := r.Manager(ctx, r.client, owner)
 		return stopped || !working && r.plan.Options.AssumeDead
 	})
 	defer stop()
 	err = await(alive)
-	return err != nil && alive.Err() != nil && ctx.Err() == nil, err
+	return err != nil && alive.Err() != nil && ctx.Err() == nil && r.round.Err() == nil, err
 }

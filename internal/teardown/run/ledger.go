@@ -59,6 +59,7 @@ func (l *ledger) locked(work func()) {
 
 func (l *ledger) beginRound(p *plan.Plan) {
 	l.progressed.Store(false)
+	l.hopeless.Store(false)
 	l.pending, l.journals = nil, map[*cascade.Unit]manager.Journal{}
 	for _, step := range p.Steps {
 		for _, item := range slices.Concat(step.Items, step.Along) {

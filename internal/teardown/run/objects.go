@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -42,9 +43,9 @@ func (r *run) deleteObjects(ctx context.Context, step plan.Step) error {
 	if len(items)+len(step.Emptied) == 0 {
 		return nil
 	}
-	if step.Stage == plan.StageStorage || step.Stage == plan.StageCustom || step.Stage == plan.StageWorkloads {
+	if step.Stage == plan.StageCustom || step.Stage == plan.StageWorkloads {
 		// A controller may have taken its claims back since they were detached.
-		if err := r.protect(ctx); err != nil {
+		if _, err := r.protections.do(nil, func([]struct{}) (struct{}, error) { return struct{}{}, r.protect(ctx) }); err != nil {
 			return err
 		}
 	}
@@ -59,8 +60,17 @@ func (r *run) deleteObjects(ctx context.Context, step plan.Step) error {
 	if err := r.removeAll(ctx, items, along); err != nil {
 		return err
 	}
+	if r.plan.Settles(step) {
+		select {
+		case <-time.After(policyDelay):
+		case <-ctx.Done():
+		}
+	}
 	return r.reap(ctx, items, step.Along)
 }
+
+// policyDelay is twice the interval at which an API server compiles its admission policies again.
+const policyDelay = 2 * time.Second
 
 // leftovers returns the objects that this run's hooks made, and that go in a step.
 func (r *run) leftovers(step plan.Step) []*cascade.Item {

@@ -3,7 +3,6 @@ package run
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -54,21 +53,23 @@ type Stall struct {
 // tidyLimit bounds what a run does after its context has ended.
 const tidyLimit = 15 * time.Second
 
-func (r *run) conclude(ctx context.Context, stage plan.Stage, err error) Result {
+func (r *run) conclude(ctx context.Context, failures []failure) Result {
 	cause := context.Cause(ctx)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyLimit)
 	defer cancel()
 	result := r.result
-	if err != nil {
-		result.Stall = r.stall(ctx, stage, err, cause)
-		result.Unverified = append(result.Unverified, unverified(err)...)
+	if len(failures) > 0 {
+		result.Stall = r.stall(ctx, failures, cause)
+	}
+	for _, f := range failures {
+		result.Unverified = append(result.Unverified, unverified(f.err)...)
 	}
 	held := r.letGo(ctx)
-	if err != nil && !errors.Is(cause, context.Canceled) {
+	if len(failures) > 0 && !errors.Is(cause, context.Canceled) {
 		r.confirmWhatIsGone(ctx)
 	}
 	if len(held) > 0 {
-		result.stalled(stage, finding.Finding{
+		result.stalled(plan.StageHistory, finding.Finding{
 			ID: StillHeld, Objects: held, Summary: "The hold stays, so that the manager does not uninstall in its own order",
 			Fix: "Running the same command again finishes the job and lifts it; unmoor sweep lifts it without finishing",
 		})
@@ -83,7 +84,11 @@ func (r *run) conclude(ctx context.Context, stage plan.Stage, err error) Result 
 			Fix: "Look for their volumes, which stay if their reclaim policy is Retain", Command: advice.List(object.Volume),
 		})
 	}
-	result.Gone = append(result.Gone, slices.Collect(maps.Values(r.gone))...)
+	for uid, ref := range r.gone {
+		if r.planned[uid] != nil || !ref.Is(object.VolumeAttachment) { // Those were only waited for.
+			result.Gone = append(result.Gone, ref)
+		}
+	}
 	result.Unverified = slices.DeleteFunc(result.Unverified, func(ref object.Ref) bool {
 		item := r.plan.At(ref)
 		return item != nil && r.isGone(item.UID)

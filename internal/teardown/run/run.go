@@ -8,10 +8,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/unmoor-dev/unmoor/internal/backup"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
@@ -69,6 +72,14 @@ type run struct {
 	plan   *Prepared
 	// lose ends the run when a hold is lost.
 	lose context.CancelCauseFunc
+	// round ends when the waits of this round are to be given up for a new plan.
+	round context.Context
+
+	// Steps that run side by side share these.
+	inventories batcher[*cascade.Unit, map[*cascade.Unit]inventory.Inventory]
+	records     batcher[*cascade.Unit, map[*cascade.Unit]liveRecords]
+	protections batcher[struct{}, struct{}]
+	hookNames   names
 	ledger
 }
 
@@ -88,39 +99,77 @@ func Run(ctx context.Context, p *Prepared, tools Tools) (Result, error) {
 	ctx, r.lose = context.WithCancelCause(ctx)
 	defer r.lose(nil)
 	r.markTargets(ctx)
-	stage, err := r.allRounds(ctx)
-	return r.conclude(ctx, stage, err), nil
+	return r.conclude(ctx, r.allRounds(ctx)), nil
 }
 
-func (r *run) allRounds(ctx context.Context) (plan.Stage, error) {
+// failure is the error that ended a step.
+type failure struct {
+	// step is its index in the current plan, or negative.
+	step  int
+	stage plan.Stage
+	err   error
+}
+
+// needsNewPlan reports whether another plan could get past an error. A delete may have been rejected for the sake of an
+// object that has been deleted since, or by a webhook that has died since.
+func (r *run) needsNewPlan(err error) bool {
+	_, rejected := errors.AsType[*rejectedError](err)
+	return differs(err) || rejected && r.progressed.Load()
+}
+
+func (r *run) allRounds(ctx context.Context) []failure {
 	for round := 1; ; round++ {
-		stage, err := r.execute(ctx)
-		// A delete may have been rejected for the sake of an object that has gone since, or by a webhook that has died since.
-		_, rejected := errors.AsType[*rejectedError](err)
-		if again := differs(err) || rejected && r.progressed.Load(); !again || round == rounds || ctx.Err() != nil {
-			return stage, err
+		failures := r.execute(ctx, round < rounds)
+		i := slices.IndexFunc(failures, func(f failure) bool { return r.needsNewPlan(f.err) })
+		stalled := !r.plan.Options.KeepGoing && slices.ContainsFunc(failures, func(f failure) bool { return !r.needsNewPlan(f.err) })
+		if i < 0 || stalled || round == rounds || ctx.Err() != nil {
+			return failures
 		}
-		r.Progress.Step(fmt.Sprintf("Planning again: %v", err))
+		r.Progress.Step(fmt.Sprintf("Planning again: %v", failures[i].err))
 		if err := r.planAgain(ctx); err != nil {
-			return stage, err
+			return []failure{{-1, failures[i].stage, err}}
 		}
 	}
 }
 
-// execute runs each step of the plan when it is ready. It returns the stage of the first that failed.
-func (r *run) execute(ctx context.Context) (plan.Stage, error) {
+// patience is how long the other units go on waiting once one needs a new plan. They may be waiting for ever.
+const patience = 3 * time.Second
+
+// execute runs each step of the plan when it is ready.
+func (r *run) execute(ctx context.Context, mayPlanAgain bool) (failures []failure) {
 	r.beginRound(r.plan.Plan)
-	failed, err := r.plan.Graph().Run(func(i int) error {
+	var endRound context.CancelFunc
+	r.round, endRound = context.WithCancel(context.WithoutCancel(ctx))
+	defer endRound()
+	for _, f := range r.plan.Graph().Run(func(i int) error {
 		step := r.plan.Steps[i]
-		if !step.Idle() {
-			r.Progress.Step(step.Stage.Title() + size(step))
+		if err := r.round.Err(); err != nil {
+			return err
 		}
-		return r.step(ctx, step)
-	})
-	if err != nil {
-		return r.plan.Steps[failed].Stage, err
+		if !step.Idle() {
+			r.Progress.Step(title(step))
+		}
+		err := r.step(ctx, step)
+		if r.plan.Options.KeepGoing && mayPlanAgain && r.needsNewPlan(err) {
+			time.AfterFunc(patience, endRound)
+		}
+		return err
+	}) {
+		failures = append(failures, failure{f.Node, r.plan.Steps[f.Node].Stage, f.Err})
 	}
-	return plan.StageHistory, r.verifyPending(nil)
+	if len(failures) == 0 {
+		if err := r.verifyPending(nil); err != nil {
+			return []failure{{-1, plan.StageHistory, err}}
+		}
+	}
+	return failures
+}
+
+func title(step plan.Step) string {
+	if step.Track.Name != "" {
+		return step.Track.String() + ": " + step.Stage.Title() + size(step)
+	}
+	return step.Stage.Title() + size(step)
 }
 
 func size(step plan.Step) string {
@@ -143,13 +192,16 @@ func (r *run) step(ctx context.Context, step plan.Step) error {
 		}
 		return r.protect(ctx)
 	case plan.StageBegin:
+		if err := r.sameRecords(ctx, step.Units...); err != nil {
+			return err
+		}
 		return eachUnit(ctx, step, r.begin)
 	case plan.StagePreDelete, plan.StagePostDelete:
 		return r.runHooks(ctx, step)
 	case plan.StageRemote:
 		return r.runRemote(ctx, step)
 	case plan.StageVolumes:
-		return r.await(ctx, step.Along)
+		return r.await(ctx, slices.Concat(step.Attachments, step.Along))
 	case plan.StageHistory:
 		return r.endHistory(ctx, step)
 	case plan.StageFinishOwners:

@@ -35,6 +35,8 @@ const (
 	KeepsChanging finding.ID = "keeps-changing"
 	// CannotEnd means that the run stopped before its time was up, since what it waited for needs a person.
 	CannotEnd finding.ID = "wait-cannot-end"
+	// NeededByStalled lists what --keep-going could not go on with.
+	NeededByStalled finding.ID = "needed-by-stalled"
 	// StepFailed is any other error in a step.
 	StepFailed finding.ID = "step-failed"
 )
@@ -48,9 +50,47 @@ func (e *refusedError) Error() string {
 	return e.refusals[0].Summary
 }
 
-// stall describes the error that ended a run. The cause is that of the run's context, if it had ended.
-func (r *run) stall(ctx context.Context, stage plan.Stage, err, cause error) *Stall {
-	s := &Stall{Stage: stage, Interrupted: errors.Is(cause, context.Canceled)}
+// stall describes the failures that ended a run. The cause is that of the run's context, if it had ended.
+func (r *run) stall(ctx context.Context, failures []failure, cause error) *Stall {
+	s := &Stall{Stage: failures[0].stage, Interrupted: errors.Is(cause, context.Canceled)}
+	for _, f := range failures {
+		r.describe(ctx, s, f.stage, f.err, cause)
+	}
+	// Units that stall for one reason would each say it.
+	said := map[string]bool{}
+	s.Findings = slices.DeleteFunc(s.Findings, func(f finding.Finding) (again bool) {
+		key := fmt.Sprint(f.Summary, f.Objects)
+		again, said[key] = said[key], true
+		return again
+	})
+	if waiting := r.waitingTracks(failures); len(waiting) > 0 && !s.Interrupted {
+		s.add(finding.Finding{ID: NeededByStalled, Objects: waiting, Summary: "These are not deleted yet, because something that has stalled needs them"})
+	}
+	if r.hopeless.Load() && !s.Interrupted {
+		s.add(finding.Finding{ID: CannotEnd, Summary: "The run stopped early, because more time would not help"})
+	}
+	return s
+}
+
+// waitingTracks returns the tracks that follow one which has failed.
+func (r *run) waitingTracks(failures []failure) (tracks []object.Ref) {
+	stopped, named := map[int]bool{}, map[object.Ref]bool{}
+	for _, f := range failures {
+		if f.step >= 0 {
+			stopped[f.step], named[r.plan.Steps[f.step].Track] = true, true
+		}
+	}
+	for i, step := range r.plan.Steps {
+		if slices.ContainsFunc(step.After, func(edge plan.Edge) bool { return stopped[edge.Step] }) {
+			if stopped[i] = true; step.Track.Name != "" && !named[step.Track] {
+				named[step.Track], tracks = true, append(tracks, step.Track)
+			}
+		}
+	}
+	return tracks
+}
+
+func (r *run) describe(ctx context.Context, s *Stall, stage plan.Stage, err, cause error) {
 	var (
 		unmet    *unmetError
 		rejected *rejectedError
@@ -65,7 +105,7 @@ func (r *run) stall(ctx context.Context, stage plan.Stage, err, cause error) *St
 	case errors.Is(cause, hold.ErrLost):
 		s.add(finding.Finding{ID: StepFailed, Summary: cause.Error()})
 	case errors.As(err, &remote):
-		s.Findings = plan.InRemote(remote.unit, remote.stall.Findings)
+		s.Findings = append(s.Findings, plan.InRemote(remote.unit, remote.stall.Findings)...)
 	case s.Interrupted:
 	case errors.As(err, &unmet):
 		s.addUnmet(unmet)
@@ -74,7 +114,7 @@ func (r *run) stall(ctx context.Context, stage plan.Stage, err, cause error) *St
 		s.addRejected(rejected, r.plan.Cascade)
 		s.Findings = append(s.Findings, r.downWorkloads(ctx, stage)...)
 	case errors.As(err, &refused):
-		s.Findings = refused.refusals
+		s.Findings = append(s.Findings, refused.refusals...)
 	case errors.As(err, &changed):
 		s.add(finding.Finding{
 			ID: KeepsChanging, Object: changed.Object, Evidence: []string{"Last seen: " + changed.Error()},
@@ -83,7 +123,7 @@ func (r *run) stall(ctx context.Context, stage plan.Stage, err, cause error) *St
 	case errors.As(err, &hook):
 		s.addHook(hook)
 	case errors.As(err, &silent):
-		s.Stuck = []object.Ref{silent.owner.Ref}
+		s.Stuck = append(s.Stuck, silent.owner.Ref)
 		s.add(finding.Finding{
 			ID: ManagerSilent, Object: silent.owner.Ref, Summary: silent.Error(),
 			Fix: "Check that its " + silent.owner.Manager.Controller() + " runs; if it is in the middle of a long action, give a longer --timeout. If it is stopped, --assume-dead goes on without it",
@@ -95,10 +135,6 @@ func (r *run) stall(ctx context.Context, stage plan.Stage, err, cause error) *St
 	default:
 		s.add(finding.Finding{ID: StepFailed, Summary: err.Error()})
 	}
-	if r.hopeless.Load() && !s.Interrupted {
-		s.add(finding.Finding{ID: CannotEnd, Summary: "The run stopped early, because more time would not help"})
-	}
-	return s
 }
 
 func (s *Stall) add(f finding.Finding) {
@@ -157,7 +193,7 @@ func (s *Stall) addHook(stopped *hooks.Error) {
 	case len(stopped.Exits) > 0:
 		f.Command = advice.Logs(stopped.Hook.Ref, "")
 	default:
-		s.Unfinished = []object.Ref{stopped.Hook.Ref}
+		s.Unfinished = append(s.Unfinished, stopped.Hook.Ref)
 	}
 	s.add(f)
 }

@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -17,6 +18,10 @@ import (
 // cannot be edited may still be deleted, and --ignore-not-found resumes without the mark.
 func (r *run) markTargets(ctx context.Context) {
 	c := r.plan
+	if c.Selection.Selects() {
+		r.markSelected(ctx)
+		return
+	}
 	if len(c.Targets) < 2 {
 		return
 	}
@@ -28,6 +33,33 @@ func (r *run) markTargets(ctx context.Context) {
 		}
 	}
 	_ = r.editAll(ctx, targets, setAnnotation(plan.SeveralAnnotation, "true"))
+}
+
+// markSelected marks what could outlast the last object that matches a selection, and the records whose labels are
+// about to change.
+func (r *run) markSelected(ctx context.Context) {
+	selection := r.plan.Selection
+	var marked []*object.Meta
+	for _, step := range r.plan.Steps {
+		for _, item := range step.Items {
+			if step.Stage == plan.StageLast && item.Is(object.Namespace) && item.Applied() {
+				marked = append(marked, item.Meta)
+			}
+		}
+		if step.Stage == plan.StageBegin && (strings.Contains(selection.Labels, "status") || strings.Contains(selection.Labels, "modifiedAt")) {
+			for _, u := range step.Units {
+				if slices.Contains(r.plan.Targets, u.ID) {
+					marked = append(marked, &u.Progress.Record)
+				}
+			}
+		}
+	}
+	if selection.Labels != "" {
+		for _, tie := range r.plan.Protection.Ties {
+			marked = append(marked, tie.Object)
+		}
+	}
+	_ = r.editAll(ctx, marked, setAnnotation(cascade.SelectedAnnotation, selection.Key()))
 }
 
 func setAnnotation(name, value string) func(*unstructured.Unstructured) []cluster.Op {

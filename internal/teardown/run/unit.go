@@ -35,9 +35,6 @@ func (r *run) protectEntries(ctx context.Context, u *cascade.Unit) error {
 
 // begin starts a unit's journal.
 func (r *run) begin(ctx context.Context, u *cascade.Unit) error {
-	if err := r.sameRecords(ctx, u); err != nil {
-		return err
-	}
 	var claims []*object.Meta
 	var unnamedOwners []types.UID
 	for _, item := range r.plan.Where(func(item *cascade.Item) bool { return item.Unit == u }) {
@@ -56,17 +53,6 @@ func (r *run) begin(ctx context.Context, u *cascade.Unit) error {
 	return r.journal(u).Begin(ctx, unnamedOwners)
 }
 
-// sameRecords fails if the unit has a record that the plan does not know.
-func (r *run) sameRecords(ctx context.Context, u *cascade.Unit) error {
-	live, err := u.Store.ReadRecords(ctx, r.client)
-	for _, m := range live {
-		if r.plan.Item(m.UID) == nil && r.plan.Staying[m.UID].Meta == nil {
-			return &manager.ChangedError{Object: u.ID, How: "has a new revision"}
-		}
-	}
-	return err
-}
-
 func (r *run) runHooks(ctx context.Context, step plan.Step) error {
 	u, event := step.Units[0], hooks.PostDelete
 	if step.Stage == plan.StagePreDelete {
@@ -76,6 +62,11 @@ func (r *run) runHooks(ctx context.Context, step plan.Step) error {
 	if u.GitOps() != nil {
 		return eachUnit(ctx, step, func(ctx context.Context, u *cascade.Unit) error { return r.awaitOwnHooks(ctx, u, event) })
 	}
+	release, err := r.hookNames.take(ctx, step.Hooks)
+	defer release()
+	if err != nil {
+		return err
+	}
 	runner := hooks.Runner{
 		Client: r.client, Record: r.journal(u).HookPhase,
 		Pending: func(ctx context.Context) ([]hooks.Hook, error) { return r.journal(u).PendingHooks(ctx, event) },
@@ -84,7 +75,7 @@ func (r *run) runHooks(ctx context.Context, step plan.Step) error {
 		},
 		Begin: func(hook hooks.Hook) { r.Progress.Status("hook " + hook.Ref.String()) },
 	}
-	err := runner.Run(ctx, step.Hooks)
+	err = runner.Run(ctx, step.Hooks)
 	r.progressed.Store(true)
 	for _, m := range runner.Made {
 		if !hooks.Lasting(r.plan.Seen.APIs, &m) {
@@ -130,7 +121,7 @@ func (r *run) endHistory(ctx context.Context, step plan.Step) error {
 		}
 	}
 	// A record that was replaced just before its delete is a release that is still there.
-	if err := cluster.FirstError(cluster.Each(ctx, local, func(_ int, u *cascade.Unit) error { return r.sameRecords(ctx, u) })); err != nil {
+	if err := r.sameRecords(ctx, local...); err != nil {
 		return err
 	}
 	for _, u := range local {

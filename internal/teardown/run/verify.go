@@ -7,7 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -32,6 +31,21 @@ func (r *run) verify(ctx context.Context, units []*cascade.Unit) error {
 	if err := r.verifyPending(append([]*cascade.Unit{}, units...)); err != nil || len(units) == 0 {
 		return err
 	}
+	left, err := r.inventories.do(units, func(units []*cascade.Unit) (map[*cascade.Unit]inventory.Inventory, error) {
+		return r.takeInventories(ctx, units)
+	})
+	if err != nil {
+		return err
+	}
+	for _, u := range units {
+		if err := r.checkInventory(u, left[u]); err != nil {
+			return err
+		}
+	}
+	return r.sameRecords(ctx, units...)
+}
+
+func (r *run) takeInventories(ctx context.Context, units []*cascade.Unit) (map[*cascade.Unit]inventory.Inventory, error) {
 	now := r.plan.Seen.Without(changing(units))
 	for _, kind := range now.APIs.Kinds() {
 		if r.kindGone(kind.GroupKind) {
@@ -39,23 +53,15 @@ func (r *run) verify(ctx context.Context, units []*cascade.Unit) error {
 		}
 	}
 	// Which hook objects are the unit's was decided with the plan, and the run knows what its own hooks have made.
-	inventories, err := snapshot.Decide(ctx, r.client, now, func(s *snapshot.Snapshot) (all []inventory.Inventory) {
+	return snapshot.Decide(ctx, r.client, now, func(s *snapshot.Snapshot) map[*cascade.Unit]inventory.Inventory {
+		all := map[*cascade.Unit]inventory.Inventory{}
 		for _, u := range units {
 			op := u.Operation
 			op.Hooks = inventory.NoHookObjects
-			all = append(all, inventory.Of(s, u.Unit, op))
+			all[u] = inventory.Of(s, u.Unit, op)
 		}
 		return all
 	})
-	if err != nil {
-		return err
-	}
-	for i, u := range units {
-		if err := r.checkInventory(u, inventories[i]); err != nil {
-			return err
-		}
-	}
-	return cluster.FirstError(cluster.Each(ctx, units, func(_ int, u *cascade.Unit) error { return r.sameRecords(ctx, u) }))
 }
 
 // changing matches the kinds that some units have, or have had.

@@ -39,20 +39,7 @@ func (n *Node) provision(ctx context.Context, name cache.ObjectName) error {
 	if claim == nil || claim.Spec.VolumeName != "" || claim.Annotations["volume.kubernetes.io/storage-provisioner"] != Driver {
 		return nil
 	}
-	_, err := n.client.CoreV1().PersistentVolumes().Create(ctx, &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: "pvc-" + string(claim.UID), Annotations: map[string]string{provisionedBy: Driver}},
-		Spec: corev1.PersistentVolumeSpec{
-			ClaimRef:         &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
-			Capacity:         claim.Spec.Resources.Requests,
-			AccessModes:      claim.Spec.AccessModes,
-			VolumeMode:       claim.Spec.VolumeMode,
-			StorageClassName: *claim.Spec.StorageClassName,
-			PersistentVolumeSource: corev1.PersistentVolumeSource{
-				CSI: &corev1.CSIPersistentVolumeSource{Driver: Driver, VolumeHandle: "vol-" + string(claim.UID)},
-			},
-			PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimDelete,
-		},
-	}, metav1.CreateOptions{})
+	_, err := n.client.CoreV1().PersistentVolumes().Create(ctx, VolumeFor(claim, Driver), metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}
@@ -66,4 +53,22 @@ func (n *Node) reclaim(ctx context.Context, name cache.ObjectName) error {
 		return nil
 	}
 	return n.client.CoreV1().PersistentVolumes().Delete(ctx, volume.Name, *metav1.NewRVDeletionPrecondition(volume.ResourceVersion))
+}
+
+// VolumeFor returns the volume that a CSI driver makes for a claim.
+func VolumeFor(claim *corev1.PersistentVolumeClaim, driver string) *corev1.PersistentVolume {
+	return &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: "pvc-" + string(claim.UID), Annotations: map[string]string{provisionedBy: driver}},
+		Spec: corev1.PersistentVolumeSpec{
+			ClaimRef:         &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+			Capacity:         claim.Spec.Resources.Requests,
+			AccessModes:      claim.Spec.AccessModes,
+			VolumeMode:       claim.Spec.VolumeMode,
+			StorageClassName: *claim.Spec.StorageClassName,
+			PersistentVolumeSource: corev1.PersistentVolumeSource{
+				CSI: &corev1.CSIPersistentVolumeSource{Driver: driver, VolumeHandle: "vol-" + string(claim.UID)},
+			},
+			PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimDelete,
+		},
+	}
 }

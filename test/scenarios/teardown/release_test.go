@@ -161,7 +161,7 @@ func TestInstancesThatLoseTheirOperatorAreNamed(t *testing.T) {
 	op.Install("op")
 	op.Create(e, "theirs", operator.Spec{})
 
-	plan := remove(e, "release/op", "--dry-run").OK().Says("[operator-goes]", "theirs", "other teams' too")
+	plan := remove(e, "release/op", "--dry-run").Exits(3).Says("[in-use]", "[operator-goes]", "theirs", "other teams' too")
 
 	plan.Follow("DeleteInstances").OK()
 	if leaked := op.Provisioned(); len(leaked) > 0 || !e.Exists(op.CRD) {
