@@ -34,6 +34,15 @@ func DeleteOwnerAlone(owner object.Ref) Command {
 	return kubectl("delete", owner, "--cascade=orphan").losing("All that it has made stays, other teams' too, and it no longer updates any of that.")
 }
 
+// Forget removes a unit's owner and records. For a release in another cluster, the user has to fill in its context.
+func Forget(target object.Ref, elsewhere bool) Command {
+	command := unmoor("forget", target).losing("This deletes its owner and its Helm history. Its objects stay, and nothing updates them.")
+	if elsewhere {
+		command.steps[0] = append(command.steps[0], "--context", "REMOTE-CLUSTER")
+	}
+	return command
+}
+
 // DeleteRemote is [Delete] for a release in another cluster, whose context the user has to fill in.
 func DeleteRemote(release object.Ref) Command {
 	command := Delete(release)

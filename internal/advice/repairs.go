@@ -34,11 +34,6 @@ func Keep(objects ...object.Ref) Command {
 	return safe(slices.Concat([]string{"kubectl", "annotate", "--overwrite"}, several(objects), []string{lasting, object.ResourcePolicyAnnotation + "=keep"})...)
 }
 
-// Retain makes a volume outlast its claim.
-func Retain(volume object.Ref) Command {
-	return merge(volume, `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
-}
-
 // KeepHistory makes Flux keep a HelmRelease's records when it uninstalls.
 func KeepHistory(owner object.Ref) Command {
 	return merge(owner, `{"spec":{"uninstall":{"keepHistory":true}}}`)
@@ -122,4 +117,12 @@ func MigrateStorage(crd object.Ref, storage string) Command {
 	rewrite := []string{"kubectl", "annotate", crd.Name, "--all", "--all-namespaces", "--overwrite", lasting, "unmoor.dev/stored-as=" + storage}
 	command.steps = [][]string{rewrite, command.steps[0]}
 	return command.losing("This annotates every instance in every namespace. A field that version " + storage + " lacks is dropped from them, so save them first.")
+}
+
+// Restore puts back what a backup holds. For a backup of another cluster, the user has to fill in its context.
+func Restore(path string, elsewhere bool) Command {
+	if elsewhere {
+		return safe("unmoor", "restore", path, "--context", "REMOTE-CLUSTER")
+	}
+	return safe("unmoor", "restore", path)
 }

@@ -30,34 +30,15 @@ func metas(kind schema.GroupKind, namespace, names string) []object.Meta {
 	return all
 }
 
-func TestBatches(t *testing.T) {
-	for name, c := range map[string]struct {
-		objects [][]object.Meta
-		want    string
-	}{
-		"what others need comes first": {[][]object.Meta{
-			metas(object.Pod, "a", "pod"), metas(object.ServiceAccount, "a", "account"), metas(object.Namespace, "", "a"),
-		}, "a|account|pod"},
-		"a CRD comes before its instances": {[][]object.Meta{
-			metas(schema.GroupKind{Group: "a.example.com", Kind: "Alarm"}, "", "alarm"), metas(object.CRD, "", "crd"),
-		}, "crd|alarm"},
-		"an object is saved once":   {[][]object.Meta{metas(object.Pod, "a", "2 1 2")}, "1|2"},
-		"seven are read one by one": {[][]object.Meta{metas(object.Pod, "a", "1 2 3 4 5 6 7")}, "1|2|3|4|5|6|7"},
-		"eight are listed":          {[][]object.Meta{metas(object.Pod, "a", "1 2 3 4 5 6 7 8")}, "12345678"},
-		"a list has one namespace":  {[][]object.Meta{metas(object.Pod, "a", "1 2 3 4 5 6 7 8"), metas(object.Pod, "b", "9")}, "12345678|9"},
-		"a list has one kind":       {[][]object.Meta{metas(object.Pod, "a", "1 2 3 4 5 6 7 8"), metas(object.Secret, "a", "9")}, "12345678|9"},
-	} {
-		var got []string
-		for _, objects := range batch(slices.Concat(c.objects...)) {
-			names := ""
-			for _, m := range objects {
-				names += m.Name
-			}
-			got = append(got, names)
-		}
-		if strings.Join(got, "|") != c.want {
-			t.Errorf("%s: got %q, want %q", name, got, c.want)
-		}
+func TestWhatOthersNeedComesFirst(t *testing.T) {
+	var got []string
+	for _, item := range inOrder(Items(Deleted, nil, slices.Concat(
+		metas(object.Pod, "a", "2 1 2"), metas(object.ServiceAccount, "a", "account"), metas(object.Namespace, "", "a"), metas(object.CRD, "", "crd"),
+	)...)) {
+		got = append(got, item.Name)
+	}
+	if want := "crd a account 1 2"; strings.Join(got, " ") != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
@@ -107,8 +88,8 @@ func TestSaveWritesOnePrivateFile(t *testing.T) {
 		"s1 s2 s3 s4 s5 s6 s7 s9 gone": "s1 s2 s3 s4 s5 s6 s7 s9",
 	} {
 		var saved string
-		store := &Store{Dir: filepath.Join(t.TempDir(), "state", "unmoor"), Saved: func(path, _ string) { saved = path }}
-		if err := store.Save(t.Context(), secretServer(t), "release/Web", metas(object.Secret, "shop", names)); err != nil {
+		store := &Store{Dir: filepath.Join(t.TempDir(), "state", "unmoor"), Saved: func(f File) { saved = f.Path }}
+		if err := store.Save(t.Context(), secretServer(t), secrets("release/Web", names)); err != nil {
 			t.Fatalf("%s: %v", names, err)
 		}
 		if files, _ := filepath.Glob(filepath.Join(store.Dir, "*")); !slices.Equal(files, []string{saved}) ||
@@ -126,7 +107,7 @@ func TestSaveWritesOnePrivateFile(t *testing.T) {
 		for _, document := range documents[1:] {
 			got = append(got, (&unstructured.Unstructured{Object: decode(t, document)}).GetName())
 		}
-		if err != nil || documents[0] != fmt.Sprintf(header, "volume contents") || strings.Join(got, " ") != want {
+		if err != nil || !strings.HasPrefix(documents[0], fmt.Sprintf(greeting, "volume contents")) || strings.Join(got, " ") != want {
 			t.Errorf("%s: want %s, got the error %v and:\n%s", names, want, err, content)
 		}
 	}
@@ -145,8 +126,8 @@ func TestSaveLeavesNoFile(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, "file"), nil, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		store := &Store{Dir: filepath.Join(dir, c.folder), Saved: func(path, _ string) { t.Errorf("%s: was told of %s", name, path) }}
-		err := store.Save(t.Context(), secretServer(t), "web", metas(object.Secret, "shop", c.names))
+		store := &Store{Dir: filepath.Join(dir, c.folder), Saved: func(f File) { t.Errorf("%s: was told of %s", name, f.Path) }}
+		err := store.Save(t.Context(), secretServer(t), secrets("web", c.names))
 		if files, _ := os.ReadDir(store.Dir); (err != nil) != c.fails || len(files) > 0 {
 			t.Errorf("%s: got the error %v and the files %v", name, err, files)
 		}
@@ -154,7 +135,7 @@ func TestSaveLeavesNoFile(t *testing.T) {
 }
 
 func TestANilStoreReadsNothing(t *testing.T) {
-	if err := (*Store)(nil).Save(t.Context(), secretServer(t), "web", metas(object.Secret, "shop", "forbidden")); err != nil {
+	if err := (*Store)(nil).Save(t.Context(), secretServer(t), secrets("web", "forbidden")); err != nil {
 		t.Error(err)
 	}
 }
@@ -180,6 +161,36 @@ func TestDefaultDir(t *testing.T) {
 	} {
 		if got, err := DefaultDir(func(name string) string { return map[string]string{"XDG_STATE_HOME": state}[name] }); err != nil || got != want {
 			t.Errorf("%q: got %q and the error %v, want %q", state, got, err, want)
+		}
+	}
+}
+
+func secrets(label, names string) Contents {
+	return Contents{Label: label, Items: Items(Deleted, nil, metas(object.Secret, "shop", names)...)}
+}
+
+func TestAnAttemptFollowsTheOneBefore(t *testing.T) {
+	dir, server := t.TempDir(), secretServer(t)
+	for _, attempt := range []struct{ label, saves, restores string }{
+		{"delete-web", "s1 s2", "s1 s2"},
+		{"delete-web", "s2", "s1 s2"},
+		{"delete-other", "s2", "s2"},
+		{"delete-web", "s2 s3", "s1 s2 s3"},
+		{RestoreLabel, "s2", "s2"},
+		{"delete-web", "s2", "s2"},
+		{"delete-web", "s4", "s4"},
+	} {
+		var path string
+		if err := (&Store{Dir: dir, Saved: func(f File) { path = f.Path }}).Save(t.Context(), server, secrets(attempt.label, attempt.saves)); err != nil {
+			t.Fatal(err)
+		}
+		b, err := Open(t.Context(), path)
+		var got []string
+		for _, o := range b.Objects {
+			got = append(got, o.Name)
+		}
+		if slices.Sort(got); err != nil || strings.Join(got, " ") != attempt.restores {
+			t.Errorf("%+v: got %q and the error %v", attempt, got, err)
 		}
 	}
 }

@@ -41,6 +41,12 @@ func TestEncode(t *testing.T) {
 		},
 		{"a Job keeps a manual selector", "batch/v1", "Job", "metadata: {" + jobLabels + "}\nspec: {manualSelector: true, selector: {matchLabels: {app: a}}}", ""},
 		{"a Service loses its address", "v1", "Service", "spec: {type: ClusterIP, clusterIP: 10.0.0.9, clusterIPs: [10.0.0.9]}", "spec: {type: ClusterIP}"},
+		{"a finished Job is suspended", "batch/v1", "Job", "spec: {}\nstatus: {conditions: [{type: Failed, status: 'True'}]}", "spec: {suspend: true}"},
+		{"a snapshot's content is retained", "snapshot.storage.k8s.io/v1", "VolumeSnapshotContent", "spec: {deletionPolicy: Delete}", "spec: {deletionPolicy: Retain}"},
+		{
+			"a Service keeps an address that someone chose", "v1", "Service",
+			"metadata: {managedFields: [{fieldsV1: {'f:spec': {'f:clusterIP': {}}}}]}\nspec: {clusterIP: 10.0.0.9}", "metadata: {}\nspec: {clusterIP: 10.0.0.9}",
+		},
 		{"a headless Service stays headless", "v1", "Service", "spec: {clusterIP: None, clusterIPs: [None]}", ""},
 		{"another group's Service is not one", "example.com/v1", "Service", "spec: {clusterIP: 10.0.0.9}", ""},
 		{
@@ -54,7 +60,7 @@ data: {token: dA==, ca.crt: Yw==}`,
 		{"a Pod loses its ephemeral containers", "v1", "Pod", "spec: {containers: [{name: c}], ephemeralContainers: [{name: d}]}", "spec: {containers: [{name: c}]}"},
 		{
 			"a volume stays reserved for its claim's name", "v1", "PersistentVolume",
-			`spec: {claimRef: {namespace: shop, name: data, uid: u, resourceVersion: "7"}}`, "spec: {claimRef: {namespace: shop, name: data}}",
+			`spec: {persistentVolumeReclaimPolicy: Delete, claimRef: {namespace: shop, name: data, uid: u, resourceVersion: "7"}}`, "spec: {persistentVolumeReclaimPolicy: Retain, claimRef: {namespace: shop, name: data, uid: null}}",
 		},
 		{
 			"a claim binds to its volume again", "v1", "PersistentVolumeClaim",
@@ -65,8 +71,8 @@ data: {token: dA==, ca.crt: Yw==}`,
 		t.Run(c.name, func(t *testing.T) {
 			head := "apiVersion: " + c.apiVersion + "\nkind: " + c.kind + "\n"
 			want := head + cmp.Or(c.saved, c.live)
-			got, err := Encode(&unstructured.Unstructured{Object: decode(t, head+c.live)})
-			if err != nil || !reflect.DeepEqual(decode(t, string(got)), decode(t, want)) {
+			saved, err := encode(Item{}, &unstructured.Unstructured{Object: decode(t, head+c.live)})
+			if got := saved.document; err != nil || !reflect.DeepEqual(decode(t, string(got)), decode(t, want)) {
 				t.Errorf("got the error %v and:\n%s\nwant:\n%s", err, got, want)
 			}
 		})

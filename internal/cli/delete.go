@@ -150,7 +150,6 @@ func (a *app) runDelete(ctx context.Context, f *deleteFlags, args []string) erro
 		a.out.Linef(report.Heading, "Dry run. Nothing was changed.")
 		return finish(a, document, statusOK)
 	}
-	document.Backups = f.backups
 	if stall := outcome.Result.Stall; stall != nil {
 		document.Diagnosis = a.explainShortfall(ctx, s, slices.Concat(stall.Stuck, stall.Unfinished), len(stall.Unfinished) == 0)
 	}
@@ -159,7 +158,15 @@ func (a *app) runDelete(ctx context.Context, f *deleteFlags, args []string) erro
 		left = append(left, f.Objects...)
 	}
 	document.Outside, document.selected = a.readOutside(ctx, s, request.Selection, left), f.selects()
-	return a.reportDelete(document, *outcome.Result)
+	exit := a.reportDelete(&document, *outcome.Result)
+	// Who empties a cluster has to see last what stays on the bill.
+	if !f.selects() {
+		a.printOutside(document.Outside)
+	}
+	if document.undoing = a.printUndo(s, &f.writing, irreversible(outcome.Plan)); f.selects() {
+		a.printOutside(document.Outside)
+	}
+	return finish(a, document, exit)
 }
 
 // deleteAsker shows plans, and asks about them.

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/diagnose"
@@ -36,7 +38,7 @@ type deleteDocument struct {
 	Staying  []plan.Staying    `json:"staying,omitempty"`
 	Notes    []finding.Finding `json:"notes,omitempty"`
 	Refusals []finding.Finding `json:"refusals,omitempty"`
-	Backups  []string          `json:"backups,omitempty"`
+	undoing
 
 	Gone       []object.Ref      `json:"gone,omitempty"`
 	Left       []object.Ref      `json:"left,omitempty"`
@@ -139,7 +141,7 @@ func shownEdges(p *plan.Plan, step plan.Step) []plan.Edge {
 }
 
 // reportDelete closes a run with what is gone, kept, left and unverified.
-func (a *app) reportDelete(document deleteDocument, result run.Result) error {
+func (a *app) reportDelete(document *deleteDocument, result run.Result) status {
 	a.progress.Done()
 	a.localizeStaying(result.Staying)
 	document.Outcome, document.Staying = deleteGone, result.Staying
@@ -155,8 +157,7 @@ func (a *app) reportDelete(document deleteDocument, result run.Result) error {
 	if stall == nil {
 		a.out.Linef(report.Good, "Gone, and confirmed: %s.", gone)
 		a.printClosing(result)
-		a.printOutside(document.Outside)
-		return finish(a, document, statusOK)
+		return statusOK
 	}
 
 	a.localize(stall.Findings)
@@ -175,10 +176,8 @@ func (a *app) reportDelete(document deleteDocument, result run.Result) error {
 	a.out.Linef(report.Plain, "Gone so far: %s.", gone)
 	a.printClosing(result)
 	a.printNeededFlags(stall.Findings)
-	a.out.Linef(report.Heading, "To resume:")
-	a.out.Hang(report.Code, "$ ", "", document.Resume.String())
-	a.printOutside(document.Outside)
-	return finish(a, document, statusStuck)
+	a.printResume(document.Resume)
+	return statusStuck
 }
 
 func (a *app) printClosing(result run.Result) {
@@ -202,4 +201,20 @@ func (a *app) printClosing(result run.Result) {
 		a.out.Hang(report.Faint, "  ", "  ", f.Summary)
 		a.out.Objects("    ", f.Objects)
 	}
+}
+
+// irreversible says what a plan does that no restore undoes.
+func irreversible(p *plan.Plan) string {
+	lost := map[string]bool{}
+	for _, item := range p.Items {
+		lost["deleted data"] = lost["deleted data"] || item.Data && p.Options.Data == cascade.DeleteData
+		cleansUp := item.Reason != cascade.AsOwner && item.Reason != cascade.AsBelonging && len(item.OutsideFinalizers()) > 0
+		lost["what controllers removed outside the cluster"] = lost["what controllers removed outside the cluster"] || cleansUp
+	}
+	lost["what hooks removed"] = slices.ContainsFunc(p.Steps, func(step plan.Step) bool {
+		return step.Stage == plan.StagePreDelete || step.Stage == plan.StagePostDelete
+	})
+	lost["what Pods held"] = len(p.OfKind(object.Pod)) > 0
+	maps.DeleteFunc(lost, func(_ string, applies bool) bool { return !applies })
+	return strings.Join(slices.Sorted(maps.Keys(lost)), ", or ")
 }

@@ -82,11 +82,15 @@ func (a *app) printOutside(outside *teardown.Outside) {
 		}
 		rows = append(rows, []string{"volume", e.Name, details})
 	}
+	where := ""
+	if outside.Namespace != "" {
+		where = " for namespace " + outside.Namespace
+	}
 	if len(rows)+len(outside.Unknown) == 0 {
-		a.out.Linef(report.Good, "No load balancer and no volume is left.")
+		a.out.Linef(report.Good, "No load balancer and no volume is left%s.", where)
 		return
 	}
-	a.out.Linef(report.Warn, "Still exists outside the cluster:")
+	a.out.Linef(report.Warn, "Still exists outside the cluster%s:", where)
 	a.out.Table("  ", rows)
 	for _, failure := range outside.Unknown {
 		a.out.Linef(report.Warn, "  There may be more: %s", failure)

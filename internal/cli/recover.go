@@ -23,13 +23,16 @@ func (a *app) recoverCommand() *cobra.Command {
 	f := &recoverFlags{}
 	cmd := &cobra.Command{
 		Use:   "recover (TARGET... | --all)",
-		Short: "Make a wedged release upgradable again",
+		Short: "Make a wedged release upgradable again, or rescue a deleted claim",
 		Long: `Make a release upgradable again after an interrupted install, upgrade, rollback
 or uninstall, or when its records are damaged or name APIs that are gone.
 
 TARGET is release/NAME, a Flux helmrelease/NAME or a k3s helmchart/NAME. A
 release that has an owner is recovered by its manager's rules. For an Argo CD
 application/NAME, recover ends a sync that can never finish.
+
+For pvc/NAME or pv/NAME, it retains the volume of a claim that was deleted by
+mistake, waits until the claim is gone, and makes it again on the same volume.
 
 recover refuses while the Helm that locked the release may still be at work, and
 where a manager could answer the repair with an uninstall.`,
@@ -41,6 +44,9 @@ where a manager could answer the repair with an uninstall.`,
 
   # You killed Helm yourself, and want the last good revision back
   unmoor recover release/web -n shop --assume-dead --strategy rollback
+
+  # A claim was deleted by mistake, and its Pod still runs
+  unmoor recover pvc/data -n shop
 
   # Everything that is wedged, in every namespace
   unmoor recover --all -A`,
@@ -100,6 +106,11 @@ func (a *app) recover(ctx context.Context, f *recoverFlags, args []string) error
 	}
 	if r.session, err = a.connectToWrite(ctx); err != nil {
 		return err
+	}
+	if volumes, err := r.namedVolumes(ctx, targets); err != nil {
+		return err
+	} else if len(volumes) > 0 {
+		return r.rescue(ctx, volumes)
 	}
 	if appliers, err := r.namedAppliers(ctx, targets); err != nil {
 		return err

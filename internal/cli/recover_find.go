@@ -23,7 +23,7 @@ func (r *recoverRun) findNamed(ctx context.Context, targets []target) ([]*recove
 	}
 	for _, ref := range refs {
 		if !ref.Is(object.Release) && !owners.Is(ref) {
-			return nil, fmt.Errorf("%s cannot be recovered; name a release, a Flux helmrelease, a k3s helmchart or an Argo CD application", ref)
+			return nil, fmt.Errorf("%s cannot be recovered; name a release, a Flux helmrelease, a k3s helmchart, an Argo CD application, a pvc or a pv", ref)
 		}
 	}
 	listing := owners.List(ctx, r.session.Client, "", r.session.namespace)

@@ -97,7 +97,7 @@ func (r *recoverRun) recoverOperations(ctx context.Context, refs []object.Ref) e
 			exit = statusStuck
 		}
 	}
-	document.Operations, document.Backups = results, r.flags.backups
+	document.Operations, document.undoing = results, r.printUndo(r.session, &r.flags.writing, "the operation; sync again for that")
 	return finish(r.app, document, exit)
 }
 

@@ -45,11 +45,13 @@ type recoverDocument struct {
 	Releases []recoverResult `json:"releases"`
 	// Operations are for the targets that are Applications.
 	Operations []operationResult `json:"operations,omitempty"`
-	NotFound   []object.Ref      `json:"notFound,omitempty"`
-	Refusals   []finding.Finding `json:"refusals,omitempty"`
+	// Rescues are for the targets that are claims or volumes.
+	Rescues  []rescueResult    `json:"rescues,omitempty"`
+	NotFound []object.Ref      `json:"notFound,omitempty"`
+	Refusals []finding.Finding `json:"refusals,omitempty"`
 	// Failures are those of the run as a whole.
 	Failures []finding.Finding `json:"failures,omitempty"`
-	Backups  []string          `json:"backups,omitempty"`
+	undoing
 }
 
 type recoverResult struct {
@@ -120,7 +122,7 @@ func (r *recoverRun) printSkipped(p *report.Printer, refusals []finding.Finding)
 func (r *recoverRun) report() error {
 	document := recoverDocument{
 		Header: report.NewHeader("Recovery"), DryRun: r.flags.dryRun, Checked: len(r.jobs), Releases: []recoverResult{},
-		NotFound: r.notFound, Refusals: r.refusals, Backups: r.flags.backups,
+		NotFound: r.notFound, Refusals: r.refusals,
 	}
 	exit, changed := statusOK, false
 	for _, job := range r.jobs {
@@ -156,6 +158,11 @@ func (r *recoverRun) report() error {
 	if r.flags.dryRun && exit == statusOK && len(document.Releases) > 0 {
 		r.out.Linef(report.Plain, "Dry run: nothing was changed.")
 	}
+	cannot := ""
+	if slices.ContainsFunc(r.jobs, func(job *recoverJob) bool { return job.begun && job.plan.Does(recovery.RollBack, recovery.StopHook) }) {
+		cannot = "what hooks have done"
+	}
+	document.undoing = r.printUndo(r.session, &r.flags.writing, cannot)
 	return finish(r.app, document, exit)
 }
 

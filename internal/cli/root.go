@@ -92,6 +92,8 @@ func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.recoverCommand(),
 		a.deleteCommand(),
+		a.restoreCommand(),
+		a.forgetCommand(),
 		a.scanCommand(),
 		a.whyCommand(),
 		a.checkCommand(),

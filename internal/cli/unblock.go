@@ -31,7 +31,7 @@ type unblockDocument struct {
 	Refusals  []finding.Finding `json:"refusals,omitempty"`
 	unblock.Result
 	BlindSpots []facts.BlindSpot `json:"blindSpots,omitempty"`
-	Backups    []string          `json:"backups,omitempty"`
+	undoing
 }
 
 func (a *app) unblockCommand() *cobra.Command {
@@ -120,6 +120,8 @@ func (a *app) unblock(parent context.Context, named target, f *unblockFlags) err
 	if d.Result, err = unblock.Apply(ctx, s.Client, plan, store); err != nil {
 		return err
 	}
-	d.Backups, d.Refusals = f.backups, d.Result.Refusals
-	return finish(a, d, a.printUnblocked(plan, d))
+	d.Refusals = d.Result.Refusals
+	exit := a.printUnblocked(plan, d)
+	d.undoing = a.printUndo(s, &f.writing, "what Kubernetes deletes with these objects")
+	return finish(a, d, exit)
 }

@@ -94,7 +94,9 @@ func (a *app) runUninstallJob(ctx context.Context, s *session, ref object.Ref, u
 	if cause := context.Cause(ctx); result.Stall != nil && errors.Is(cause, uninstalljob.ErrNoMandate) {
 		return cause
 	}
-	if err = a.reportDelete(newDeleteDocument(targets, plan.Plan, false), result); result.Stall != nil {
+	document := newDeleteDocument(targets, plan.Plan, false)
+	exit := a.reportDelete(&document, result)
+	if err = finish(a, document, exit); result.Stall != nil {
 		a.printCause("Stalled", result.Stall.Findings)
 	}
 	return err

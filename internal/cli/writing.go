@@ -23,13 +23,17 @@ const (
 type writing struct {
 	yes, dryRun, ignoreNotFound, noBackup bool
 	backupDir                             string
-	backups                               []string
+	saved                                 []backup.File
 }
 
 func (w *writing) addFlags(flags *pflag.FlagSet) {
+	w.addFlagsForNoTarget(flags)
+	flags.BoolVar(&w.ignoreNotFound, "ignore-not-found", false, "Succeed when a target does not exist")
+}
+
+func (w *writing) addFlagsForNoTarget(flags *pflag.FlagSet) {
 	flags.BoolVarP(&w.yes, "yes", "y", false, "Do not ask; this lifts no refusal")
 	flags.BoolVar(&w.dryRun, "dry-run", false, "Show the plan and its refusals, and write nothing")
-	flags.BoolVar(&w.ignoreNotFound, "ignore-not-found", false, "Succeed when a target does not exist")
 	flags.StringVar(&w.backupDir, "backup-dir", "", "Folder for backups (default $XDG_STATE_HOME/unmoor)")
 	flags.BoolVar(&w.noBackup, "no-backup", false, "Make no backup")
 }
@@ -42,15 +46,18 @@ func (a *app) backupStore(w *writing) (*backup.Store, error) {
 		}
 		return nil, nil //nolint:nilnil // A nil store saves nothing.
 	}
-	store := &backup.Store{Dir: w.backupDir, Saved: func(path, lacks string) {
-		w.backups = append(w.backups, path)
-		a.progress.Step("Backup (objects, not " + lacks + "): " + path)
-	}}
-	var err error
-	if store.Dir == "" {
-		store.Dir, err = backup.DefaultDir(a.Getenv)
+	dir, err := a.backupDir(w)
+	return &backup.Store{Dir: dir, Command: a.again().String(), Saved: func(f backup.File) {
+		w.saved = append(w.saved, f)
+		a.progress.Step("Backup (objects, not " + f.Lacks + "): " + f.Path)
+	}}, err
+}
+
+func (a *app) backupDir(w *writing) (string, error) {
+	if w.backupDir != "" {
+		return w.backupDir, nil
 	}
-	return store, err
+	return backup.DefaultDir(a.Getenv)
 }
 
 // planPrinter returns where to print a plan. Under -o json a person who is about to be asked still has to see it.

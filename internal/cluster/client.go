@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -39,6 +40,19 @@ type Client struct {
 	config *rest.Config
 	clock  *serverClock
 	served *servedAPIs
+	// fieldManager is empty for [FieldManager].
+	fieldManager string
+}
+
+// WritingAs returns a client whose creates and edits have another field manager.
+func (c *Client) WritingAs(fieldManager string) *Client {
+	other := *c
+	other.fieldManager = fieldManager
+	return &other
+}
+
+func (c *Client) writer() string {
+	return cmp.Or(c.fieldManager, FieldManager)
 }
 
 // servedAPIs caches discovery. Clients that differ only in their user share one.

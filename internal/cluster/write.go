@@ -80,7 +80,22 @@ func pointer(path []string) string {
 // Patch edits the object in one write, if it is still exactly as it was read, and returns the result.
 // Otherwise the error wraps [ErrChanged] or [ErrAbsent].
 func (c *Client) Patch(ctx context.Context, m object.Meta, ops ...Op) (*unstructured.Unstructured, error) {
-	return c.patch(ctx, m, metav1.PatchOptions{FieldManager: FieldManager}, ops)
+	return c.patch(ctx, m, metav1.PatchOptions{FieldManager: c.writer()}, ops)
+}
+
+// Amend is [Client.Patch] for an object that the caller has just made, and that its controller is writing too. It only
+// has to have the same UID.
+func (c *Client) Amend(ctx context.Context, m object.Meta, op Op, subresource ...string) (result *unstructured.Unstructured, err error) {
+	body, err := json.Marshal([]Op{{Op: "test", Path: "/metadata/uid", Value: m.UID}, op})
+	if err != nil {
+		return nil, fmt.Errorf("editing %s: %w", m.Ref, err)
+	}
+	err = c.on(ctx, "editing", m.Ref, func(ctx context.Context, kind Kind) (err error) {
+		result, err = c.Dynamic.Resource(kind.GVR()).Namespace(kind.scope(m.Namespace)).
+			Patch(ctx, m.Name, types.JSONPatchType, body, metav1.PatchOptions{FieldManager: c.writer()}, subresource...)
+		return err
+	})
+	return result, err
 }
 
 // TryPatch runs a patch through the server's admission, and changes nothing.
@@ -130,7 +145,7 @@ func (c *Client) Create(ctx context.Context, o runtime.Object) (*unstructured.Un
 		resource := kind.GVR()
 		resource.Version = wanted.GroupVersionKind().Version
 		result, err = c.Dynamic.Resource(resource).Namespace(kind.scope(wanted.GetNamespace())).
-			Create(ctx, wanted, metav1.CreateOptions{FieldManager: FieldManager})
+			Create(ctx, wanted, metav1.CreateOptions{FieldManager: c.writer()})
 		return err
 	})
 	return result, err

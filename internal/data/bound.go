@@ -87,3 +87,17 @@ func (b binding) contentOf(m *object.Meta, claim *unstructured.Unstructured) obj
 func (b binding) boundTo(content *unstructured.Unstructured, claim *object.Meta) bool {
 	return content != nil && text(content, "spec", b.reference, "name") == claim.Name && text(content, "spec", b.reference, "namespace") == claim.Namespace
 }
+
+// PolicyField returns the field by which a volume, or an object that works like one, is destroyed once it has no claim.
+// It is nil for any other kind.
+func PolicyField(ref object.Ref) []string {
+	if ref.Is(object.Volume) {
+		return Volume{}.Retain().Path
+	}
+	for _, b := range []binding{volumeSnapshot, groupSnapshot, objectBucket, cosiBucket} {
+		if ref.Is(b.content) {
+			return []string{"spec", b.policy}
+		}
+	}
+	return nil
+}

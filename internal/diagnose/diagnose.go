@@ -110,6 +110,7 @@ func Backend(ctx context.Context, c cluster.Reader, extension object.Ref, option
 func newReport(s *facts.Facts, findings []finding.Finding) Report {
 	notes := facts.Where(findings, func(f finding.Finding) bool { return f.Note })
 	findings = facts.Where(findings, func(f finding.Finding) bool { return !f.Note })
+	rules.DangerFirst(findings)
 	r := Report{State: Stuck, Findings: findings, Notes: notes, BlindSpots: s.BlindSpots()}
 	switch {
 	case len(findings) == 0:

@@ -48,7 +48,7 @@ func Edit(ctx context.Context, c cluster.ReadWriter, record Record, change Chang
 	if err != nil {
 		return Record{}, err
 	}
-	return fromObject(ctx, result)
+	return FromObject(ctx, result)
 }
 
 // Ops returns the patch that [Edit] would send.

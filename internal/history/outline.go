@@ -30,7 +30,7 @@ type Outline struct {
 func Outlines(ctx context.Context, c cluster.Reader, kind schema.GroupKind, namespace string) ([]Outline, error) {
 	query := cluster.Query{Kind: kind, Namespace: namespace, Labels: Selector + ",status=" + string(Deployed), Page: limitsOf(ctx).Page}
 	return cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (Outline, bool, error) {
-		record, err := fromObject(ctx, u)
+		record, err := FromObject(ctx, u)
 		outline := Outline{UID: u.GetUID(), Err: err}
 		if p := record.Payload; p != nil {
 			outline.Marks, outline.Sound = object.Marks{Name: record.Labels["name"], Namespace: cmp.Or(p.Namespace, record.Namespace)}, p.Status == Deployed

@@ -71,7 +71,7 @@ func Load(ctx context.Context, c cluster.Reader, driver Driver, namespace, name 
 	for _, kind := range driver.Kinds() {
 		query := cluster.Query{Kind: kind, Namespace: namespace, Labels: Selector + ",name=" + name, Page: total.Page}
 		records, err := cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (Record, bool, error) {
-			record, err := fromObject(ctx, u)
+			record, err := FromObject(ctx, u)
 			if err == nil {
 				err = total.add(record)
 			}
@@ -118,7 +118,7 @@ func Read(ctx context.Context, c cluster.Reader, record object.Ref) (Record, err
 	if err != nil {
 		return Record{}, err
 	}
-	return fromObject(ctx, u)
+	return FromObject(ctx, u)
 }
 
 // Index lists the releases of a namespace, or of all if it is empty, from metadata alone: no record has its payload.
@@ -174,7 +174,8 @@ func sortRecords(records []Record) {
 	})
 }
 
-func fromObject(ctx context.Context, u *unstructured.Unstructured) (Record, error) {
+// FromObject returns the record that a whole Secret or ConfigMap holds.
+func FromObject(ctx context.Context, u *unstructured.Unstructured) (Record, error) {
 	record := NewRecord(cluster.MetaOf(u))
 	record.encoded, _, _ = unstructured.NestedString(u.Object, "data", "release")
 	if record.Is(object.Secret) {

@@ -127,8 +127,15 @@ func Suspenders(o manager.Owner) string {
 	return cmp.Or(strings.Join(others, " and "), "someone")
 }
 
-// Marked reports whether an owner carries anything of unmoor's that has to come off again.
+// Marked reports whether an owner carries anything of unmoor's that has to come off again. One that unmoor forget has
+// deleted keeps its suspension, which is all that stops its manager from uninstalling.
 func Marked(o manager.Owner) bool {
-	_, claimed := o.Annotations[ClaimAnnotation]
+	claim, claimed := ClaimOn(o.Meta)
+	if o.Terminating() && !Fenced(o.Meta) && claim.Holder.Verb() == ForgetVerb {
+		return false
+	}
 	return claimed || Fenced(o.Meta) || mustResume(o)
 }
+
+// ForgetVerb is the command that deletes an owner and leaves its unit.
+const ForgetVerb = "forget"

@@ -56,6 +56,7 @@ const (
 	Orphaned
 	RecordCopy
 	LeftByManager
+	Forgotten
 
 	// Of another's object.
 	MarkedOtherwise

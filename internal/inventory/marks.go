@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
@@ -46,6 +47,8 @@ func (j *judge) groundOfMarked(m *object.Meta, restored bool) (Ground, string) {
 		return CopiedMarks, fmt.Sprintf("The %s is not known to have used namespace %s", j.u.Noun(), m.Namespace)
 	case copied && !fromOwner && !restored:
 		return CopiedMarks, "The marks were written by " + copier + ", and not by " + j.managerName()
+	case !j.u.Recorded && j.forgotten(m):
+		return Forgotten, "unmoor forget has left it for another manager"
 	case len(j.u.Twins) > 0:
 		return MarkedOtherwise, "A release of the same name, under the other storage driver, has the same marks"
 	}
@@ -59,6 +62,14 @@ func (j *judge) groundOfMarked(m *object.Meta, restored bool) (Ground, string) {
 		return j.groundOfApplied(by, m)
 	}
 	return ByMarks, "It has the release's marks, and no record names it"
+}
+
+// forgotten reports whether an object was forgotten with this unit, and the unit's manager has not written it since.
+func (j *judge) forgotten(m *object.Meta) bool {
+	own := slices.IndexFunc(m.Writers, func(w object.Writer) bool { return w.Name == cluster.FieldManager })
+	return m.Labels[object.ForgottenLabel] == j.u.Marks.Digest() && (own < 0 || !slices.ContainsFunc(m.Writers, func(w object.Writer) bool {
+		return (w.Marks || j.u.GitOps() != nil && j.u.GitOps().Wrote(w.Name)) && w.Time.After(m.Writers[own].Time)
+	}))
 }
 
 // groundOfApplied is for a marked object that its owner does not list.

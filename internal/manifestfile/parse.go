@@ -16,7 +16,8 @@ import (
 // The decoder finds --- only after an LF, and would stop at the first document of a file that has none.
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-func toText(file string, data []byte) (string, error) {
+// Text decodes a file as any editor may have saved it.
+func Text(file string, data []byte) (string, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
 	if err != nil {
 		return "", fmt.Errorf("reading %s: %w", file, err)

@@ -143,7 +143,7 @@ func (r *reader) text(name string, in io.Reader) (string, error) {
 	if r.bytes += len(data); r.bytes > MaxBytes {
 		return "", fmt.Errorf("%s takes the input past the limit of %d MiB%s", name, MaxBytes>>20, r.inParts())
 	}
-	return toText(name, data)
+	return Text(name, data)
 }
 
 func (r *reader) inParts() string {

@@ -2,6 +2,8 @@ package object
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -22,6 +24,11 @@ const (
 	// another target as KIND/NAMESPACE/NAME, and ties the two together once what was between them is gone.
 	ClaimedAnnotation = "unmoor.dev/claimed-by"
 
+	// RescueAnnotation is on the volume of a deleted claim until its new claim is bound. It holds that claim.
+	RescueAnnotation = "unmoor.dev/rescue"
+	// ForgottenLabel is on the objects of a unit that unmoor forget has left, with [Marks.Digest]. An annotation would
+	// change a Deployment's generation.
+	ForgottenLabel = "unmoor.dev/forgotten"
 	// InstanceLabel is where charts, by convention, put the release's name. Pods have it, and have no marks.
 	InstanceLabel = "app.kubernetes.io/instance"
 
@@ -41,6 +48,12 @@ type Marks struct {
 // String returns "namespace/name", after the kind if there is one.
 func (m Marks) String() string {
 	return strings.TrimSpace(m.Kind + " " + m.Namespace + "/" + m.Name)
+}
+
+// Digest stands for the marks in the value of a label.
+func (m Marks) Digest() string {
+	sum := sha256.Sum256([]byte(m.String()))
+	return hex.EncodeToString(sum[:8])
 }
 
 // Marks returns the object's ownership marks. Like Helm, it needs the label and both annotations.

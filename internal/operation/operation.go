@@ -111,7 +111,7 @@ var errChanged = errors.New("it changed meanwhile, and needs another plan; run t
 
 // Apply ends the operation of a plan that has no refusal, and waits until it has ended.
 func Apply(ctx context.Context, c *cluster.Client, p Plan, store *backup.Store) error {
-	if err := store.Save(ctx, c, "recover-"+p.Owner.String(), []object.Meta{p.owner.Meta}); err != nil {
+	if err := store.Save(ctx, c, backup.Contents{Label: "recover-" + p.Owner.String(), Items: backup.Items(backup.Edited, nil, p.owner.Meta)}); err != nil {
 		return err
 	}
 	planned, keeper := p.owner.Sync.Operation, owners.Keeper(c, "")

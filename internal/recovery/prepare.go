@@ -108,24 +108,37 @@ func (p Plan) Writes(actor Actor) ([]Write, error) {
 
 // BackUp saves all that the plan edits or deletes. A remote release and its owner go in a file each.
 func (p Plan) BackUp(ctx context.Context, actor Actor, store *backup.Store) error {
-	var objects []object.Meta
+	contents, units := backup.Contents{Label: "recover-" + p.Release.Path()}, []object.Ref{p.Release}
+	add := func(change backup.Change, objects ...object.Meta) {
+		contents.Items = append(contents.Items, backup.Items(change, units, objects...)...)
+	}
 	for _, step := range p.Steps {
-		if step.record.UID != "" {
-			objects = append(objects, step.record.Meta)
-		}
 		if step.Action == RollBack {
-			objects = slices.Concat(objects, []object.Meta{step.rollback.to.Meta}, step.rollback.existing, step.rollback.prunes)
+			newest := p.records[len(p.records)-1]
+			contents.Added = object.NewRef(newest.GroupKind(), newest.Namespace, fmt.Sprintf("sh.helm.release.v1.%s.v%d", p.Release.Name, newest.Revision+1))
+			add(backup.Deleted, step.rollback.prunes...)
+			add(backup.Rewritten, append(slices.Clone(step.rollback.existing), step.rollback.to.Meta)...)
 		}
 	}
-	label := "recover-" + p.Release.Path()
+	for _, step := range p.Steps {
+		switch {
+		case step.record.UID == "", step.Action == manager.RerunJob:
+		case step.Action != EditRecord:
+			add(backup.Deleted, step.record.Meta)
+		case p.Does(RollBack):
+			add(backup.Rewritten, step.record.Meta)
+		default:
+			add(backup.Edited, step.record.Meta)
+		}
+	}
 	switch {
 	case !p.writesOwner():
 	case p.owner.Remote:
-		if err := store.Save(ctx, actor.Keeper.Client, label+"-owner", []object.Meta{p.owner.Meta}); err != nil {
+		if err := store.Save(ctx, actor.Keeper.Client, backup.Contents{Label: contents.Label + "-owner", Items: backup.Items(backup.Edited, nil, p.owner.Meta)}); err != nil {
 			return err
 		}
 	default:
-		objects = append(objects, p.owner.Meta)
+		add(backup.Edited, p.owner.Meta)
 	}
-	return store.Save(ctx, actor.Client, label, objects)
+	return store.Save(ctx, actor.Client, contents)
 }

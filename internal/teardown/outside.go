@@ -30,6 +30,8 @@ type External struct {
 type Outside struct {
 	LoadBalancers []External `json:"loadBalancers"`
 	Volumes       []External `json:"volumes"`
+	// Namespace is set if only that was looked at.
+	Namespace string `json:"namespace,omitempty"`
 	// Unknown says which kinds could not be listed.
 	Unknown []string `json:"unknown,omitempty"`
 }
@@ -42,7 +44,7 @@ func ReadOutside(ctx context.Context, c cluster.Reader, selection cascade.Select
 		among[ref], kinds[ref.GroupKind()] = true, true
 	}
 	kinds[object.Volume] = kinds[object.Volume] || kinds[object.Claim]
-	o := &Outside{LoadBalancers: []External{}, Volumes: []External{}}
+	o := &Outside{LoadBalancers: []External{}, Volumes: []External{}, Namespace: selection.Namespace}
 	for _, kind := range []schema.GroupKind{object.Service, object.Ingress, object.Volume} {
 		if !selection.Selects() && !kinds[kind] {
 			continue

@@ -38,7 +38,11 @@ type Result struct {
 // It never touches an object that the plan did not show. An error means that nothing was changed.
 func Apply(ctx context.Context, c *cluster.Client, approved Plan, store *backup.Store) (Result, error) {
 	result := Result{Gone: []object.Ref{}}
-	if err := store.Save(ctx, c, "unblock-"+approved.Target.Name, approved.Objects); err != nil {
+	items := backup.Items(backup.Deleted, nil, approved.Objects...)
+	for i := range items {
+		items[i].Outlived = true // No controller has cleaned up.
+	}
+	if err := store.Save(ctx, c, backup.Contents{Label: "unblock-" + approved.Target.Name, Items: items}); err != nil {
 		return result, err
 	}
 	open := map[types.UID]object.Meta{}

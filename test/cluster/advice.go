@@ -11,7 +11,7 @@ import (
 
 // adviceShapes tell the commands of package advice apart, by the name of the function that builds each.
 var adviceShapes = map[string]string{
-	"Again":              `^unmoor (delete|recover) `,
+	"Again":              `^unmoor (delete|recover|restore|forget) `,
 	"CreateNamespace":    `^kubectl create namespace `,
 	"Delete":             `^unmoor delete [^-]`,
 	"DeleteClaimUser":    `^kubectl delete pod/`,
@@ -38,7 +38,8 @@ var adviceShapes = map[string]string{
 	"Restart":            `^kubectl rollout restart `,
 	"Resume":             `^kubectl patch .*"suspend":null`,
 	"ResumeByAnnotation": `^kubectl annotate .*-$`,
-	"Retain":             `^kubectl patch .*"Retain"`,
+	"Restore":            `^unmoor restore `,
+	"Forget":             `^unmoor forget `,
 	"SetFailurePolicy":   `^kubectl patch .*"failurePolicy"`,
 	"ShowHooks":          `^helm get hooks `,
 	"ShowRevision":       `^helm get all `,
@@ -53,7 +54,7 @@ var adviceShapes = map[string]string{
 }
 
 var (
-	asks      = regexp.MustCompile(`^unmoor (delete|recover|unblock|sweep)\b`)
+	asks      = regexp.MustCompile(`^unmoor (delete|recover|unblock|sweep|restore|forget)\b`)
 	suggested = regexp.MustCompile(`(?m)^\s*\$ (.*)$`)
 	shell     = binaries.Binary{Name: "sh", Path: func() (string, error) { return "/bin/sh", nil }}
 )

@@ -93,6 +93,7 @@ func WithPodSpec(manifest, line string) string {
 // VolumeOf waits until a claim is bound, and returns its volume's TYPE/NAME.
 func (e *Env) VolumeOf(claim string) string {
 	e.T.Helper()
+	e.AwaitPresent(claim)
 	e.Eventually(claim+" to be bound", func() bool { return e.Field(claim, "status", "phase") == "Bound" })
 	return "pv/" + e.Field(claim, "spec", "volumeName")
 }

@@ -26,7 +26,7 @@ var inCluster = []flow{
 
 const fence = "unmoor.dev/uninstall-fence"
 
-var everywhere = regexp.MustCompile(`^(/api/v1|/apis/[^/]+/[^/]+)/(helmreleases|helmcharts|secrets|configmaps|jobs)$`)
+var everywhere = regexp.MustCompile(`^(/api/v1|/apis/[^/]+/[^/]+)/(helmreleases|helmcharts|kustomizations|applications|secrets|configmaps|jobs)$`)
 
 // alone makes the stage's owners and records all that there are, for commands that act on the whole cluster.
 func (s *stage) alone(apiServer http.Handler) http.Handler {

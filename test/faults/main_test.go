@@ -67,7 +67,7 @@ func (s selection) reaches(name string) bool {
 const sampled = 10
 
 func (s selection) flows(seed uint64) []flow {
-	all := slices.Concat(recoveries, teardowns, inCluster)
+	all := slices.Concat(recoveries, teardowns, undos, inCluster)
 	if s != "" {
 		return slices.DeleteFunc(all, func(f flow) bool { return !s.reaches(f.name) })
 	}

@@ -61,12 +61,12 @@ var (
 )
 
 func destructiveRepairs(e *evidence) []string {
-	if !slices.Contains([]string{"recover", "controller", "sweep"}, e.command) {
+	if !slices.Contains([]string{"recover", "controller", "sweep", "restore", "forget"}, e.command) {
 		return nil
 	}
 	return describe(e.deletes().Where(func(r *audit.Request) bool {
 		if releaseOfRecord(r) != "" {
-			return unpack(r.Type(), e.before(r)).Info != nil
+			return e.command != "restore" && e.command != "forget" && unpack(r.Type(), e.before(r)).Info != nil
 		}
 		pruned := e.flag("--strategy") == "rollback" && slices.Contains(stateless, r.Type())
 		return slices.Contains(workloads, r.Type()) && !e.isMachinery(r) && !pruned

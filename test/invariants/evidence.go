@@ -12,7 +12,7 @@ import (
 	"github.com/unmoor-dev/unmoor/test/cluster/audit"
 )
 
-var commands = []string{"scan", "why", "recover", "delete", "wait", "unblock", "controller", "sweep", "uninstall-job"}
+var commands = []string{"scan", "why", "recover", "delete", "wait", "unblock", "controller", "sweep", "uninstall-job", "restore", "forget"}
 
 // evidence is a Run, indexed.
 type evidence struct {

@@ -34,6 +34,7 @@ const (
 	RecordLast         Rule = "the record goes last"
 	RepairKeepsAll     Rule = "a repair deletes no workload and no readable record"
 	ForeignFinalizers  Rule = "only unblock removes another's finalizer, and only the one named"
+	KeptVolumes        Rule = "a volume that was to be kept is never unbound with the policy Delete"
 	NoSecrets          Rule = "Secret data and records reach neither output nor Events"
 	NoEscapes          Rule = "no terminal escape reaches a pipe"
 )
@@ -56,6 +57,7 @@ var checks = []struct {
 	{RecordLast, deletesAfterRecord},
 	{RepairKeepsAll, destructiveRepairs},
 	{ForeignFinalizers, strippedFinalizers},
+	{KeptVolumes, exposedVolumes},
 	{NoSecrets, leakedSecrets},
 	{NoEscapes, terminalEscapes},
 }

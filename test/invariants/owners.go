@@ -82,7 +82,7 @@ func lastingHolds(e *evidence) []string {
 	for _, r := range e.ownerEdits() {
 		last[keyOf(r)] = r
 		was, now := e.before(r), decode(r.Response)
-		if now.suspended() && !was.suspended() && (!now.fenced() || now.Metadata.Annotations[claimAnnotation] == "") {
+		if r.Verb != "create" && now.suspended() && !was.suspended() && (!now.fenced() || now.Metadata.Annotations[claimAnnotation] == "") {
 			details = append(details, r.String()+" suspends without the fence and the claim by which a sweep finds it")
 		}
 		var claim struct{ Expires time.Time }
@@ -92,7 +92,7 @@ func lastingHolds(e *evidence) []string {
 			details = append(details, r.String()+" makes a claim that does not expire within an hour")
 		}
 	}
-	if !e.Succeeded || e.command != "recover" && e.command != "delete" {
+	if !e.Succeeded || !slices.Contains([]string{"recover", "delete", "forget"}, e.command) {
 		return details
 	}
 	for key, r := range last {

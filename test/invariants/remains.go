@@ -155,7 +155,7 @@ func (u *unit) isHookLeftover(l *life) bool {
 
 func (u *unit) isKept(l *life) bool {
 	for _, answer := range l.answers {
-		if _, spared := answer.Metadata.Annotations[resourcePolicy]; spared { // Helm's uninstall spares any value.
+		if _, spared := answer.Metadata.Annotations[resourcePolicy]; spared || answer.Metadata.Labels["unmoor.dev/forgotten"] != "" { // Helm's uninstall spares any value.
 			return true
 		}
 		if answer.Metadata.Annotations["unmoor.dev/kept"] != "" && !u.has("--delete-data") { // An earlier --keep-data.

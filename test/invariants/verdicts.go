@@ -96,10 +96,11 @@ func (e *evidence) namedReleases() []release {
 	namespace := cmp.Or(e.flag("-n"), e.flag("--namespace"), e.Namespace)
 	var named []release
 	listing := false
-	for _, arg := range e.Args {
+	for i, arg := range e.Args {
 		kind, name, qualified := strings.Cut(arg, "/")
 		isRelease := strings.EqualFold(strings.TrimSuffix(kind, "s"), "release")
 		switch {
+		case i > 0 && e.Args[i-1] == "--except":
 		case qualified && isRelease:
 			named = append(named, release{namespace, name})
 		case qualified || strings.HasPrefix(arg, "-"):

@@ -75,7 +75,9 @@ func strippedFinalizers(e *evidence) []string {
 			named := e.command == "unblock" && finalizer == e.flag("--finalizer") && finalizer != "customresourcecleanup.apiextensions.k8s.io"
 			// A teardown does that finalizer's work itself, and whoever lifts its hold undoes what it added.
 			named = named || r.Type() == applications && strings.Contains(finalizer, "-finalizer.argocd.argoproj.io") &&
-				(e.tearsDown() || strings.Contains(was.Annotations["unmoor.dev/disarmed"], `"added":true`))
+				(e.tearsDown() || e.command == "forget" || strings.Contains(was.Annotations["unmoor.dev/disarmed"], `"added":true`))
+			// k3s never looks at a HelmChart that it is told to leave alone.
+			named = named || e.command == "forget" && r.Type() == helmCharts && finalizer == "wrangler.cattle.io/on-helm-chart-remove"
 			if was.UID == now.UID && !slices.Contains(now.Finalizers, finalizer) && !strings.HasPrefix(finalizer, "unmoor.dev/") && !named {
 				details = append(details, fmt.Sprintf("%s removes %s", r, finalizer))
 			}

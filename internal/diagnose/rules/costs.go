@@ -64,10 +64,13 @@ func unclaimed(v data.Volume) []finding.Finding {
 	f := finding.Finding{
 		ID: VolumeReleased, Note: true, Object: v.Ref, Summary: fmt.Sprintf("%s (%s) is %s, and its disk still exists", v.Ref, v.Size, v.Phase),
 		Evidence: []string{fmt.Sprintf("its claim was %s, and its reclaim policy is %s", v.Claim.Path(), v.Policy)},
-		Fix:      "To use its data again, remove spec.claimRef and name it in a new claim. This shows its disk:", Command: advice.Describe(v.Ref),
+		Fix:      "This shows its disk:", Command: advice.Describe(v.Ref),
 		Caution: "Deleting the PersistentVolume leaves the disk, with nothing that names it.",
 	}
-	if v.Policy == corev1.PersistentVolumeReclaimDelete {
+	if v.Policy == corev1.PersistentVolumeReclaimRetain && v.Phase == corev1.VolumeReleased {
+		f.Fix, f.Command = "To use its data again, give it its claim back:", advice.Recover(v.Ref, false)
+		f.Evidence = append(f.Evidence, "its handle in the storage system is "+cmp.Or(v.Handle, "unknown"))
+	} else if v.Policy == corev1.PersistentVolumeReclaimDelete {
 		f.Fix = fmt.Sprintf("Check that its provisioner, %s, runs. The volume's Events say what it has tried:", cmp.Or(v.Provisioner, "which is not named"))
 	}
 	switch v.Phase {

@@ -127,8 +127,8 @@ func orphanOf(s *facts.Facts, release history.Release) []finding.Finding {
 
 func orphan(s *facts.Facts, m *object.Meta) []finding.Finding {
 	owner, marks := owners.Origin(m.Labels), marksOf(m)
-	// With no such kind here, the owner is in another cluster, which manages this one.
-	if _, err := s.APIs.Kind(owner.GroupKind()); err != nil {
+	// With no such kind here, the owner is in another cluster, which manages this one. A forgotten one leaves its labels too.
+	if _, err := s.APIs.Kind(owner.GroupKind()); err != nil || m.Labels[object.ForgottenLabel] != "" {
 		return nil
 	}
 	listing, err := s.OwnerListing(marks.Namespace)

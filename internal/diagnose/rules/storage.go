@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +21,8 @@ import (
 const (
 	// ClaimInUse means that a Pod which names a claim keeps it from going, even if that Pod has finished.
 	ClaimInUse finding.ID = "claim-in-use"
+	// DataAtRisk means that a deleted claim's volume is destroyed as soon as its Pods stop.
+	DataAtRisk finding.ID = "data-at-risk"
 	// VolumeBound means that a volume cannot go while its claim exists.
 	VolumeBound finding.ID = "volume-bound"
 	// VolumeAttached means that a volume is still attached to a node, as far as Kubernetes knows.
@@ -31,9 +34,29 @@ const (
 	volumeProtection = "kubernetes.io/pv-protection"
 )
 
+// dataAtRisk says what becomes of a deleted claim's data. That comes before any word on how to finish the deletion.
+func dataAtRisk(s *facts.Facts, claim facts.Detail) (f finding.Finding, atRisk bool) {
+	f = finding.Finding{
+		ID: DataAtRisk, Object: claim.Ref, Command: advice.Recover(claim.Ref, false),
+		Fix: "To keep the data, run this before any Pod stops. It retains the volume at once, and makes the claim again:",
+	}
+	switch volume, err := data.VolumeOf(s.Snapshot, claim.Ref); {
+	case err != nil:
+		f.Summary = fmt.Sprintf("When the Pods of %s stop, its data is destroyed, unless the reclaim policy of its volume is Retain", claim.Ref)
+	case volume.Meta == nil || volume.Policy == corev1.PersistentVolumeReclaimRetain:
+		return f, false
+	default:
+		f.Summary = fmt.Sprintf("When the Pods of %s stop, for any reason, its data is destroyed", claim.Ref)
+		f.Evidence = []string{fmt.Sprintf("the reclaim policy of %s (%s) is %s", volume.Ref, volume.Size, volume.Policy)}
+	}
+	return f, true
+}
+
 // claimUsers finds the Pods that keep a claim. One that no node has taken does not count.
 func claimUsers(s *facts.Facts, claim facts.Detail, at place) []finding.Finding {
 	var findings []finding.Finding
+	risk, atRisk := dataAtRisk(s, claim)
+	staying := false
 	for _, p := range podsByClaim(s, claim.Namespace)[claim.Name] {
 		f := finding.Finding{
 			ID: ClaimInUse, Object: p.Ref, Summary: fmt.Sprintf("%s still mounts claim %s", p.Ref, claim.Name),
@@ -49,29 +72,41 @@ func claimUsers(s *facts.Facts, claim facts.Detail, at place) []finding.Finding 
 		case p.Finished:
 			f.Evidence, f.Caution = []string{"it has finished, but a Pod counts as a user for as long as it exists"}, ""
 		case owner != nil:
-			stopWorkload(s, &f, claim.Ref, p.OwnerRef(*owner))
+			f.Fix, f.Command = fmt.Sprintf("Stop %s, which runs the Pod.", workloadOf(s, p.OwnerRef(*owner))), advice.Command{}
 		default:
 			f.Fix = "The Pod is running. If it may stop, delete it:"
 		}
-		findings = append(findings, f)
+		if atRisk && !p.Terminating() {
+			f.Fix, f.Command = "Only once the volume is retained, or if nobody needs its data: "+strings.TrimRight(f.Fix, ":.")+".", advice.Command{}
+		}
+		findings, staying = append(findings, f), staying || !AllSlow([]finding.Finding{f})
+	}
+	if atRisk && staying {
+		return append([]finding.Finding{risk}, fold(findings)...)
 	}
 	return fold(findings)
 }
 
-// stopWorkload gives the advice for a Pod that would be made again. The data comes first.
-func stopWorkload(s *facts.Facts, f *finding.Finding, claim, workload object.Ref) {
-	if set, err := s.TryMeta(workload); err == nil && set.Is(object.ReplicaSet) && len(set.Owners) > 0 {
-		workload = set.OwnerRef(set.Owners[0])
+// workloadOf returns the Deployment of a ReplicaSet, and any other owner of a Pod as it is.
+func workloadOf(s *facts.Facts, owner object.Ref) object.Ref {
+	if set, err := s.TryMeta(owner); err == nil && set.Is(object.ReplicaSet) && len(set.Owners) > 0 {
+		return set.OwnerRef(set.Owners[0])
 	}
-	f.Fix, f.Command = fmt.Sprintf("Stop %s, which runs the Pod.", workload), advice.Command{}
-	switch volume, err := data.VolumeOf(s.Snapshot, claim); {
-	case err == nil && (volume.Meta == nil || volume.Policy == corev1.PersistentVolumeReclaimRetain):
-	case err == nil:
-		f.Caution = "Only its Pods keep the claim. When they stop, for any reason, the volume and its data are destroyed."
-		f.Fix, f.Command = fmt.Sprintf("First make the volume outlast the claim, with this command. Then stop %s, which runs the Pod.", workload), advice.Retain(volume.Ref)
-	default:
-		f.Caution = "Only its Pods keep the claim. When they stop, the data is destroyed, unless the volume's reclaim policy is Retain."
+	return owner
+}
+
+// DangerFirst moves the findings that lead to [DataAtRisk] to the front, at every level. It reports whether there is one.
+func DangerFirst(findings []finding.Finding) bool {
+	var first, rest []finding.Finding
+	for _, f := range findings {
+		if DangerFirst(f.Causes) || f.ID == DataAtRisk {
+			first = append(first, f)
+		} else {
+			rest = append(rest, f)
+		}
 	}
+	copy(findings, append(first, rest...))
+	return len(first) > 0
 }
 
 func podsByClaim(s *facts.Facts, namespace string) map[string][]facts.Pod {

@@ -69,6 +69,14 @@ func (f *finder) classes() {
 				f.add(Need{Strength: Likely, Providers: f.beside(item)}, users...)
 			}
 		}
+		// A controller can serve a class that is only a name in its arguments.
+		for _, w := range candidates {
+			n := Need{Providers: []*cascade.Item{w.Item}, What: "the controller " + w.Ref.String(), Loss: row.loss}
+			f.add(n, f.naming(n.What, row.field, func(name string) bool {
+				given := slices.ContainsFunc(w.Texts, func(text observe.Text) bool { return strings.HasSuffix(strings.ToLower(text.Value), "class="+name) })
+				return name != "" && given && !slices.ContainsFunc(all, func(class observe.Naming) bool { return class.Name == name })
+			}, row.users...)...)
+		}
 	}
 }
 

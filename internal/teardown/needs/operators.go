@@ -10,7 +10,9 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/hold"
+	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
 )
@@ -139,6 +141,21 @@ func (f *finder) within(kind cluster.Kind, where reach) (found []*object.Meta, e
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(f.s.OfKind(kind.GroupKind)), func(m *object.Meta) bool { return !where.covers(m.Namespace) }), err
+}
+
+// managers finds the owners of a manager that is deleted. Its rights say nothing, since it acts as an admin.
+func (f *finder) managers() {
+	for _, by := range owners.Managers() {
+		kind, err := f.s.APIs.Kind(by.Kind())
+		if helm, ok := by.(manager.Helm); err != nil || ok && helm.Jobs() != nil {
+			continue // That one is part of the server.
+		}
+		for _, w := range f.controllersWhere(func(w *workload) bool {
+			return w.isCalled(by.Controller()) || strings.HasSuffix(w.Name, "-"+by.Controller())
+		}) {
+			f.add(operator(Sure, w), f.instances(w, kind, w.may(false, kind.Group, kind.Resource, edits...))...)
+		}
+	}
 }
 
 // finalizers finds the objects of any kind whose finalizer a workload serves: it wrote the finalizer, or that is under

@@ -103,12 +103,8 @@ func (f *finder) references() {
 	if len(f.c.Items) < 2 || !slices.ContainsFunc(f.c.Items, func(item *cascade.Item) bool { return held(item.Meta) && !owners.Is(item.Ref) }) {
 		return
 	}
-	names, byName, scopes := map[string]bool{}, map[string][]*cascade.Item{}, snapshot.Scopes{}
-	for _, item := range f.c.Items {
-		if !item.Derived() && item.Reason != cascade.AsOwner && !item.Is(object.Namespace, object.CRD) {
-			names[item.Name], byName[item.Name] = true, append(byName[item.Name], item)
-		}
-	}
+	names, byName := f.nameable()
+	scopes := snapshot.Scopes{}
 	for _, item := range referrers {
 		scopes.Add(item.Ref)
 	}
@@ -141,4 +137,51 @@ func refersTo(m observe.Mention, from, to *cascade.Item) (Strength, bool) {
 	}
 	// A chart gives many objects one name, and an object often repeats its own.
 	return Possible, m.Name != from.Name || strings.Contains(m.Field, "ref")
+}
+
+// nameable returns the items that another object can refer to, by their names.
+func (f *finder) nameable() (names map[string]bool, byName map[string][]*cascade.Item) {
+	names, byName = map[string]bool{}, map[string][]*cascade.Item{}
+	for _, item := range f.c.Items {
+		if !item.Derived() && item.Reason != cascade.AsOwner && !item.Is(object.Namespace, object.CRD) {
+			names[item.Name], byName[item.Name] = true, append(byName[item.Name], item)
+		}
+	}
+	return names, byName
+}
+
+// sharedResources finds the users of a cluster-scoped custom resource, such as a ClusterIssuer: the resources of its API
+// group that stay, and name it with its kind.
+func (f *finder) sharedResources() {
+	groups := map[string]bool{}
+	for _, item := range f.c.Items {
+		groups[item.Group] = groups[item.Group] || item.IsCustom() && item.Namespace == "" && item.Parent == nil
+	}
+	var names map[string]bool
+	var byName map[string][]*cascade.Item
+	for _, kind := range f.s.APIs.Stored() {
+		if !groups[kind.Group] || f.emptied(kind.GroupKind) {
+			continue
+		}
+		scope := snapshot.Scope{Kind: kind.GroupKind}
+		f.unread(kind.GroupKind, f.s.ListOne(scope))
+		staying := slices.DeleteFunc(slices.Clone(f.s.OfKind(kind.GroupKind)), func(m *object.Meta) bool { return f.c.Item(m.UID) != nil })
+		if len(staying) == 0 {
+			continue
+		}
+		if names == nil {
+			names, byName = f.nameable()
+		}
+		mentions, err := observe.Mentions(f.s, scope, names)
+		f.unread(kind.GroupKind, err)
+		for _, user := range staying {
+			for _, m := range mentions[user.UID] {
+				for _, to := range byName[m.Name] {
+					if named := m.Kind == to.Kind || m.Kind == "" && strings.Contains(m.Field, strings.ToLower(to.Kind)); named && to.Namespace == "" && to.Group == kind.Group {
+						f.add(Need{Providers: []*cascade.Item{to}, What: to.Ref.String(), Loss: "Their controller can no longer update them, and may not be able to clean up after them."}, user)
+					}
+				}
+			}
+		}
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
@@ -24,7 +25,7 @@ const (
 	DataCannotStay finding.ID = "data-cannot-stay"
 	// DataLeaving notes data outside the plan that is being deleted already.
 	DataLeaving finding.ID = "data-already-deleted"
-	// ClaimShared refuses to delete a claim that a Pod outside the plan mounts.
+	// ClaimShared refuses to delete a claim that a Pod or a workload outside the plan mounts.
 	ClaimShared finding.ID = "claim-used-by-other"
 	// VolumesRetained lists volumes that outlive their claims.
 	VolumesRetained finding.ID = "volumes-retained"
@@ -99,7 +100,7 @@ func retainedVolumes(s *snapshot.Snapshot, c *cascade.Cascade, leaving []*object
 	}
 	return []finding.Finding{{
 		ID: VolumesRetained, Objects: volumes, Summary: "Volumes whose reclaim policy is Retain; they keep their contents, and lose their claims",
-		Fix:     "To use one again, remove its spec.claimRef and name it in a new claim",
+		Fix:     "unmoor restore binds them again, and so does unmoor recover pv/NAME",
 		Caution: "Passwords for that data are deleted with the claims' namespace or release. Keep the backup, which has them.",
 	}}
 }
@@ -118,26 +119,54 @@ func leavingData(leaving []*object.Meta) []finding.Finding {
 	return []finding.Finding{note}
 }
 
-// claimsInUse is for claims that are not named as targets. An uninstall Job does what its manager would, and so goes on.
+// claimsInUse is for claims that the user has not named. An uninstall Job does what its manager would, and so goes on.
 func claimsInUse(s *snapshot.Snapshot, c *cascade.Cascade) (refusals []finding.Finding) {
 	if c.Options.Data != cascade.DeleteData || c.Options.AllowsForeign(s.APIs, object.Claim) {
 		return nil
 	}
 	for _, claim := range c.OfKind(object.Claim) {
-		if claim.Reason == cascade.AsTarget || claim.Terminating() || c.Namespaces[claim.Namespace] != nil {
+		if claim.Reason == cascade.AsTarget && !c.Selection.Selects() || claim.Terminating() || c.Namespaces[claim.Namespace] != nil {
 			continue
 		}
-		others := slices.DeleteFunc(inventory.PodsUsing(s, claim.Ref), func(ref object.Ref) bool {
-			pod, err := s.Find(ref)
-			return c.At(ref) != nil || err != nil || pod.Terminating()
+		others := slices.DeleteFunc(slices.Concat(inventory.PodsUsing(s, claim.Ref), workloadsUsing(s, claim.Ref)), func(ref object.Ref) bool {
+			user, err := s.Find(ref)
+			return c.At(ref) != nil || err != nil || user.Terminating()
 		})
 		if len(others) > 0 {
 			refusals = append(refusals, finding.Finding{
 				ID: ClaimShared, Object: claim.Ref, Objects: others, Flags: []string{"--delete-foreign=persistentvolumeclaim"},
-				Fix:     "Stop those Pods, or give --keep-data in place of --delete-data",
-				Summary: fmt.Sprintf("%s would be deleted, and Pods outside the target use it", claim.Ref),
+				Fix:     "Give --keep-data in place of --delete-data, or make those targets too",
+				Summary: fmt.Sprintf("%s would be deleted, and Pods or workloads outside the target use it", claim.Ref),
 			})
 		}
 	}
 	return refusals
+}
+
+// workloadsUsing returns the workloads whose next Pods mount a claim, whether they have any now or not.
+func workloadsUsing(s *snapshot.Snapshot, claim object.Ref) []object.Ref {
+	type namespace string
+	users := snapshot.Derive(s, namespace(claim.Namespace), func() map[string][]object.Ref {
+		users := map[string][]object.Ref{}
+		for _, kind := range []schema.GroupKind{object.Deployment, object.StatefulSet, object.DaemonSet, object.CronJob} {
+			scope := snapshot.Scope{Kind: kind, Namespace: claim.Namespace}
+			s.List(scope)
+			templates, _ := observe.Templates(s, scope) // The Pods still tell of those that run.
+			for uid, template := range templates {
+				for _, name := range slices.Concat(template.Claims, template.SetClaims) {
+					if m := s.ByUID(uid); m != nil && slices.Contains(template.Claims, name) {
+						users[name] = append(users[name], m.Ref)
+					} else if m != nil {
+						users[name+"-"] = append(users[name+"-"], m.Ref)
+					}
+				}
+			}
+		}
+		return users
+	})
+	found := users[claim.Name]
+	if prefix := strings.TrimRight(claim.Name, "0123456789"); strings.HasSuffix(prefix, "-") {
+		found = slices.Concat(found, users[prefix])
+	}
+	return slices.SortedFunc(slices.Values(found), object.Compare)
 }

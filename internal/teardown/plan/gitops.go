@@ -103,6 +103,8 @@ func returning(c *cascade.Cascade, a owners.Applier, items []*cascade.Item, hasO
 	exposed := slices.ContainsFunc(items, func(item *cascade.Item) bool { return !a.Owner.Sync.PruneOptOut(item.Meta).InPlace })
 	const confirm = "run this again: it says when you can take it out of the source."
 	switch optOut := a.Owner.Sync.PruneOptOut(items[0].Meta); {
+	case c.Selection.Selects() && a.Owner.Manager.Suspension().Path != nil:
+		f.Fix, f.Caution = fmt.Sprintf("That is not selected. Suspend it, after each %s above it, and run this again.", a.Kind), ""
 	case !exposed:
 		f.Fix, f.Caution = "It will not be pruned. Take it out of the source, wait until that is applied, and run this again.", ""
 	case len(items) == 1 && optOut.Editable:

@@ -35,6 +35,9 @@ func stillUsed(p *Plan, relation needs.Relation) (findings []finding.Finding) {
 					ID: InUse, Object: need.Providers[0].Ref, Flags: []string{inUseFlag}, Caution: need.Loss,
 					Fix: "Ask their owners to move or delete them, and run this again",
 				})
+				if provider := need.Providers[0]; p.Selection.Selects() {
+					findings[len(findings)-1].Fix = "To leave what they use, add --except " + exceptArgument(provider)
+				}
 			}
 			if f := &findings[at[need.What]]; !named[need.What][m.UID] {
 				named[need.What][m.UID], f.Objects = true, append(f.Objects, m.Ref)
@@ -86,4 +89,12 @@ func bindingsIn(relation needs.Relation) map[*cascade.Item]bool {
 		}
 	}
 	return bindings
+}
+
+func exceptArgument(item *cascade.Item) string {
+	ref := item.Ref
+	if item.Unit != nil {
+		ref = item.Unit.ID
+	}
+	return strings.ToLower(ref.GroupKind().String()) + "/" + ref.Path()
 }

@@ -75,6 +75,15 @@ func TestWhoStillUsesIt(t *testing.T) {
 			ingress(s, "served", "edge")
 			ingress(s, "other", "inner")
 		}, "served"},
+		"Ingresses of a class that is only an argument": {func(s *scene, u *paper.Release) {
+			s.runs("ns", "proxy", "containers: [{args: [--ingress-class=legacy]}]", rule("networking.k8s.io", "ingresses/status", "update")).In(u)
+			ingress(s, "served", "").Annotated("kubernetes.io/ingress.class", "legacy")
+			ingress(s, "other", "inner")
+		}, "served"},
+		"owners of a manager that acts as an admin": {func(s *scene, u *paper.Release) {
+			s.runs("ns", "helm-controller", "", rule("*", `"*"`, `"*"`)).In(u)
+			s.Add(object.HelmRelease, "team", "theirs")
+		}, "theirs"},
 		"Gateways of its class only": {func(s *scene, u *paper.Release) {
 			s.runs("ns", "proxy", "", rule(object.Gateway.Group, "gateways/status", "update")).In(u)
 			s.Add(object.GatewayClass, "", "edge").In(u)

@@ -37,6 +37,7 @@ const (
 	orphaned       finding.ID = "orphaned-as-asked"
 	setAside       finding.ID = "record-copy-left"
 	leftByManager  finding.ID = "left-by-manager"
+	forgotten      finding.ID = "forgotten"
 	madeAtRunTime  finding.ID = "made-at-run-time"
 )
 
@@ -65,6 +66,7 @@ var stayTexts = map[inventory.Ground]finding.Finding{
 	inventory.HookLeft:      {ID: outsideHook, Summary: "Left from hooks outside the release's namespace, and left alone under --no-hooks"},
 	inventory.Orphaned:      {ID: orphaned, Summary: "Dependents, left alive by spec.uninstall.deletionPropagation"},
 	inventory.LeftByManager: {ID: leftByManager, Summary: "Applied for an owner that is deleted, and is set to leave them", Fix: "--cascade deletes them too"},
+	inventory.Forgotten:     {ID: forgotten, Summary: "Left by unmoor forget, for another manager", Fix: "To delete them, name them as targets"},
 	inventory.RecordCopy:    {ID: setAside, Summary: "Copies that unmoor recover made of unreadable records; they may hold the release's values"},
 
 	inventory.MarkedOtherwise: {ID: notOwned, Summary: "Named by the release, but their live marks do not name it"},

@@ -3,20 +3,32 @@ package run
 import (
 	"context"
 	"slices"
+	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/unmoor-dev/unmoor/internal/backup"
+	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
-	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
 )
 
 // save backs up what the plan deletes or edits, and an earlier round has not saved. What Kubernetes makes from a
 // saved object is left out, since restoring it too would double it.
 func (t Tools) save(ctx context.Context, c *Prepared) error {
-	var objects []object.Meta
-	add := func(m *object.Meta) {
-		if _, saved := t.saved.LoadOrStore(m.UID, true); !saved {
-			objects = append(objects, *m)
+	contents, outlived := backup.Contents{Label: backupLabel(c.Request)}, map[types.UID]bool{}
+	for _, edit := range c.Protection.OptOuts {
+		outlived[edit.Object.UID] = true
+	}
+	add := func(m *object.Meta, change backup.Change, u *cascade.Unit) {
+		if _, saved := t.saved.LoadOrStore(m.UID, true); saved {
+			return
 		}
+		item := backup.Item{Meta: *m, Change: change, Outlived: outlived[m.UID]}
+		if u != nil {
+			item.Units = slices.Compact([]object.Ref{u.ID, u.Ref()})
+		}
+		contents.Items = append(contents.Items, item)
 	}
 	for _, step := range c.Steps {
 		if step.Remote != nil {
@@ -25,26 +37,44 @@ func (t Tools) save(ctx context.Context, c *Prepared) error {
 			}
 		}
 		for _, item := range slices.Concat(step.Items, step.Along) {
-			if !item.Derived() {
-				add(item.Meta)
+			if item.Reason != cascade.AsBelonging && (!item.Derived() || editedByHand(item)) {
+				add(item.Meta, backup.Deleted, item.Unit)
 			}
 		}
-		if step.Stage == plan.StageBegin || step.Stage == plan.StageHistory && len(step.Changes) > 0 {
-			for _, item := range c.Where(func(item *cascade.Item) bool {
-				return item.Reason == cascade.AsRecord && slices.Contains(step.Units, item.Unit)
-			}) {
-				add(item.Meta)
-			}
+	}
+	for _, item := range c.Items {
+		if item.Reason == cascade.AsRecord && item.Unit.Progress.Phase != manager.Uninstalled {
+			add(item.Meta, backup.Edited, item.Unit) // Its history is kept.
+		}
+	}
+	unitOf := map[types.UID]*cascade.Unit{}
+	for _, u := range c.Units {
+		for _, o := range u.Inventory.Objects {
+			unitOf[o.UID] = u
 		}
 	}
 	for _, m := range c.Protection.Edited() {
-		add(m)
+		add(m, backup.Edited, unitOf[m.UID])
 	}
-	label := "delete"
-	if len(c.Targets) > 0 {
-		label += "-" + c.Targets[0].String()
-	} else if c.UnitOf != nil {
-		label += "-" + c.UnitOf.Release().String()
+	return t.Backup.Save(ctx, c.Client, contents)
+}
+
+// editedByHand reports whether an object of a kind that Kubernetes makes may have something that it would not make again.
+// No field manager is recorded for a default account.
+func editedByHand(item *cascade.Item) bool {
+	return item.Is(object.ServiceAccount) || item.Is(object.Endpoints) && slices.ContainsFunc(item.Writers, func(w object.Writer) bool {
+		return !strings.HasPrefix(w.Name, "kube-") && w.Name != "k3s"
+	})
+}
+
+func backupLabel(request cascade.Request) string {
+	switch {
+	case request.Selection.Selects():
+		return "delete-all " + request.Selection.Key()
+	case request.UnitOf != nil:
+		return "delete-" + request.UnitOf.Release().String()
+	case len(request.Targets) > 0:
+		return "delete-" + request.Targets[0].String()
 	}
-	return t.Backup.Save(ctx, c.Client, label, objects)
+	return "delete"
 }

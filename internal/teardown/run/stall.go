@@ -220,6 +220,7 @@ type readiness struct {
 	Status struct {
 		ReadyReplicas int `json:"readyReplicas"`
 		NumberReady   int `json:"numberReady"`
+		Desired       int `json:"desiredNumberScheduled"`
 	} `json:"status"`
 }
 
@@ -235,7 +236,8 @@ func (r *run) downWorkloads(ctx context.Context, stage plan.Stage) []finding.Fin
 	var findings []finding.Finding
 	for _, item := range workloads[:min(len(workloads), most)] {
 		live, err := cluster.Get[readiness](ctx, r.client, item.Ref)
-		if err != nil && !errors.Is(err, cluster.ErrAbsent) || live.Status.ReadyReplicas+live.Status.NumberReady > 0 {
+		if err != nil && !errors.Is(err, cluster.ErrAbsent) || live.Status.ReadyReplicas+live.Status.NumberReady > 0 ||
+			err == nil && item.Is(object.DaemonSet) && live.Status.Desired == 0 {
 			continue
 		}
 		f := finding.Finding{ID: WorkloadDown, Object: item.Ref, Summary: fmt.Sprintf("%s has no ready Pod; if it is the operator, nothing can finish these", item.Ref)}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
@@ -137,7 +138,7 @@ func reasonForUnit(s *snapshot.Snapshot, selection cascade.Selection, u *cascade
 }
 
 // addReached leaves out a target for each thing in a cascade that has to stay. Others may take the same thing with them.
-func (l leftOut) addReached(s *snapshot.Snapshot, c *cascade.Cascade) error {
+func (l leftOut) addReached(s *snapshot.Snapshot, c *cascade.Cascade, staying map[types.UID]reason) error {
 	templates, unread := needs.Templates(s, c)
 	for _, err := range unread {
 		return fmt.Errorf("looking for the network plugin and DNS: %w", err)
@@ -157,9 +158,11 @@ func (l leftOut) addReached(s *snapshot.Snapshot, c *cascade.Cascade) error {
 	for _, u := range c.Units {
 		add(reasonForUnit(s, c.Selection, u), u.Ref())
 	}
-	for _, item := range c.Items {
+	for _, item := range slices.Concat(c.Items, c.Volumes) {
 		template, isWorkload := templates[item]
 		switch {
+		case staying[item.UID].summary != "":
+			add(staying[item.UID], item.Ref)
 		case excepted(c.Selection, item.Ref):
 			add(reason{asExcepted, item.Ref.String() + " is to stay"}, item.Ref)
 		case item.Is(object.Namespace) && object.SystemNamespace(item.Name):
@@ -178,6 +181,9 @@ func targetFor(c *cascade.Cascade, ref object.Ref) (object.Ref, bool) {
 			return ref, true
 		}
 		item := c.At(ref)
+		if v := slices.IndexFunc(c.Volumes, func(volume *cascade.Item) bool { return volume.Ref == ref }); item == nil && v >= 0 {
+			item = c.Volumes[v]
+		}
 		i := slices.IndexFunc(c.Units, func(u *cascade.Unit) bool { return u.Ref() == ref })
 		switch {
 		case i >= 0 && slices.Contains(c.Targets, c.Units[i].ID):

@@ -42,8 +42,12 @@ func Resolve(s *snapshot.Snapshot, request cascade.Request) (cascade.Request, er
 		if err != nil || s.Pending() {
 			return request, err
 		}
+		staying, err := left.partsOfStaying(s, c)
+		if err != nil || s.Pending() {
+			return request, err
+		}
 		before := len(left)
-		if err := left.addReached(s, c); err != nil || len(left) == before || s.Pending() {
+		if err := left.addReached(s, c, staying); err != nil || len(left) == before || s.Pending() {
 			request.LeftOut = left.findings()
 			return request, err
 		}

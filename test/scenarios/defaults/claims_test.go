@@ -48,12 +48,13 @@ func TestClaimThatIsDeletedAlready(t *testing.T) {
 		install(e, cluster.Claim("data"), mounting("web"))
 		volume := deleteClaim(e, "pvc/data", "app=web")
 
-		e.Unmoor("why", "release/web").Exits(2).Says("destroyed", "Deployment "+e.Namespace+"/web").Follow("Retain").OK()
+		e.Unmoor("why", "release/web").Exits(2).Says("destroyed", "Deployment "+e.Namespace+"/web")
+		rescue := e.StartUnmoor("recover", "pvc/data", "--yes")
+		rescue.AwaitOutput("Now stop the Pods")
 
 		e.Scale("web", 0)
-		e.AwaitAbsent("pvc/data")
-		wantField(e, volume, "Retain", "spec", "persistentVolumeReclaimPolicy")
-		e.Unmoor("why", "release/web").Exits(2).Says("object-missing")
+		rescue.Wait().OK()
+		wantField(e, volume, "Bound", "status", "phase")
 	})
 }
 

@@ -34,7 +34,7 @@ func TestEmptyCluster(t *testing.T) {
 	e.Absent(volume, "deployment/provisioner")
 
 	letGo(e, "service/held")
-	remove(e, "release", "--all").OK().Says("No load balancer and no volume is left")
+	remove(e, "release", "--all").OK().Says("No load balancer and no volume is left for namespace " + e.Namespace)
 	remove(e, "release", "--all").OK().WroteNothing().Says("Nothing to delete")
 }
 
@@ -85,6 +85,39 @@ func TestSelectors(t *testing.T) {
 	e.Absent("configmap/a")
 	e.Present("configmap/b", "configmap/c")
 	neighbour.Present("configmap/a")
+}
+
+func TestWhatIsLeftOutStaysWhole(t *testing.T) {
+	e := cluster.Parallel(t)
+	install(e, "vault", cluster.Claim("own"), object("apps/v1", "StatefulSet", "name: vault", `spec:
+  selector: {matchLabels: {app: vault}}
+  template: {metadata: {labels: {app: vault}}, spec: {containers: [{name: main, image: example.test/vault}]}}
+  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]`))
+	install(e, "names", cluster.Deployment("coredns"), cluster.Service("coredns"))
+	install(e, "db", cluster.Claim("db"))
+	e.Apply(cluster.Claim("loose") + cluster.Service("loose"))
+	e.VolumeOf("pvc/data-vault-0")
+	e.Scale("coredns", 0)
+
+	remove(e, "release,pvc,service", "--all", "--except", "release/vault", "--except", e.VolumeOf("pvc/db"), "--delete-data").OK()
+	remove(e, "service", "--all").OK().WroteNothing().Says("network plugin and DNS")
+
+	e.Absent("pvc/loose", "service/loose")
+	for _, ref := range []string{"pvc/own", "pvc/data-vault-0", "pvc/db", "service/coredns"} {
+		if e.Get(ref).GetDeletionTimestamp() != nil {
+			t.Errorf("%s is being deleted", ref)
+		}
+	}
+}
+
+func TestClaimOfAWorkloadWithNoPods(t *testing.T) {
+	e := cluster.Parallel(t)
+	install(e, "data", cluster.Claim("shared"))
+	install(e, "keeper", cluster.Mounting(cluster.Deployment("keeper"), "shared"))
+	e.Scale("keeper", 0)
+	e.Eventually("the Pods to be gone", func() bool { return len(e.Pods("")) == 0 })
+
+	remove(e, "release", "--all", "--except", "release/keeper", "--delete-data").Exits(3).WroteNothing().Says("[claim-used-by-other]", "Deployment "+e.Namespace+"/keeper")
 }
 
 func TestSelectionByStatusResumes(t *testing.T) {

@@ -32,6 +32,12 @@ func TestInUse(t *testing.T) {
 			op.Create(team, "theirs", operator.Spec{})
 			return op.Ref("theirs")
 		},
+		"a resource that names its shared one": func(e, team *cluster.Env) string {
+			e.Apply(strings.Replace(cluster.CRD("Signer", e.Group()), "Namespaced", "Cluster", 1) + cluster.CRD("Badge", e.Group()))
+			team.Apply(object(e.Group()+"/v1", "Badge", "name: theirs", "spec: {signerRef: {kind: Signer, name: main}}"))
+			install(e, "provider", object(e.Group()+"/v1", "Signer", "name: main", ""))
+			return "badges." + e.Group() + "/theirs"
+		},
 		"a workload of its priority": func(e, team *cluster.Env) string {
 			install(e, "provider", object("scheduling.k8s.io/v1", "PriorityClass", "name: "+e.Namespace, "value: 10"))
 			team.Apply(cluster.WithPodSpec(cluster.Deployment("theirs"), "priorityClassName: "+e.Namespace))

@@ -110,7 +110,8 @@ func TestCRDFolderIsSkipped(t *testing.T) {
 			return r.Chart(map[string]string{"crds/gear.yaml": crd, "templates/all.yaml": settings + object(r.Group()+"/v1", "Gear", "name: own", "")})
 		}
 		r.check(4, chart(crd)).Says("it needs CustomResourceDefinition")
-		r.upgrade(chart(crd)).OK()
+		// Helm can look for a new kind before discovery has it.
+		r.Eventually("the install", func() bool { return r.upgrade(chart(crd)).Code == 0 })
 		r.accepted(chart(crd))
 
 		r.check(2, chart(changed)).has("crd-skipped", "gears")
