@@ -165,6 +165,9 @@ func (r *run) mark(ctx context.Context, u Unit) error {
 	return cluster.FirstError(cluster.Each(ctx, edits, func(_ int, edit data.Edit) error {
 		err := cluster.UntilSettled(func() error {
 			live, err := r.client.GetObject(ctx, edit.Object.Ref)
+			if err == nil && live.GetUID() != edit.Object.UID && history.IsRecord(*edit.Object) {
+				return fmt.Errorf("%s: %w", u.ID, errChanged)
+			}
 			if err != nil || live.GetUID() != edit.Object.UID || len(edit.Ops(live)) == 0 {
 				return err
 			}

@@ -161,7 +161,9 @@ func (p *Plan) add(s *snapshot.Snapshot, listing owners.Listing, target object.R
 		p.checkUnit(s, unit, found)
 	}
 	if owner != nil {
-		u.addBelongings(s)
+		if err := u.addBelongings(s); err != nil {
+			return err
+		}
 	}
 	p.Units = append(p.Units, u)
 	return nil
@@ -203,12 +205,15 @@ func resolve(s *snapshot.Snapshot, listing owners.Listing, target object.Ref) (*
 	return nil, object.Ref{}, err
 }
 
-func (u *Unit) addBelongings(s *snapshot.Snapshot) {
+func (u *Unit) addBelongings(s *snapshot.Snapshot) error {
 	s.List(s.Namespace(u.Owner.Namespace)...)
 	for _, ref := range u.Owner.Belongings {
 		if m, err := s.Find(ref); err == nil && u.Owner.Owns(*m) {
 			u.Belongings = append(u.Belongings, *m)
+		} else if errors.Is(err, cluster.ErrDiscovery) || cluster.MayPass(err) {
+			return fmt.Errorf("looking for what %s made for %s: %w", u.Owner.Manager, u.Owner.Ref, err)
 		}
 	}
 	u.orphans = slices.ContainsFunc(s.Dependents(u.Owner.UID), func(m *object.Meta) bool { return !u.Owner.Owns(*m) })
+	return nil
 }

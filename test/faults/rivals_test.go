@@ -146,7 +146,10 @@ func (s *stage) dismissReplacement(want state, finished bool) {
 		s.T.Errorf("%s was deleted, though it was made again without the release's marks", made.path)
 	}
 	stays := slices.ContainsFunc(want, func(line string) bool { return strings.Contains(line, "/"+s.portable(path.Base(made.path))+" ") })
-	if survived && !stays && (made.stranger || finished) {
+	if survived && s.restores && len(live.GetOwnerReferences()) > 0 {
+		s.T.Errorf("%s was given an owner, though it is not the object that was put back", made.path)
+	}
+	if survived && (s.restores || !stays && (made.stranger || finished)) {
 		s.Check(s.raw().Delete().AbsPath(made.path).Do(s.Ctx).Error())
 	}
 }

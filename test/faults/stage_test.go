@@ -47,6 +47,8 @@ type stage struct {
 	anyRevisions bool
 	// takesAll is for flows that delete whatever is in a namespace, with or without marks.
 	takesAll bool
+	// restores is for flows that put an object back only where no other has its name.
+	restores bool
 	// helmWrites is for flows in which Helm's SDK writes. It does not retry, so a passing fault may need a second run.
 	helmWrites bool
 

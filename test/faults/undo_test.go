@@ -25,7 +25,7 @@ var undos = []flow{
 // restore has deleted something, and puts it back.
 func (s *stage) restore(args []string, back ...string) {
 	s.Unmoor(append([]string{"delete", "--yes"}, args...)...).OK()
-	s.args, s.takesAll = []string{"restore", "--last", "--yes"}, true
+	s.args, s.takesAll, s.restores = []string{"restore", "--last", "--yes"}, true, true
 	s.check = func() {
 		s.T.Helper()
 		for _, ref := range back {
