@@ -126,6 +126,15 @@ func (c *connection) adopt(getenv func(string) string) error {
 
 // connect opens a session, and fails within seconds if the cluster does not answer.
 func (a *app) connect(ctx context.Context) (*session, error) {
+	s, err := a.newSession()
+	if err != nil {
+		return nil, err
+	}
+	return s, a.contact(ctx, s)
+}
+
+// newSession sends no request.
+func (a *app) newSession() (*session, error) {
 	driver, err := history.ParseDriver(a.Getenv("HELM_DRIVER"))
 	if err != nil {
 		return nil, err
@@ -138,13 +147,15 @@ func (a *app) connect(ctx context.Context) (*session, error) {
 	if s.namespace, _, err = a.connection.kube.ToRawKubeConfigLoader().Namespace(); err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	if s.Client, err = cluster.New(config); err != nil {
-		return nil, err
-	}
+	s.Client, err = cluster.New(config)
+	return s, err
+}
+
+func (a *app) contact(ctx context.Context, s *session) (err error) {
 	ctx, cancel := a.bounded(ctx)
 	defer cancel()
 	limit := min(a.timeout, firstContact)
-	if config.ExecProvider != nil {
+	if s.Config().ExecProvider != nil {
 		limit = a.timeout // A credential plugin may be waiting for a person to log in.
 	}
 	contact, cancelContact := context.WithTimeout(ctx, limit)
@@ -155,13 +166,13 @@ func (a *app) connect(ctx context.Context) (*session, error) {
 	}
 	switch {
 	case err == nil:
-		return s, nil
+		return nil
 	case errors.Is(err, context.DeadlineExceeded):
-		return nil, fmt.Errorf("cannot reach %s: no answer in %s", s.where, limit)
+		return fmt.Errorf("cannot reach %s: no answer in %s", s.where, limit)
 	case apierrors.IsUnauthorized(err):
-		return nil, fmt.Errorf("%s does not accept your credentials; log in again", s.where)
+		return fmt.Errorf("%s does not accept your credentials; log in again", s.where)
 	default:
-		return nil, fmt.Errorf("cannot reach %s: %w", s.where, err)
+		return fmt.Errorf("cannot reach %s: %w", s.where, err)
 	}
 }
 
@@ -171,14 +182,22 @@ var oldestKubernetes = utilversion.MajorMinor(1, 22)
 
 // connectToWrite is connect for a command that writes.
 func (a *app) connectToWrite(ctx context.Context) (*session, error) {
-	s, err := a.connect(ctx)
+	s, err := a.newSession()
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, min(a.timeout, firstContact))
+	asking, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// A proxy may hide the version. Every write still has its precondition.
-	if running, err := s.Version(ctx); err == nil && running.Major() > 0 && running.LessThan(oldestKubernetes) {
+	version := make(chan *utilversion.Version, 1)
+	go func() {
+		running, _ := s.Version(asking) // A proxy may hide the version. Every write still has its precondition.
+		version <- running
+	}()
+	if err := a.contact(ctx, s); err != nil {
+		return nil, err
+	}
+	defer time.AfterFunc(min(a.timeout, firstContact), cancel).Stop()
+	if running := <-version; running != nil && running.Major() > 0 && running.LessThan(oldestKubernetes) {
 		return nil, fmt.Errorf("%s runs Kubernetes %s, and unmoor writes only to %s and later", s.where, running, oldestKubernetes)
 	}
 	return s, nil

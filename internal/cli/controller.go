@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"runtime/debug"
 	"strconv"
 	"time"
 
@@ -24,8 +23,6 @@ import (
 
 // minLease is the shortest Lease that can be renewed in time, since a Lease counts whole seconds.
 const minLease = 3 * time.Second
-
-const gcPercent = 10
 
 func (a *app) controllerCommand() *cobra.Command {
 	var o controller.Options
@@ -74,10 +71,6 @@ func (a *app) runController(ctx context.Context, o controller.Options) error {
 		return err
 	}
 	o.Namespace = s.namespace
-	// The heap is mostly caches that seldom change, so letting it double between collections buys almost no time.
-	if a.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
 	logger := logr.FromSlogHandler(slog.NewJSONHandler(a.Err, &slog.HandlerOptions{Level: slog.Level(-a.verbosity)}))
 	config, err := a.restConfig()
 	if err != nil {

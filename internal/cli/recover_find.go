@@ -9,10 +9,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
-	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/recovery"
+	"github.com/unmoor-dev/unmoor/internal/release"
 )
 
 // findNamed returns a job for each release that the targets name, once.
@@ -47,6 +47,7 @@ func (r *recoverRun) findNamed(ctx context.Context, targets []target) ([]*recove
 		t.Named = ref
 		jobs = addRecoverJob(jobs, t)
 	}
+	r.surveyAgain(ctx, jobs)
 	return jobs, nil
 }
 
@@ -59,16 +60,37 @@ func (r *recoverRun) missing(ctx context.Context, ref object.Ref) error {
 	return nil
 }
 
+// scope is the namespace of --all, and is empty for all of them.
+func (r *recoverRun) scope() string {
+	if r.flags.allNamespaces {
+		return ""
+	}
+	return r.session.namespace
+}
+
+// surveyAgain lets many jobs share the lists of their next look. If that fails, each makes its own.
+func (r *recoverRun) surveyAgain(ctx context.Context, jobs []*recoverJob) {
+	if len(jobs) < release.Many {
+		return
+	}
+	survey, _ := recovery.NewSurvey(ctx, r.session.Client, r.session.driver, r.scope())
+	for _, job := range jobs {
+		if o := job.target.Owner; o == nil || !o.Remote {
+			job.target.Survey = survey
+		}
+	}
+}
+
 // findAll returns a job for each release that is stored in the namespace, and for each owner there.
 func (r *recoverRun) findAll(ctx context.Context) ([]*recoverJob, error) {
-	namespace := r.session.namespace
-	if r.flags.allNamespaces {
-		namespace = ""
-	} else if _, err := r.session.GetMeta(ctx, object.NewRef(object.Namespace, "", namespace)); errors.Is(err, cluster.ErrAbsent) {
-		// A misspelt namespace must not pass for one in which nothing is wedged.
-		return nil, r.missing(ctx, object.NewRef(object.Namespace, "", namespace))
+	namespace := r.scope()
+	if namespace != "" {
+		if _, err := r.session.GetMeta(ctx, object.NewRef(object.Namespace, "", namespace)); errors.Is(err, cluster.ErrAbsent) {
+			// A misspelt namespace must not pass for one in which nothing is wedged.
+			return nil, r.missing(ctx, object.NewRef(object.Namespace, "", namespace))
+		}
 	}
-	releases, err := history.Index(ctx, r.session.Client, r.session.driver, namespace)
+	survey, err := recovery.NewSurvey(ctx, r.session.Client, r.session.driver, namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -79,8 +101,9 @@ func (r *recoverRun) findAll(ctx context.Context) ([]*recoverJob, error) {
 	}
 	var jobs []*recoverJob
 	seen := map[object.Ref]bool{}
-	for _, release := range releases {
-		if t := recovery.Find(listing, release.Ref(), r.session.driver); !seen[t.Release] {
+	for _, indexed := range survey.Releases {
+		if t := recovery.Find(listing, indexed.Ref(), r.session.driver); !seen[t.Release] {
+			t.Survey = survey
 			seen[t.Release], jobs = true, append(jobs, &recoverJob{target: t})
 		}
 	}

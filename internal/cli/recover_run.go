@@ -150,7 +150,7 @@ func (r *recoverRun) decide(ctx context.Context, job *recoverJob) error {
 		}
 	}
 	snapshot, err := recovery.Observe(ctx, r.session.Client, job.actor.Client, job.target, r.flags.options)
-	if err == nil {
+	if job.target.Survey = nil; err == nil {
 		job.plan = recovery.Decide(snapshot, r.flags.options)
 	}
 	return err
@@ -194,6 +194,7 @@ func (r *recoverRun) await(ctx context.Context) {
 			return
 		case <-time.After(recoverPoll):
 		}
+		r.surveyAgain(ctx, waiting)
 		waiting = slices.DeleteFunc(waiting, func(job *recoverJob) bool {
 			refused := job.plan.AskAgain > 0
 			if err := r.decide(ctx, job); err != nil && ctx.Err() == nil {
@@ -235,6 +236,9 @@ func (r *recoverRun) run(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, r.timeout-r.spent)
 	defer cancel()
+	if !r.flags.yes {
+		r.surveyAgain(ctx, ready)
+	}
 	for _, job := range ready {
 		job.failure = r.repair(ctx, job)
 	}

@@ -26,13 +26,18 @@ func (n Need) String() string {
 // namedReviews bounds the questions about single objects, which only rules with resourceNames make necessary.
 const namedReviews = 200
 
+// IsAdmin reports whether the user may do everything.
+func (c *Client) IsAdmin(ctx context.Context) (bool, error) {
+	return c.review(ctx, authorizationv1.ResourceAttributes{Verb: "*", Group: "*", Resource: "*"})
+}
+
 // Denied returns the needs that the user's rights do not cover, so that a command can refuse before its first write.
 // It asks the widest question first: an admin costs one request. A review stores nothing.
 func (c *Client) Denied(ctx context.Context, needs []Need) ([]Need, error) {
 	if len(needs) == 0 {
 		return nil, nil
 	}
-	if admin, err := c.review(ctx, authorizationv1.ResourceAttributes{Verb: "*", Group: "*", Resource: "*"}); admin || err != nil {
+	if admin, err := c.IsAdmin(ctx); admin || err != nil {
 		return nil, err
 	}
 	widenings := []func(Need) Need{

@@ -28,6 +28,10 @@ const FieldManager = "unmoor"
 // Parallelism is how many requests one operation keeps in flight.
 const Parallelism = 32
 
+// MostInFlight bounds all requests of a client, and is how many reads of metadata are sent at once. By default, the API
+// server's priority and fairness queues 300 requests for one user.
+const MostInFlight = 192
+
 // Client talks to one cluster as one user. It is safe for concurrent use, and caches nothing but discovery.
 type Client struct {
 	// Dynamic, Metadata and Mapper are for reads and watches, such as the wait package's. Writes go through the
@@ -75,7 +79,7 @@ func New(config *rest.Config) (*Client, error) {
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	clock := &serverClock{}
 	config.Wrap(clock.watch)
-	config.Wrap(new(pace).wrap)
+	config.Wrap((&pace{limit: MostInFlight}).wrap)
 	return build(config, clock, nil)
 }
 
@@ -95,7 +99,7 @@ func build(config *rest.Config, clock *serverClock, served *servedAPIs) (*Client
 }
 
 func (c *Client) connect(httpClient *http.Client) error {
-	discoverer, err := discovery.NewDiscoveryClientForConfigAndClient(c.config, httpClient)
+	discoverer, err := discovery.NewDiscoveryClientForConfigAndClient(c.config, &http.Client{Transport: &bothRoots{next: httpClient.Transport}, Timeout: httpClient.Timeout})
 	if err != nil {
 		return err
 	}

@@ -37,6 +37,11 @@ type Query struct {
 
 // ListMeta returns the metadata of every object that matches, from one consistent list: all of it or an error.
 func (c *Client) ListMeta(ctx context.Context, query Query) ([]object.Meta, error) {
+	return c.ListMetaWhere(ctx, query, func(object.Meta) bool { return true })
+}
+
+// ListMetaWhere is [Client.ListMeta] that keeps in memory only what matches.
+func (c *Client) ListMetaWhere(ctx context.Context, query Query, match func(object.Meta) bool) ([]object.Meta, error) {
 	return list(ctx, c, query, metadataPage, func(ctx context.Context, kind Kind, options metav1.ListOptions) ([]object.Meta, string, error) {
 		page, err := c.Metadata.Resource(kind.GVR()).Namespace(kind.scope(query.Namespace)).List(ctx, options)
 		if err == nil && len(page.Items) == 0 && page.ResourceVersion == "" {
@@ -45,9 +50,11 @@ func (c *Client) ListMeta(ctx context.Context, query Query) ([]object.Meta, erro
 		if err != nil {
 			return nil, "", err
 		}
-		metas := make([]object.Meta, len(page.Items))
+		metas := make([]object.Meta, 0, len(page.Items))
 		for i := range page.Items {
-			metas[i] = object.NewMeta(kind.GroupKind, &page.Items[i])
+			if m := object.NewMeta(kind.GroupKind, &page.Items[i]); match(m) {
+				metas = append(metas, m)
+			}
 		}
 		return metas, page.Continue, nil
 	})

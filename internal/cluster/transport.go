@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -13,11 +12,9 @@ import (
 // seatLimit is the longest that one request keeps others waiting, so that an API which hangs does not stop the rest.
 const seatLimit = 2 * time.Second
 
-// pace bounds the requests in flight once the server has rejected one as too many. Each rejection halves the bound, and
-// it grows again slowly.
+// pace bounds the requests in flight. The bound is halved when the server rejects one as too many, and grows again slowly.
 type pace struct {
-	mu sync.Mutex
-	// limit is zero until the first rejection.
+	mu                         sync.Mutex
 	limit, inFlight, successes int
 	// waiting are served in order.
 	waiting []chan struct{}
@@ -45,7 +42,7 @@ func (p *pace) take(ctx context.Context) error {
 func (p *pace) change(change func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for change(); len(p.waiting) > 0 && (p.limit == 0 || p.inFlight < p.limit); p.inFlight++ {
+	for change(); len(p.waiting) > 0 && p.inFlight < p.limit; p.inFlight++ {
 		close(p.waiting[0])
 		p.waiting = p.waiting[1:]
 	}
@@ -55,8 +52,8 @@ func (p *pace) note(rejected bool) {
 	const successesForEachSeat = 20
 	p.change(func() {
 		if p.successes++; rejected {
-			p.limit, p.successes = max(min(cmp.Or(p.limit, p.inFlight), p.inFlight)/2, 1), 0
-		} else if p.limit > 0 && p.successes >= successesForEachSeat*p.limit {
+			p.limit, p.successes = max(min(p.limit, p.inFlight)/2, 1), 0
+		} else if p.limit < MostInFlight && p.successes >= successesForEachSeat*p.limit {
 			p.limit, p.successes = p.limit+1, 0
 		}
 	})

@@ -3,7 +3,6 @@ package controller
 import (
 	"context"
 	"errors"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -40,7 +39,6 @@ type waiting struct {
 // watch fills the caches, and from then on wakes whatever a change concerns.
 func (r *reconciler) watch(ctx context.Context, wake func(object.Ref)) {
 	c := r.cache
-	shedProgram()
 	c.leading.Store(true)
 	w := waker{c, wake}
 	var mirrors []waiting
@@ -82,7 +80,6 @@ func (r *reconciler) startMirrors(ctx context.Context, all []waiting) {
 				return !slices.ContainsFunc(all, func(w waiting) bool { return !w.synced() })
 			})
 			if filled {
-				debug.FreeOSMemory() // The pages of the first lists.
 				close(r.cache.started)
 				r.log.Info("Watching", "owners", len(r.cache.owners()))
 			}

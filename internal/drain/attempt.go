@@ -26,16 +26,23 @@ type item struct {
 	verdict *Result
 }
 
+// pass is one round over all holds.
+type pass struct {
+	// last is whether the time to wait is over.
+	last       bool
+	successors func() owners.Listing
+}
+
 const notTried = "its turn never came"
 
 // errStays ends the work on a hold that no further pass would lift.
 var errStays = errors.New("its fence stays")
 
-func (d *Drainer) attempt(ctx context.Context, it *item, last bool) {
+func (d *Drainer) attempt(ctx context.Context, it *item, p pass) {
 	if it.verdict == nil {
 		it.verdict = &Result{Owner: it.Owner, Release: it.Release, Outcome: Released}
 	}
-	err := d.lift(ctx, it, last)
+	err := d.lift(ctx, it, p)
 	var provokes *manager.ProvokesError
 	switch {
 	case err == nil, errors.Is(err, hold.ErrGone):
@@ -47,7 +54,7 @@ func (d *Drainer) attempt(ctx context.Context, it *item, last bool) {
 	}
 }
 
-func (d *Drainer) lift(ctx context.Context, it *item, last bool) error {
+func (d *Drainer) lift(ctx context.Context, it *item, p pass) error {
 	o, err := owners.Get(ctx, d.Keeper.Client, it.Owner)
 	if errors.Is(err, cluster.ErrAbsent) || err == nil && (o.UID != it.uid || !d.Lifts(o)) {
 		return nil
@@ -71,7 +78,7 @@ func (d *Drainer) lift(ctx context.Context, it *item, last bool) error {
 	if claim, _ := hold.ClaimOn(o.Meta); claim.Standing && !d.sweeping() {
 		return nil
 	}
-	outcome, why, err := d.judge(ctx, &o, last)
+	outcome, why, err := d.judge(ctx, &o, p)
 	if err != nil {
 		return err
 	}
@@ -94,7 +101,7 @@ func half(ctx context.Context) (context.Context, context.CancelFunc) {
 
 // judge decides how the fence comes off an owner that is being deleted. An error is the reason why it does not yet.
 // If what is left is of a release that the owner named earlier, it makes the owner name that one.
-func (d *Drainer) judge(ctx context.Context, o *manager.Owner, last bool) (Outcome, string, error) {
+func (d *Drainer) judge(ctx context.Context, o *manager.Owner, p pass) (Outcome, string, error) {
 	if o.GitOps() != nil {
 		return NotUninstalled, uninstalljob.Disarmed, nil
 	}
@@ -102,12 +109,9 @@ func (d *Drainer) judge(ctx context.Context, o *manager.Owner, last bool) (Outco
 	defer cancel()
 	s := uninstalljob.Situation{
 		Owner: *o, NextLeader: !d.sweeping(), Stopping: true,
-		Remains: func() uninstalljob.Remains { return uninstalljob.Inspect(ctx, d.Keeper.Client, d.Reach, *o) },
-		Successor: func(o manager.Owner) (manager.Owner, bool) {
-			successor, taken, _ := owners.Successor(ctx, d.Keeper.Client, o) // An owner that cannot be seen is not yielded to.
-			return successor, taken
-		},
-		Obstacle: func() string { return obstacle(*o) },
+		Remains:   func() uninstalljob.Remains { return uninstalljob.Inspect(ctx, d.Keeper.Client, d.Reach, *o) },
+		Successor: func(o manager.Owner) (manager.Owner, bool) { return p.successors().Successor(o) }, // An owner that cannot be seen is not yielded to.
+		Obstacle:  func() string { return obstacle(*o) },
 	}
 	running := ""
 	if d.sweeping() {
@@ -117,7 +121,7 @@ func (d *Drainer) judge(ctx context.Context, o *manager.Owner, last bool) (Outco
 			s.Job, running = job.Phase, job.Ref.String()+" is still running"
 		}
 	}
-	if last {
+	if p.last {
 		s.Over = whyOver(*o, running)
 	}
 	decision := uninstalljob.DecideFence(s)

@@ -5,6 +5,7 @@ package drain
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -70,7 +71,7 @@ func (d *Drainer) List(ctx context.Context) ([]manager.Owner, error) {
 		if _, err := d.Keeper.Client.Rediscover(ctx); err != nil {
 			return err
 		}
-		listing = owners.ListWhere[manager.Manager](ctx, d.Keeper.Client, d.Lifts, "")
+		listing = owners.ListHeld(ctx, d.Keeper.Client, d.Lifts)
 		return listing.Err()
 	})
 	return listing.Owners, err
@@ -94,10 +95,16 @@ func (d *Drainer) Lift(ctx context.Context, held []manager.Owner, lastCall time.
 			end = lastCall
 		}
 		each := share(time.Until(end), len(open))
+		// The successors of all owners that are being deleted are found in one list for each pass.
+		successors := sync.OnceValue(func() owners.Listing {
+			ctx, cancel := context.WithTimeout(ctx, each/2)
+			defer cancel()
+			return owners.ListWhere[manager.Helm](ctx, d.Keeper.Client, func(o manager.Owner) bool { return !o.Terminating() }, "")
+		})
 		cluster.Each(ctx, open, func(_ int, it *item) error {
 			ctx, cancel := context.WithTimeout(ctx, each)
 			defer cancel()
-			d.attempt(ctx, it, last)
+			d.attempt(ctx, it, pass{last, successors})
 			return nil
 		})
 		open = slices.DeleteFunc(open, func(it *item) bool { return it.settled })

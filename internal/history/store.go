@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -68,16 +69,22 @@ func Load(ctx context.Context, c cluster.Reader, driver Driver, namespace, name 
 	}
 	total := newTally(limitsOf(ctx))
 	ctx = cluster.WithMeter(ctx, total.Charge)
-	for _, kind := range driver.Kinds() {
+	var decoding sync.Mutex
+	found := make([][]Record, len(driver.Kinds()))
+	for i, err := range cluster.Each(ctx, driver.Kinds(), func(i int, kind schema.GroupKind) (err error) {
 		query := cluster.Query{Kind: kind, Namespace: namespace, Labels: Selector + ",name=" + name, Page: total.Page}
-		records, err := cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (Record, bool, error) {
+		found[i], err = cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (Record, bool, error) {
+			decoding.Lock()
+			defer decoding.Unlock()
 			record, err := FromObject(ctx, u)
 			if err == nil {
 				err = total.add(record)
 			}
 			return record, true, err
 		})
-		switch {
+		return err
+	}) {
+		switch records := found[i]; {
 		case apierrors.IsForbidden(err) && len(release.Records) > 0:
 			// The release is in Secrets, and this user could not have stored it in ConfigMaps too.
 		case err != nil:
@@ -135,15 +142,14 @@ func IndexOf(ctx context.Context, c cluster.Reader, driver Driver, namespace, na
 }
 
 func index(ctx context.Context, c cluster.Reader, driver Driver, namespace, selector, doing string) ([]Release, error) {
-	var all []object.Meta
-	for _, kind := range driver.Kinds() {
-		metas, err := c.ListMeta(ctx, cluster.Query{Kind: kind, Namespace: namespace, Labels: selector})
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", doing, err)
-		}
-		all = append(all, metas...)
+	found := make([][]object.Meta, len(driver.Kinds()))
+	if err := cluster.FirstError(cluster.Each(ctx, driver.Kinds(), func(i int, kind schema.GroupKind) (err error) {
+		found[i], err = c.ListMeta(ctx, cluster.Query{Kind: kind, Namespace: namespace, Labels: selector})
+		return err
+	})); err != nil {
+		return nil, fmt.Errorf("%s: %w", doing, err)
 	}
-	return Group(all), nil
+	return Group(slices.Concat(found...)), nil
 }
 
 // Group sorts the records among some objects into releases, in order of namespace and name.

@@ -137,5 +137,11 @@ func Marked(o manager.Owner) bool {
 	return claimed || Fenced(o.Meta) || mustResume(o)
 }
 
+// MayBeMarked reports whether an owner with this metadata can be [Marked].
+func MayBeMarked(m object.Meta) bool {
+	_, claimed := m.Annotations[ClaimAnnotation]
+	return claimed || Fenced(m) || m.WrittenBy(cluster.FieldManager)
+}
+
 // ForgetVerb is the command that deletes an owner and leaves its unit.
 const ForgetVerb = "forget"

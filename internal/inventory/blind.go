@@ -36,7 +36,7 @@ func (j *judge) scopes() []snapshot.Scope {
 			continue
 		}
 		named[snapshot.ScopeOf(entry.Ref)] = true
-		if entry.Source == manager.FromManifest {
+		if entry.Source == manager.FromManifest && !j.op.MembersOnly {
 			elsewhere = append(elsewhere, snapshot.Scope{Kind: entry.GroupKind()})
 		}
 		if entry.Namespace != "" && entry.IsCustom() && !operated[entry.Namespace] {

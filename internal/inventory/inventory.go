@@ -139,6 +139,8 @@ type Operation struct {
 	CRDs bool
 	// Leave says why the manager leaves all of the unit, if the operation is to do the same.
 	Leave string
+	// MembersOnly skips the search for lookalikes in other namespaces.
+	MembersOnly bool
 	// With are the units that are deleted together with this one, and their owners.
 	With map[object.Ref]bool
 	// Had are objects that the unit is known to have had. Their dependents are its own.

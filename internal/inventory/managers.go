@@ -79,6 +79,9 @@ func (j *judge) installedByHelm(entry *manager.Entry, m *object.Meta) string {
 // unreadAppliers returns the kinds of owner whose list failed in a way that may pass. One of them could have a member.
 func (j *judge) unreadAppliers() map[schema.GroupKind]error {
 	unread := map[schema.GroupKind]error{}
+	if len(j.Objects) == 0 {
+		return unread
+	}
 	for _, unseen := range owners.GitOpsListing(j.s).Unseen {
 		if !Lasting(j.s, unseen.Kind, unseen.Err) {
 			unread[unseen.Kind] = unseen.Err

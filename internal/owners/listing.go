@@ -7,13 +7,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
@@ -24,17 +25,18 @@ type Listing struct {
 	Owners []manager.Owner
 	Unseen []Unseen
 
-	byRelease map[object.Ref][]int
-	marks     map[object.Marks]bool
+	// byName is by the name of the release alone.
+	byName map[string][]int
+	marks  map[object.Marks]bool
 }
 
 // NewListing returns the listing of some owners, which it sorts.
 func NewListing(owners []manager.Owner, unseen ...Unseen) Listing {
 	slices.SortFunc(owners, func(a, b manager.Owner) int { return object.Compare(a.Ref, b.Ref) })
-	l := Listing{Owners: owners, Unseen: unseen, byRelease: map[object.Ref][]int{}, marks: map[object.Marks]bool{}}
+	l := Listing{Owners: owners, Unseen: unseen, byName: map[string][]int{}, marks: map[object.Marks]bool{}}
 	for i, o := range owners {
-		if !o.Remote {
-			l.byRelease[o.Release()], l.marks[o.Marks()] = append(l.byRelease[o.Release()], i), true
+		if l.byName[o.Release().Name] = append(l.byName[o.Release().Name], i); !o.Remote {
+			l.marks[o.Marks()] = true
 		}
 	}
 	return l
@@ -69,20 +71,59 @@ func List(ctx context.Context, c cluster.Reader, namespace string, fallback ...s
 
 // ListWhere is [List] for one sort of manager. It keeps in memory only the owners that match.
 func ListWhere[T manager.Manager](ctx context.Context, c cluster.Reader, match func(manager.Owner) bool, namespace string, fallback ...string) Listing {
-	var l Listing
-	for _, kind := range Kinds[T]() {
+	return listEach(Kinds[T](), func(l *Listing, kind schema.GroupKind) {
 		if err := l.add(ctx, c, match, kind, namespace); namespace == "" && apierrors.IsForbidden(err) {
 			for _, namespace := range slices.Compact(slices.Sorted(slices.Values(fallback))) {
 				_ = l.add(ctx, c, match, kind, namespace) // It is noted as unseen.
 			}
 		}
+	})
+}
+
+// ListHeld returns the owners of any kind that unmoor may hold, and that match. Of all others it reads only the metadata.
+func ListHeld(ctx context.Context, c *cluster.Client, match func(manager.Owner) bool) Listing {
+	return listEach(Kinds[manager.Manager](), func(l *Listing, kind schema.GroupKind) {
+		held, err := c.ListMetaWhere(ctx, cluster.Query{Kind: kind}, hold.MayBeMarked)
+		refs, once := make([]object.Ref, len(held)), cluster.ListingOnce(c)
+		for i, m := range held {
+			refs[i] = m.Ref
+		}
+		read, errs := cluster.Several(ctx, c, refs, func(_ int, u *unstructured.Unstructured) (*manager.Owner, error) {
+			o, err := Parse(ctx, once, u)
+			if err != nil || !match(o) {
+				return nil, err
+			}
+			return &o, nil
+		})
+		for _, o := range read {
+			if o != nil {
+				l.Owners = append(l.Owners, *o)
+			}
+		}
+		if err = cmp.Or(slices.DeleteFunc(append(errs, err), cluster.Absent)...); err != nil {
+			l.Unseen = []Unseen{{Kind: kind, Err: err}}
+		}
+	})
+}
+
+// listEach lists some kinds side by side.
+func listEach(kinds []schema.GroupKind, list func(*Listing, schema.GroupKind)) Listing {
+	var all Listing
+	var work sync.WaitGroup
+	parts := make([]Listing, len(kinds))
+	for i, kind := range kinds {
+		work.Go(func() { list(&parts[i], kind) })
 	}
-	return NewListing(l.Owners, l.Unseen...)
+	work.Wait()
+	for _, part := range parts {
+		all.Owners, all.Unseen = append(all.Owners, part.Owners...), append(all.Unseen, part.Unseen...)
+	}
+	return NewListing(all.Owners, all.Unseen...)
 }
 
 func (l *Listing) add(ctx context.Context, c cluster.Reader, match func(manager.Owner) bool, kind schema.GroupKind, namespace string) error {
 	query := cluster.Query{Kind: kind, Namespace: namespace}
-	once := &listsOnce{Reader: c, pages: map[string]*unstructured.UnstructuredList{}, errs: map[string]error{}}
+	once := cluster.ListingOnce(c) // A manager may need the same list for each of its owners.
 	found, err := cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (manager.Owner, bool, error) {
 		o, err := Parse(ctx, once, u)
 		return o, match(o), err
@@ -92,21 +133,6 @@ func (l *Listing) add(ctx context.Context, c cluster.Reader, match func(manager.
 	}
 	l.Owners = append(l.Owners, found...)
 	return err
-}
-
-// listsOnce makes one request of each list that a manager needs in order to parse many owners.
-type listsOnce struct {
-	cluster.Reader
-	pages map[string]*unstructured.UnstructuredList
-	errs  map[string]error
-}
-
-func (l *listsOnce) ListPage(ctx context.Context, kind cluster.Kind, namespace string, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
-	key := fmt.Sprint(kind.GroupKind, "/", namespace, "/", options.LabelSelector, "/", options.Continue)
-	if _, made := l.pages[key]; !made || cluster.MayPass(l.errs[key]) {
-		l.pages[key], l.errs[key] = l.Reader.ListPage(ctx, kind, namespace, options)
-	}
-	return l.pages[key], l.errs[key]
 }
 
 // SeveralError means that more than one owner names a release, so that no one manager's rules apply to it.
@@ -126,8 +152,10 @@ func (e *SeveralError) Error() string {
 // Of returns the owner of a release of the local cluster, if the listing has one. The error is a [SeveralError].
 func (l Listing) Of(release object.Ref) (owner manager.Owner, found bool, err error) {
 	var refs []object.Ref
-	for _, i := range l.byRelease[release] {
-		owner, refs = l.Owners[i], append(refs, l.Owners[i].Ref)
+	for _, i := range l.byName[release.Name] {
+		if o := &l.Owners[i]; !o.Remote && o.Release() == release {
+			owner, refs = *o, append(refs, o.Ref)
+		}
 	}
 	if len(refs) > 1 {
 		return manager.Owner{}, false, &SeveralError{Release: release, Owners: refs}
@@ -138,6 +166,16 @@ func (l Listing) Of(release object.Ref) (owner manager.Owner, found bool, err er
 // Installs reports whether an owner in the listing puts these marks on objects of the local cluster.
 func (l Listing) Installs(marks object.Marks) bool {
 	return l.marks[marks]
+}
+
+// Successor returns an owner in the listing that has taken the release of another.
+func (l Listing) Successor(o manager.Owner) (manager.Owner, bool) {
+	for _, i := range l.byName[o.Release().Name] {
+		if l.Owners[i].Supplants(o) {
+			return l.Owners[i], true
+		}
+	}
+	return manager.Owner{}, false
 }
 
 // Successor returns an owner that has taken the release of another. With an error there may be one unseen.

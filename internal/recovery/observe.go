@@ -55,6 +55,8 @@ type Target struct {
 	// Several and Unseen are why the owner is in doubt.
 	Several *owners.SeveralError
 	Unseen  error
+	// Survey, if set, is a recent look at this release and many others.
+	Survey *Survey
 }
 
 // OwnedBy returns the target for an owner's release.
@@ -95,7 +97,7 @@ type Snapshot struct {
 func Observe(ctx context.Context, home cluster.Reader, c *cluster.Client, target Target, options Options) (Snapshot, error) {
 	s := Snapshot{Target: target}
 	var err error
-	if s.History, err = history.Load(ctx, c, target.Driver, target.Release.Namespace, target.Release.Name); err != nil {
+	if s.History, err = target.Survey.history(ctx, c, target); err != nil {
 		return s, err
 	}
 	if s.APIs, err = c.APIs(ctx); err != nil {
@@ -107,7 +109,7 @@ func Observe(ctx context.Context, home cluster.Reader, c *cluster.Client, target
 			return s, err
 		}
 	}
-	if s.Writer, err = writer.Observe(ctx, c, s.History, options.Limits); err != nil {
+	if s.Writer, err = writer.Observe(ctx, target.Survey.reader(c), s.History, options.Limits); err != nil {
 		return s, err
 	}
 	if o := s.Owner; o != nil && (o.Stalled.True || repairHeld(*o) || len(Classify(s.History, s.APIs).Faults) > 0) {
@@ -128,7 +130,7 @@ func Observe(ctx context.Context, home cluster.Reader, c *cluster.Client, target
 		}
 	}
 	if deletesHooks {
-		s.HookDoubts, err = snapshot.Decide(ctx, c, snapshot.New(s.APIs, c.Now()), s.judgeHooks)
+		s.HookDoubts, err = snapshot.Decide(ctx, target.Survey.reader(c), snapshot.New(s.APIs, c.Now()), s.judgeHooks)
 	}
 	return s, cmp.Or(err, ctx.Err())
 }

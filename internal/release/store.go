@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
@@ -72,16 +73,16 @@ func (store) Spares(upgrade bool, entry *manager.Entry, live *object.Meta) strin
 }
 
 func (r store) ReadRecords(ctx context.Context, c cluster.Reader) ([]object.Meta, error) {
-	var all []object.Meta
-	for _, kind := range history.AnyDriver.Kinds() {
-		found, err := c.ListMeta(ctx, cluster.Query{Kind: kind, Namespace: r.StorageNamespace, Labels: selectorOf(r.Name)})
+	found := make([][]object.Meta, len(history.AnyDriver.Kinds()))
+	errs := cluster.Each(ctx, history.AnyDriver.Kinds(), func(i int, kind schema.GroupKind) (err error) {
+		found[i], err = c.ListMeta(ctx, cluster.Query{Kind: kind, Namespace: r.StorageNamespace, Labels: selectorOf(r.Name)})
 		// A user who may not list a kind that the release does not use could not have stored it there.
-		if used := len(r.Records) > 0 && r.Newest().Is(kind); err != nil && (used || !apierrors.IsForbidden(err)) {
-			return nil, err
+		if used := len(r.Records) > 0 && r.Newest().Is(kind); !used && apierrors.IsForbidden(err) {
+			return nil
 		}
-		all = append(all, found...)
-	}
-	return all, nil
+		return err
+	})
+	return slices.Concat(found...), cluster.FirstError(errs)
 }
 
 func (r store) Journal(c cluster.ReadWriter) manager.Journal {

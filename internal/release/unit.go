@@ -28,18 +28,39 @@ type name struct {
 
 // History returns all records of a release. A release with none is not an error.
 func History(s *snapshot.Snapshot, ref object.Ref, driver history.Driver) (history.Release, error) {
+	return snapshot.Ask(s, name{ref, driver}, Loader(s, ref, driver))
+}
+
+// Loader returns the cheapest way to read all records of a release.
+func Loader(s *snapshot.Snapshot, ref object.Ref, driver history.Driver) func(context.Context, cluster.Reader) (history.Release, error) {
 	indexed, _ := amongMany(s, ref, driver.Kinds())
-	return snapshot.Ask(s, name{ref, driver}, func(ctx context.Context, c cluster.Reader) (history.Release, error) {
+	return func(ctx context.Context, c cluster.Reader) (history.Release, error) {
 		if len(indexed) == 1 {
 			return history.Fill(ctx, c, driver, indexed[0])
 		}
 		return history.Load(ctx, c, driver, ref.Namespace, ref.Name)
-	})
+	}
 }
 
 // Many is the number of releases from which their records are read by name. For each list, the API server goes through
 // every Secret of the namespace.
 const Many = 4
+
+// AwaitsIndex lists the records of each namespace that has many of some releases, so that those can then be read by
+// name. It reports whether such a list has yet to be made.
+func AwaitsIndex(s *snapshot.Snapshot, releases []object.Ref) (pending bool) {
+	counts := map[string]int{}
+	for _, ref := range releases {
+		if counts[ref.Namespace]++; counts[ref.Namespace] != Many {
+			continue
+		}
+		for _, kind := range history.AnyDriver.Kinds() {
+			err := s.ListOne(snapshot.Scope{Kind: kind, Namespace: ref.Namespace, Labels: history.Selector})
+			pending = pending || errors.Is(err, snapshot.ErrPending)
+		}
+	}
+	return pending
+}
 
 // amongMany returns a release's records of each of some kinds, if the snapshot has those of many releases beside it.
 func amongMany(s *snapshot.Snapshot, ref object.Ref, kinds []schema.GroupKind) (found []history.Release, known bool) {

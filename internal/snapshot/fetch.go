@@ -33,18 +33,20 @@ func (s *Snapshot) fetch(ctx context.Context, c cluster.Reader) (outage error) {
 	questions := slices.Collect(maps.Keys(s.wantedAnswers))
 	lists, metas, answers := make([][]object.Meta, len(scopes)), make([]object.Meta, len(refs)), make([]answer, len(questions))
 
-	// Questions come first, since they are few and often take several requests.
 	var reads []func() error
-	for i, q := range questions {
-		reads = append(reads, func() error { answers[i] = s.wantedAnswers[q](ctx, c); return answers[i].err })
-	}
 	for i, scope := range scopes {
 		reads = append(reads, func() (err error) { lists[i], err = listScope(ctx, c, scope); return err })
 	}
 	for i, ref := range refs {
 		reads = append(reads, func() (err error) { metas[i], err = c.GetMeta(ctx, ref); return err })
 	}
-	errs := cluster.Each(ctx, reads, func(_ int, read func() error) error { return read() })
+	// Questions read whole objects, so fewer of them run at once.
+	asked := make(chan []error, 1)
+	go func() {
+		asked <- cluster.Each(ctx, questions, func(i int, q question) error { answers[i] = s.wantedAnswers[q](ctx, c); return answers[i].err })
+	}()
+	errs := cluster.EachUpTo(ctx, cluster.MostInFlight-cluster.Parallelism/4, reads, func(_ int, read func() error) error { return read() })
+	errs = append(<-asked, errs...)
 	if i := slices.IndexFunc(errs, func(err error) bool { return cluster.MayPass(err) && !errors.Is(err, ctx.Err()) }); i >= 0 {
 		outage = errs[i]
 	}

@@ -62,6 +62,11 @@ func prepareAgain(ctx context.Context, old *run.Prepared, waited bool) (*run.Pre
 
 // prepare does not ask again about the rights that the user is known to have.
 func prepare(ctx context.Context, c *cluster.Client, s *snapshot.Snapshot, request cascade.Request, allowed []cluster.Need) (*run.Prepared, error) {
+	admin := make(chan bool, 1)
+	go func() {
+		is, _ := c.IsAdmin(ctx) // An error comes again with the narrower questions.
+		admin <- is
+	}()
 	var failed error
 	p, err := snapshot.Decide(ctx, c, s, func(s *snapshot.Snapshot) (p *plan.Plan) {
 		p, failed = plan.Decide(s, request)
@@ -82,6 +87,9 @@ func prepare(ctx context.Context, c *cluster.Client, s *snapshot.Snapshot, reque
 		}
 		p.SetRemote(i, remote.Plan, nil)
 		prepared.Remotes[remote.Plan] = remote
+	}
+	if <-admin {
+		return prepared, nil
 	}
 	known := make(map[cluster.Need]bool, len(allowed))
 	for _, need := range allowed {

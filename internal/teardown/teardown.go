@@ -47,6 +47,9 @@ type Outcome struct {
 	Result *run.Result
 }
 
+// freshFor is the age up to which a plan needs no second look. Each write has a precondition besides.
+const freshFor = 3 * time.Second
+
 // Delete plans, asks, checks that the plan still holds, and runs it. An error means that nothing was changed.
 func Delete(ctx context.Context, c *cluster.Client, request cascade.Request, terms Terms) (Outcome, error) {
 	left := terms.Timeout
@@ -57,7 +60,7 @@ func Delete(ctx context.Context, c *cluster.Client, request cascade.Request, ter
 		return work(bounded)
 	}
 	var p *run.Prepared
-	first := Prepare
+	first, began := Prepare, time.Now()
 	if request.Selection.Selects() {
 		first, terms.IgnoreNotFound = prepareSelection, true
 	}
@@ -73,7 +76,7 @@ func Delete(ctx context.Context, c *cluster.Client, request cascade.Request, ter
 		if !terms.Asker.Approve(ctx, p.Plan, changed, beyond) {
 			return Outcome{Plan: p.Plan}, nil
 		}
-		if changed && terms.Answered {
+		if terms.Answered && (changed || time.Since(began) < freshFor) {
 			break // This plan has only just been made.
 		}
 		approved := p

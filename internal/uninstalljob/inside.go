@@ -50,13 +50,16 @@ func WhileMandated(ctx context.Context, c *cluster.Client, o manager.Owner) (con
 	}()
 	go func() {
 		const every = 5 * time.Second
-		for {
+		// Each look lists all owners, so in a large fleet it may take a tenth of the time at most.
+		for took := time.Duration(0); ; {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(every):
+			case <-time.After(max(every, 10*took)):
 			}
-			if _, err := Mandate(ctx, c, o.Ref, o.UID); errors.Is(err, ErrNoMandate) {
+			began := time.Now()
+			_, err := Mandate(ctx, c, o.Ref, o.UID)
+			if took = time.Since(began); errors.Is(err, ErrNoMandate) {
 				cancel(err)
 			}
 		}

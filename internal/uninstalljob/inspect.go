@@ -112,7 +112,7 @@ func judge(s *snapshot.Snapshot, o manager.Owner) Remains {
 		// A record that was kept can claim any namespace, and the owner's rights have been checked for one only.
 		u = release.New(s, history.Release{Name: o.ReleaseName, StorageNamespace: o.StorageNamespace}, &o)
 	}
-	left := inventory.Of(s, u, inventory.Operation{})
+	left := inventory.Of(s, u, inventory.Operation{MembersOnly: true})
 	former := formerOwner(s, o)
 	switch state := left.State(); {
 	case state == inventory.Present && len(left.With(inventory.Member)) == 0:

@@ -56,6 +56,15 @@ type releaseView struct {
 func (w *run) gatherReleases(ctx context.Context, apis *cluster.APIs, set *objectSet) error {
 	s := snapshot.New(apis, w.client.Now())
 	views, err := snapshot.Decide(ctx, w.client, s, func(s *snapshot.Snapshot) (views []releaseView) {
+		var refs []object.Ref
+		for _, r := range w.releases {
+			if r.Is(object.Release) {
+				refs = append(refs, r.Ref)
+			}
+		}
+		if release.AwaitsIndex(s, refs) {
+			return nil
+		}
 		for i := 0; i < len(w.releases); i++ { //nolint:intrange // The list grows while it is walked.
 			if views = append(views, w.view(s, w.releases[i])); !s.Pending() {
 				w.addNested(views[i].nested)

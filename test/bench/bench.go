@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"text/tabwriter"
 	"time"
 
@@ -35,6 +36,8 @@ type Contender struct {
 	Runs int
 	// AlsoExits is a status by which the program says that it has found something.
 	AlsoExits int
+	// Through is the proxy that the program's requests pass, if any.
+	Through *Distance
 	// Setup, if set, comes before each run and is not measured.
 	Setup func()
 	// Start starts the program.
@@ -70,14 +73,17 @@ func Compare(e *cluster.Env, title string, contenders ...Contender) []Cost {
 
 	fmt.Printf("\n%s\n", title)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\truns\twall\tCPU\tpeak memory\trequests")
+	fmt.Fprintln(table, "\truns\twall\tCPU\tpeak memory\trequests\tround trips")
 	costs := make([]Cost, len(contenders))
 	for i, c := range contenders {
 		costs[i] = medians(samples[i])
-		own, first := costs[i], costs[0]
-		fmt.Fprintf(table, "  %s\t%d\t%.2f s (%.1fx)\t%.2f s (%.1fx)\t%d MiB (%.1fx)\t%d (%.1fx)\n", c.Name, len(samples[i]),
+		own, first, trips := costs[i], costs[0], ""
+		if c.Through != nil {
+			trips = strconv.FormatInt(own.RoundTrips, 10)
+		}
+		fmt.Fprintf(table, "  %s\t%d\t%.2f s (%.1fx)\t%.2f s (%.1fx)\t%d MiB (%.1fx)\t%d (%.1fx)\t%s\n", c.Name, len(samples[i]),
 			own.Wall.Seconds(), Ratio(own.Wall, first.Wall), own.CPU.Seconds(), Ratio(own.CPU, first.CPU),
-			own.Memory>>20, Ratio(own.Memory, first.Memory), own.Requests, Ratio(own.Requests, first.Requests))
+			own.Memory>>20, Ratio(own.Memory, first.Memory), own.Requests, Ratio(own.Requests, first.Requests), trips)
 	}
 	e.Check(table.Flush())
 	return costs
@@ -85,11 +91,12 @@ func Compare(e *cluster.Env, title string, contenders ...Contender) []Cost {
 
 func medians(samples []Cost) Cost {
 	return Cost{
-		Wall:     median(samples, func(c Cost) time.Duration { return c.Wall }),
-		CPU:      median(samples, func(c Cost) time.Duration { return c.CPU }),
-		Memory:   median(samples, func(c Cost) int64 { return c.Memory }),
-		Requests: median(samples, func(c Cost) int64 { return c.Requests }),
-		Profile:  samples[len(samples)-1].Profile,
+		Wall:       median(samples, func(c Cost) time.Duration { return c.Wall }),
+		CPU:        median(samples, func(c Cost) time.Duration { return c.CPU }),
+		Memory:     median(samples, func(c Cost) int64 { return c.Memory }),
+		Requests:   median(samples, func(c Cost) int64 { return c.Requests }),
+		RoundTrips: median(samples, func(c Cost) int64 { return c.RoundTrips }),
+		Profile:    samples[len(samples)-1].Profile,
 	}
 }
 
@@ -124,7 +131,7 @@ func verdict(met bool, what string, got float64, bound string, target float64) {
 	if met {
 		word = "met"
 	}
-	fmt.Printf("  target %s: %s is %.1f, and should be %s %g\n", word, what, got, bound, target)
+	fmt.Printf("  target %s: %s is %.2f, and should be %s %g\n", word, what, got, bound, target)
 }
 
 // Each does n steps of a set-up, several at a time.

@@ -2,7 +2,11 @@ package bench
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"net"
+	"net/http"
 	"strconv"
 	"strings"
 	"syscall"
@@ -15,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/test/cluster"
 	"github.com/unmoor-dev/unmoor/test/cluster/audit"
 	"github.com/unmoor-dev/unmoor/test/cluster/flux"
@@ -88,21 +93,23 @@ func (f fleet) wedge(i int) error {
 }
 
 // run starts the controller, watches it while all is healthy, wedges releases, and stops it once it has repaired them.
-func (f fleet) run() Cost {
+// It then sweeps, and also returns the live heap in bytes, as the collector found it while all was healthy.
+func (f fleet) run() (_ Cost, heap int64) {
+	metrics := f.freeAddress()
 	var starting, healthy, repairing audit.Requests
 	wedged := f.size / wedgedShare
 	title := fmt.Sprintf("%d HelmReleases and %d records; %d releases get wedged", f.size, f.size*f.revisions, wedged)
 	costs := Compare(f.Env, title, Contender{
 		Name: "unmoor controller", Runs: 1,
 		Start: func() *cluster.Command {
-			// The drain has time to list every owner, so that it does the same work for each at any size.
-			return f.StartUnmoor("controller", "--older-than=0s", "--drain-timeout=3m", "--metrics-bind-address=0", "--health-probe-bind-address=0")
+			return f.StartUnmoor("controller", "--older-than=0s", "--metrics-bind-address="+metrics, "--health-probe-bind-address=0")
 		},
 		During: func(controller *cluster.Command) {
 			controller.AwaitOutput(fmt.Sprintf(`"Watching","owners":%d`, f.size))
 			starting = controller.Requests()
 			<-time.After(quietSpell)
 			healthy = controller.Requests()[len(starting):]
+			heap = f.liveHeap(metrics)
 			Each(f.Env, wedged, f.wedge)
 			// In tenths, since each wait has the same limit whatever the fleet's size.
 			for tenth := 1; tenth <= 10; tenth++ {
@@ -123,21 +130,62 @@ func (f fleet) run() Cost {
 	fmt.Printf("  requests: %d to start, %d in %s of health, and to repair %v\n", len(starting), len(healthy), quietSpell, repairing.CountByVerb())
 	AtMost("the number of writes while all is healthy", float64(len(starting.Writes())+len(healthy.Writes())), 0)
 	AtMost("the number of requests for each repair", float64(len(repairing))/float64(wedged), 15)
-	return costs[0]
+	AtMost("the live heap for each HelmRelease in kB", float64(heap)/1e3/float64(f.size), 8)
+
+	fence := []byte(`[{"op": "add", "path": "/metadata/finalizers/-", "value": "` + hold.Fence + `"}]`)
+	Compare(f.Env, fmt.Sprintf("A sweep of %d fences", wedged), Contender{
+		Name: "unmoor sweep", Runs: 1,
+		Setup: func() {
+			Each(f.Env, wedged, func(i int) error {
+				namespace, name := f.place(i)
+				_, err := f.Dynamic.Resource(helmReleases).Namespace(namespace).Patch(f.Ctx, name, types.JSONPatchType, fence, metav1.PatchOptions{})
+				return err
+			})
+		},
+		Start: func() *cluster.Command { return f.StartUnmoor("sweep", "--yes") },
+		Check: func(r *cluster.Result) {
+			if lifted := r.Writes().Where(func(r *audit.Request) bool { return r.Resource == helmReleases.Resource }); len(lifted) != wedged {
+				f.T.Errorf("%d fences were lifted", len(lifted))
+			}
+		},
+	})
+	return costs[0], heap
+}
+
+func (f fleet) freeAddress() string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	f.Check(err)
+	f.Check(listener.Close())
+	return listener.Addr().String()
+}
+
+func (f fleet) liveHeap(address string) int64 {
+	response, err := http.Get("http://" + address + "/metrics")
+	f.Check(err)
+	text, err := io.ReadAll(response.Body)
+	f.Check(errors.Join(err, response.Body.Close()))
+	_, line, _ := strings.Cut(string(text), "\ngo_gc_heap_live_bytes ")
+	var bytes float64
+	_, err = fmt.Sscan(line, &bytes)
+	f.Check(err)
+	return int64(bytes)
 }
 
 func BenchmarkController(b *testing.B) {
-	cost := newFleet(b, 5000, 5).run()
-	AtMost("peak memory in MB", float64(cost.Memory)/1e6, 100)
+	newFleet(b, 5000, 5).run()
 }
 
 // Each release has one record here, which halves the set-up. A cluster ends before the next begins.
 func BenchmarkControllerTenfold(b *testing.B) {
-	var costs []Cost
+	var cpu, heaps []int64
 	for _, size := range []int{5000, 50000} {
-		b.Run(strconv.Itoa(size), func(b *testing.B) { costs = append(costs, newFleet(b, size, 1).run()) })
+		b.Run(strconv.Itoa(size), func(b *testing.B) {
+			cost, heap := newFleet(b, size, 1).run()
+			cpu, heaps = append(cpu, int64(cost.CPU)), append(heaps, heap)
+		})
 	}
-	if len(costs) == 2 {
-		Linear(costs[0], costs[1])
+	if len(cpu) == 2 {
+		AtMost("the growth of CPU", Ratio(cpu[1], cpu[0]), 11)
+		AtMost("the growth of the live heap", Ratio(heaps[1], heaps[0]), 11)
 	}
 }

@@ -21,6 +21,8 @@ type Cost struct {
 	Memory int64
 	// Requests is what the API server logged, discovery included.
 	Requests int64
+	// RoundTrips are counted only through a [Distance].
+	RoundTrips int64
 	// Profile says where the server's time went. Of several runs, it is the last one's.
 	Profile string
 }
@@ -48,6 +50,7 @@ func measure(c Contender) Cost {
 	}
 	cost := <-followed
 	cost.CPU = command.State().UserTime() + command.State().SystemTime()
+	cost.RoundTrips = c.Through.RoundTrips(began)
 	requests := command.Requests()
 	cost.Requests, cost.Profile = int64(len(requests)), profile(requests)
 	return cost

@@ -89,7 +89,7 @@ func BenchmarkDeleteRelease(b *testing.B) {
 	unmoor, helm, floor = deleteRelease(e, 2000, 3, withHelm)
 	costs := Compare(e, "A release of 2,000 objects", unmoor, helm, floor)
 	AtLeast("the speed-up over Helm", Ratio(costs[1].Wall, costs[0].Wall), 4)
-	AtMost("the time over the floor's", Ratio(costs[0].Wall, costs[2].Wall), 2)
+	AtMost("the time over the floor's", Ratio(costs[0].Wall, costs[2].Wall), 1.25)
 	AtMost("the peak memory in MB", float64(costs[0].Memory)/1e6, 150)
 }
 

@@ -52,6 +52,10 @@ securityContext:
 image: {{ printf "%s%s" .repository (ternary (print ":" (.tag | default $.Chart.AppVersion)) (print "@" .digest) (empty .digest)) | quote }}
 imagePullPolicy: {{ .pullPolicy }}
 {{- end }}
+# Go collects garbage sooner as it nears the container's limit.
+env:
+- name: GOMEMLIMIT
+  valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
 terminationMessagePolicy: FallbackToLogsOnError
 securityContext:
   allowPrivilegeEscalation: false

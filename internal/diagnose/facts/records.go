@@ -11,6 +11,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/release"
 	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
@@ -78,9 +79,7 @@ func (s *Facts) Outline(release history.Release, namespace string) (history.Outl
 
 // Load returns a release with its payloads. One with no record is no error.
 func (s *Facts) Load(ref object.Ref, driver history.Driver) (history.Release, error) {
-	return s.loadBy(ref, driver, func(ctx context.Context, c cluster.Reader) (history.Release, error) {
-		return history.Load(ctx, c, driver, ref.Namespace, ref.Name)
-	})
+	return s.loadBy(ref, driver, release.Loader(s.Snapshot, ref, driver))
 }
 
 // Fill is load for a release that is known to have no records but those indexed.

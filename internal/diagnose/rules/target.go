@@ -9,11 +9,15 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/release"
 )
 
 // ExplainTargets sends each target to the rules for its kind and state.
 func ExplainTargets(s *facts.Facts, targets []object.Ref) (findings []finding.Finding, absent []object.Ref) {
 	found, gone := s.DetailsOf(facts.Where(targets, func(ref object.Ref) bool { return !ref.Is(object.Release) }))
+	if release.AwaitsIndex(s.Snapshot, facts.Where(targets, func(ref object.Ref) bool { return ref.Is(object.Release) })) {
+		return nil, nil
+	}
 	var going, staying []facts.Detail
 	for _, ref := range targets {
 		var own []finding.Finding

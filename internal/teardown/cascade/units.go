@@ -41,7 +41,8 @@ func (f *finder) failed(err error) bool {
 
 // findTargets adds the targets that are units or owners, and returns the others.
 func (f *finder) findTargets() (objects []*object.Meta) {
-	if f.awaitsRecords() {
+	if release.AwaitsIndex(f.s, slices.DeleteFunc(slices.Clone(f.request.Targets), func(ref object.Ref) bool { return !ref.Is(object.Release) && !owners.Is(ref) })) {
+		f.owners()
 		return nil
 	}
 	if owner := f.request.UnitOf; owner != nil {
@@ -77,23 +78,6 @@ func (f *finder) findTargets() (objects []*object.Meta) {
 		}
 	}
 	return objects
-}
-
-// awaitsRecords lists the records of each namespace that has many targets, so that those can then be read by name.
-func (f *finder) awaitsRecords() (pending bool) {
-	counts := map[string]int{}
-	for _, ref := range f.request.Targets {
-		if !ref.Is(object.Release) && !owners.Is(ref) {
-			continue
-		}
-		if counts[ref.Namespace]++; counts[ref.Namespace] == release.Many {
-			f.owners()
-			for _, err := range f.s.List(f.s.Namespace(ref.Namespace)...) {
-				pending = pending || errors.Is(err, snapshot.ErrPending)
-			}
-		}
-	}
-	return pending
 }
 
 // findTarget also reads the built-in object that a custom one may be another name for, since a user who may not list
@@ -134,7 +118,10 @@ func (f *finder) ownerOf(id object.Ref) (*manager.Owner, bool) {
 
 // addRelease adds a release by the name of its records, with its owner if it has one.
 func (f *finder) addRelease(id object.Ref, driver history.Driver, u Unit) {
-	f.s.List(f.s.Namespace(id.Namespace)...) // It is needed in any case, and need not wait for the records.
+	// These are needed in any case, and need not wait for the records.
+	f.s.List(f.s.Namespace(id.Namespace)...)
+	f.s.List(snapshot.Selecting(object.MarkedSelector, f.s.Namespace(""))...)
+	owners.GitOpsListing(f.s)
 	owner, read := f.ownerOf(id)
 	unit, err := release.Read(f.s, id, driver, owner)
 	switch {

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -106,22 +107,19 @@ func (r *run) endHistory(ctx context.Context, step plan.Step) error {
 		}
 	}
 	// The journal is deleted last, so that a run killed in between still knows that the hooks are done.
-	for _, records := range [][]*cascade.Item{older, journals} {
-		errs := cluster.Each(ctx, records, func(_ int, item *cascade.Item) error {
-			if err := r.client.Delete(ctx, *item.Meta); !errors.Is(err, cluster.ErrAbsent) && !errors.Is(err, cluster.ErrChanged) {
-				return err
-			}
-			return nil
-		})
-		if err := cluster.FirstError(errs); err != nil {
-			return err
-		}
-		if err := r.await(ctx, records); err != nil {
-			return err
-		}
+	if err := r.deleteRecords(ctx, older); err != nil {
+		return err
+	}
+	if err := r.await(ctx, older); err != nil {
+		return err
+	}
+	if err := r.deleteRecords(ctx, journals); err != nil {
+		return err
 	}
 	// A record that was replaced just before its delete is a release that is still there.
-	if err := r.sameRecords(ctx, local...); err != nil {
+	replaced := make(chan error, 1)
+	go func() { replaced <- r.sameRecords(ctx, local...) }()
+	if err := cmp.Or(r.await(ctx, journals), <-replaced); err != nil {
 		return err
 	}
 	for _, u := range local {
@@ -137,4 +135,13 @@ func (r *run) endHistory(ctx context.Context, step plan.Step) error {
 		})
 	}
 	return r.reap(ctx, nil, step.Along)
+}
+
+func (r *run) deleteRecords(ctx context.Context, records []*cascade.Item) error {
+	return cluster.FirstError(cluster.Each(ctx, records, func(_ int, item *cascade.Item) error {
+		if err := r.client.Delete(ctx, *item.Meta); !errors.Is(err, cluster.ErrAbsent) && !errors.Is(err, cluster.ErrChanged) {
+			return err
+		}
+		return nil
+	}))
 }

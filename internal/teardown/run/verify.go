@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -31,10 +32,12 @@ func (r *run) verify(ctx context.Context, units []*cascade.Unit) error {
 	if err := r.verifyPending(append([]*cascade.Unit{}, units...)); err != nil || len(units) == 0 {
 		return err
 	}
+	records := make(chan error, 1)
+	go func() { records <- r.sameRecords(ctx, units...) }()
 	left, err := r.inventories.do(units, func(units []*cascade.Unit) (map[*cascade.Unit]inventory.Inventory, error) {
 		return r.takeInventories(ctx, units)
 	})
-	if err != nil {
+	if err = cmp.Or(<-records, err); err != nil {
 		return err
 	}
 	for _, u := range units {
@@ -42,7 +45,7 @@ func (r *run) verify(ctx context.Context, units []*cascade.Unit) error {
 			return err
 		}
 	}
-	return r.sameRecords(ctx, units...)
+	return nil
 }
 
 func (r *run) takeInventories(ctx context.Context, units []*cascade.Unit) (map[*cascade.Unit]inventory.Inventory, error) {
@@ -57,7 +60,7 @@ func (r *run) takeInventories(ctx context.Context, units []*cascade.Unit) (map[*
 		all := map[*cascade.Unit]inventory.Inventory{}
 		for _, u := range units {
 			op := u.Operation
-			op.Hooks = inventory.NoHookObjects
+			op.Hooks, op.MembersOnly = inventory.NoHookObjects, u.GitOps() == nil
 			all[u] = inventory.Of(s, u.Unit, op)
 		}
 		return all
