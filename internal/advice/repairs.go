@@ -39,6 +39,11 @@ func KeepHistory(owner object.Ref) Command {
 	return merge(owner, `{"spec":{"uninstall":{"keepHistory":true}}}`)
 }
 
+// RetainWhenScaled keeps a StatefulSet from deleting claims when it is scaled down.
+func RetainWhenScaled(set object.Ref) Command {
+	return merge(set, `{"spec":{"persistentVolumeClaimRetentionPolicy":{"whenScaled":"Retain"}}}`)
+}
+
 // StopPruning sets the annotation by which a manager leaves an object that is taken out of its source.
 func StopPruning(target object.Ref, key, value string) Command {
 	return kubectl("annotate --overwrite", target, lasting, key+"="+value).

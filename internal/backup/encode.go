@@ -106,11 +106,9 @@ func (o *Object) strip(u *unstructured.Unstructured) {
 	case o.Is(object.Pod):
 		remove("spec", "ephemeralContainers")
 	case o.Is(object.Volume):
+		// Left out, and not null: applied to a volume that is Bound, a null would make its claim Lost.
+		remove("spec", "claimRef", "uid")
 		remove("spec", "claimRef", "resourceVersion")
-		if _, claimed, _ := unstructured.NestedMap(u.Object, "spec", "claimRef"); claimed {
-			// kubectl apply removes a field that is null, so that a Released volume can be bound again.
-			_ = unstructured.SetNestedField(u.Object, nil, "spec", "claimRef", "uid") // It is a map.
-		}
 	case o.Is(object.Claim):
 		remove("metadata", "annotations", "pv.kubernetes.io/bind-completed")
 	case o.Is(object.Application):

@@ -60,7 +60,7 @@ data: {token: dA==, ca.crt: Yw==}`,
 		{"a Pod loses its ephemeral containers", "v1", "Pod", "spec: {containers: [{name: c}], ephemeralContainers: [{name: d}]}", "spec: {containers: [{name: c}]}"},
 		{
 			"a volume stays reserved for its claim's name", "v1", "PersistentVolume",
-			`spec: {persistentVolumeReclaimPolicy: Delete, claimRef: {namespace: shop, name: data, uid: u, resourceVersion: "7"}}`, "spec: {persistentVolumeReclaimPolicy: Retain, claimRef: {namespace: shop, name: data, uid: null}}",
+			`spec: {persistentVolumeReclaimPolicy: Delete, claimRef: {namespace: shop, name: data, uid: u, resourceVersion: "7"}}`, "spec: {persistentVolumeReclaimPolicy: Retain, claimRef: {namespace: shop, name: data}}",
 		},
 		{
 			"a claim binds to its volume again", "v1", "PersistentVolumeClaim",

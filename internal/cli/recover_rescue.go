@@ -109,6 +109,7 @@ func (r *recoverRun) printRescues(results []rescueResult) (due []*rescueResult, 
 		if result.Outcome, due, refusals = outcomePlanned, append(due, result), append(refusals, result.Refusals...); len(result.Steps) == 0 {
 			continue
 		}
+		r.localize(result.Notes)
 		printer.Findings(report.Warn, result.Faults)
 		printer.Linef(report.Heading, "Plan, in %s:", r.session.where)
 		for n, step := range result.Steps {

@@ -62,8 +62,13 @@ func (p Plan) Finish(ctx context.Context, c *cluster.Client, progress restore.Pr
 		return []finding.Finding{unfinished}
 	}
 	if p.old.UID != "" {
-		progress.Step(fmt.Sprintf("%s is retained, so its data is safe. Now stop the Pods that mount %s.", p.Volume, p.Claim))
-		progress.Step("A StatefulSet makes a new, empty claim for a Pod that is only deleted. Scale it down instead, unless its whenScaled is Delete.")
+		if i := slices.IndexFunc(p.Notes, func(f finding.Finding) bool { return f.ID == ScalingDestroys }); i >= 0 {
+			progress.Step(fmt.Sprintf("%s is retained. Do NOT stop the Pods yet: first follow the note [%s] above.", p.Volume, ScalingDestroys))
+			unfinished.Causes = p.Notes[i : i+1]
+		} else {
+			progress.Step(fmt.Sprintf("%s is retained, so its data is safe. Now stop the Pods that mount %s.", p.Volume, p.Claim))
+		}
+		progress.Step("To stop the Pods, scale their workload down. If you only delete a StatefulSet's Pod, it gets a new, empty claim.")
 		progress.Status("waiting until " + p.Claim.String() + " is gone")
 		if _, err := c.Waiter().For(ctx, wait.Deleted, []wait.Object{cluster.Awaited(p.old)}); err != nil {
 			unfinished.Evidence = []string{p.Claim.String() + " is still being deleted"}

@@ -9,15 +9,18 @@ import (
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/backup"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -27,6 +30,8 @@ const (
 	ClaimDeleted finding.ID = "claim-deleted"
 	// NotRescuable refuses where no claim can be bound to the volume.
 	NotRescuable finding.ID = "not-rescuable"
+	// ScalingDestroys means that stopping a claim's Pods by a scale-down would destroy other claims.
+	ScalingDestroys finding.ID = "scale-down-destroys-data"
 	// Unfinished means that the volume is retained, and has no claim yet.
 	Unfinished finding.ID = "rescue-unfinished"
 )
@@ -61,6 +66,9 @@ type seen struct {
 	rivals []object.Ref
 	// noNamespace is whether the claim's namespace is gone, or is being deleted.
 	noNamespace bool
+	// sets are the StatefulSets of that namespace, and setsErr is why they are not known.
+	sets    []appsv1.StatefulSet
+	setsErr error
 }
 
 // Prepare reads and decides. If the target does not exist and has left no volume, the error wraps [cluster.ErrAbsent].
@@ -106,6 +114,7 @@ func observe(ctx context.Context, c cluster.Reader, target object.Ref) (s seen, 
 			return s, err
 		}
 	}
+	s.sets, s.setsErr = cluster.List[appsv1.StatefulSet](ctx, c, cluster.Query{Kind: object.StatefulSet, Namespace: claim.Namespace})
 	namespace, err := get(object.NewRef(object.Namespace, "", claim.Namespace))
 	s.noNamespace = err == nil && (namespace == nil || namespace.GetDeletionTimestamp() != nil)
 	return s, nil
@@ -163,18 +172,20 @@ func decide(s seen, target object.Ref) (p Plan, err error) {
 	}
 	p.Claim, p.Volume = p.volume.Claim, p.volume.Ref
 	begun := json.Unmarshal([]byte(p.volume.Annotations[object.RescueAnnotation]), &p.journal) == nil && p.journal.Claim.Ref == p.Claim
-	ours := s.claim != nil && (s.claim.GetUID() == p.volume.ClaimUID || p.volume.ClaimUID == "" && slices.Contains([]string{"", p.Volume.Name}, volumeName(s.claim)))
+	ours := s.claim != nil && (s.claim.GetUID() == p.volume.ClaimUID || volumeName(s.claim) == p.Volume.Name || p.volume.ClaimUID == "" && volumeName(s.claim) == "")
+	// A claim that was made again waits for ever for a volume that still has the old claim's UID.
+	waits := ours && p.volume.ClaimUID != "" && s.claim.GetUID() != p.volume.ClaimUID
 	held := ours && s.claim.GetDeletionTimestamp() != nil
 	switch {
 	case len(s.rivals) > 1:
 		return refuse(fmt.Sprintf("Claims of the name %s have left %d volumes", target.Path(), len(s.rivals)), "Name the one that you want, as pv/NAME.", s.rivals...)
-	case p.Claim.Name == "", ours && !held && !begun && !p.volume.Terminating():
+	case p.Claim.Name == "", ours && !held && !begun && !waits && !p.volume.Terminating():
 		return p, nil
 	case s.claim != nil && !ours:
 		return refuse(fmt.Sprintf("%s has been made again, and does not use %s", p.Claim, p.Volume), madeAgain)
 	case p.volume.Terminating() && (p.volume.Policy == corev1.PersistentVolumeReclaimRetain || !ours):
 		return refuse(p.Volume.String()+" is being deleted, and Kubernetes cannot take that back",
-			"Its disk stays if its policy is Retain. Save it with kubectl get -o yaml, and make it again when it is gone.")
+			"Its disk stays if its policy is Retain. When it is gone, make it again with unmoor restore if a backup has it. If none has, save it now with kubectl get -o yaml.")
 	}
 	if !begun {
 		if p.journal = (journal{}); p.volume.Policy != corev1.PersistentVolumeReclaimRetain {
@@ -255,9 +266,34 @@ func (p *Plan) explain(s seen, ours bool) {
 	if p.old.UID != "" && !destroys {
 		p.Steps[0] = "Wait until the claim is gone. Stop its Pods for that: unmoor stops none"
 	}
+	if p.old.UID != "" {
+		p.Notes = append(p.Notes, scalingRisks(s, &p.old)...)
+	}
 	if s.noNamespace {
 		p.Notes = append(p.Notes, finding.Finding{
-			ID: Unfinished, Summary: fmt.Sprintf("Namespace %s is gone, or is being deleted. The claim can be made only when that exists again", p.Claim.Namespace),
+			ID: Unfinished, Summary: fmt.Sprintf("Namespace %s is gone, or is being deleted. Create it again when it is gone, so that the claim can be made", p.Claim.Namespace),
 		})
 	}
+}
+
+// scalingRisks warns of the StatefulSets that use a claim, and that delete their other claims when they are scaled down.
+func scalingRisks(s seen, claim *object.Meta) (risks []finding.Finding) {
+	if s.setsErr != nil {
+		return []finding.Finding{{
+			ID: ScalingDestroys, Summary: "StatefulSets cannot be listed. One with whenScaled: Delete destroys the data of all its claims when it is scaled down",
+			Fix: "Before you scale one down, check that its whenScaled is Retain.",
+		}}
+	}
+	for _, set := range s.sets {
+		mounts := slices.ContainsFunc(set.Spec.Template.Spec.Volumes, func(v corev1.Volume) bool {
+			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
+		})
+		if ref := object.NewRef(object.StatefulSet, set.Namespace, set.Name); inventory.DeletesClaimsWhenScaled(&set) && (mounts || inventory.MadeBy(claim, &set)) {
+			risks = append(risks, finding.Finding{
+				ID: ScalingDestroys, Object: ref, Summary: ref.String() + " has whenScaled: Delete, so scaling it down destroys the data of its other claims",
+				Fix: "Run this before you scale it down:", Command: advice.RetainWhenScaled(ref),
+			})
+		}
+	}
+	return risks
 }

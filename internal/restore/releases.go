@@ -69,6 +69,12 @@ func adopted(o *saved, live *unstructured.Unstructured) bool {
 	if now, marked := m.Marks(); marked && now != before {
 		return true
 	}
+	// A release of the same name has the same marks, wherever it stores its records.
+	if m.Labels[object.ForgottenLabel] != "" && (owners.Origin(m.Labels) != owners.Origin(o.meta.Labels) || slices.ContainsFunc(m.Writers, func(w object.Writer) bool {
+		return w.Marks && !slices.ContainsFunc(o.Managers, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == w.Name })
+	})) {
+		return true
+	}
 	return slices.ContainsFunc(owners.Those[manager.GitOps](), func(by manager.GitOps) bool {
 		_, writes := manager.WroteLast(by, &m)
 		wrote := slices.ContainsFunc(o.Managers, func(entry metav1.ManagedFieldsEntry) bool { return by.Wrote(entry.Manager) })
@@ -84,7 +90,7 @@ func (d *decision) movedOn(o *saved) (bool, finding.Finding) {
 		if why != "" && !o.Is(object.Volume) && (!d.Overwrite || records) {
 			f := finding.Finding{ID: ReleaseMovedOn, Object: unit, Summary: fmt.Sprintf("%s stays as it is, because %s", unit, why)}
 			if !d.Overwrite {
-				f.Fix = "To put one of its objects back all the same, give --overwrite --only TYPE/NAME"
+				f.Fix = "To replace one of its objects anyway, give --overwrite --only TYPE/NAME. That replaces nothing which could lose data"
 			}
 			return true, f
 		}

@@ -47,8 +47,14 @@ func (d *decision) bindVolumes(objects []*saved) {
 			continue
 		}
 		edits, claim := reversal(boundVolume(o.Object), live), d.live[claimOf(live)]
-		switch {
-		case len(edits) == 0 || o.UID != "" && o.UID != live.GetUID():
+		switch uid := text(live, "spec", "claimRef", "uid"); {
+		case o.UID != "" && o.UID != live.GetUID():
+		case claim != nil && claim.GetDeletionTimestamp() == nil && text(claim, "spec", "volumeName") == o.Name && uid != "" && uid != string(claim.GetUID()):
+			// Something else, such as kubectl apply, has made the claim again.
+			for _, action := range []Action{Reserve, Bind} {
+				d.todo = append(d.todo, &Item{Object: o.Object, Action: action, Live: cluster.MetaOf(live), claim: claimOf(live)})
+			}
+		case len(edits) == 0:
 		case claim != nil && claim.GetDeletionTimestamp() == nil && (text(claim, "spec", "volumeName") == o.Name || awaits(live, claim)):
 			d.todo = append(d.todo, &Item{Object: o.Object, Action: Bind, Live: cluster.MetaOf(live), claim: claimOf(live)})
 		case o.Policy != "":

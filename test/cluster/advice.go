@@ -36,6 +36,7 @@ var adviceShapes = map[string]string{
 	"Reapply":            `^helm rollback `,
 	"Recover":            `^unmoor recover `,
 	"Restart":            `^kubectl rollout restart `,
+	"RetainWhenScaled":   `^kubectl patch .*"whenScaled":"Retain"`,
 	"Resume":             `^kubectl patch .*"suspend":null`,
 	"ResumeByAnnotation": `^kubectl annotate .*-$`,
 	"Restore":            `^unmoor restore `,

@@ -128,7 +128,11 @@ func stuckDeletions(s *facts.Facts, namespace string, in facts.Contents, aged fu
 		return m
 	}
 	tops := facts.Where(in.Objects, func(m *object.Meta) bool {
-		if !stuck(m) || m.Namespace != "" && stuck(lookup(facts.NamespaceRef(m.Namespace))) {
+		urgent := false
+		if m.Is(object.Claim) && m.Terminating() {
+			_, urgent = dataAtRisk(s, m) // That cannot wait until the deletion is old.
+		}
+		if !urgent && !stuck(m) || m.Namespace != "" && stuck(lookup(facts.NamespaceRef(m.Namespace))) {
 			return false
 		}
 		crd, custom := crdOf(s, m.GroupKind())

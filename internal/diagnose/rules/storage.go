@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/diagnose/controllers"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
@@ -35,7 +37,7 @@ const (
 )
 
 // dataAtRisk says what becomes of a deleted claim's data. That comes before any word on how to finish the deletion.
-func dataAtRisk(s *facts.Facts, claim facts.Detail) (f finding.Finding, atRisk bool) {
+func dataAtRisk(s *facts.Facts, claim *object.Meta) (f finding.Finding, atRisk bool) {
 	f = finding.Finding{
 		ID: DataAtRisk, Object: claim.Ref, Command: advice.Recover(claim.Ref, false),
 		Fix: "To keep the data, run this before any Pod stops. It retains the volume at once, and makes the claim again:",
@@ -55,7 +57,7 @@ func dataAtRisk(s *facts.Facts, claim facts.Detail) (f finding.Finding, atRisk b
 // claimUsers finds the Pods that keep a claim. One that no node has taken does not count.
 func claimUsers(s *facts.Facts, claim facts.Detail, at place) []finding.Finding {
 	var findings []finding.Finding
-	risk, atRisk := dataAtRisk(s, claim)
+	risk, atRisk := dataAtRisk(s, &claim.Meta)
 	staying := false
 	for _, p := range podsByClaim(s, claim.Namespace)[claim.Name] {
 		f := finding.Finding{
@@ -79,12 +81,26 @@ func claimUsers(s *facts.Facts, claim facts.Detail, at place) []finding.Finding 
 		if atRisk && !p.Terminating() {
 			f.Fix, f.Command = "Only once the volume is retained, or if nobody needs its data: "+strings.TrimRight(f.Fix, ":.")+".", advice.Command{}
 		}
+		if owner := metav1.GetControllerOfNoCopy(&metav1.ObjectMeta{OwnerReferences: p.Owners}); owner != nil && !p.Terminating() && !p.Finished {
+			warnOfScaling(s, p.OwnerRef(*owner), &f)
+		}
 		findings, staying = append(findings, f), staying || !AllSlow([]finding.Finding{f})
 	}
 	if atRisk && staying {
 		return append([]finding.Finding{risk}, fold(findings)...)
 	}
 	return fold(findings)
+}
+
+// warnOfScaling replaces the advice to stop a workload, if that is a StatefulSet which would then delete its claims.
+func warnOfScaling(s *facts.Facts, workload object.Ref, f *finding.Finding) {
+	if !workload.Is(object.StatefulSet) {
+		return
+	}
+	if set, err := facts.Get(s, workload, cluster.As[appsv1.StatefulSet]); err != nil || inventory.DeletesClaimsWhenScaled(&set) {
+		f.Caution = fmt.Sprintf("With whenScaled: Delete, scaling %s down destroys the data of all its claims.", workload)
+		f.Fix, f.Command = "Do not stop it yet. Run this, and then unmoor why again:", advice.RetainWhenScaled(workload)
+	}
 }
 
 // workloadOf returns the Deployment of a ReplicaSet, and any other owner of a Pod as it is.
@@ -138,6 +154,9 @@ func volumeClaim(s *facts.Facts, d facts.Detail, at place) []finding.Finding {
 	} else {
 		f.Fix = "Delete the claim once its data is no longer needed. Until then the volume goes on working."
 		f.Caution = fmt.Sprintf("The volume's reclaim policy is %s.", volume.Spec.PersistentVolumeReclaimPolicy)
+		if volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
+			f.Fix, f.Command = f.Fix+" To keep the disk when the claim is deleted:", advice.Recover(d.Ref, false)
+		}
 	}
 	return []finding.Finding{f}
 }

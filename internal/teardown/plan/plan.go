@@ -100,7 +100,7 @@ func Decide(s *snapshot.Snapshot, request cascade.Request) (*Plan, error) {
 	p.Notes = slices.Concat(recordNotes(c), unheldNotes, placed.cycles, placed.order.cycles, hooks.notes, warnings(s, c, extensions), mayReturn, remotesLeft(c),
 		blind.notes, leavingData(protection.Leaving))
 	p.Refusals = slices.Concat(
-		otherManagers(c), writers, ownerRefusals(s, c), unprovenRecords(s, c), hooks.refusals, protectedNamespaces(c), blind.refusals,
+		otherManagers(c), writers, ownerRefusals(s, c), unprovenRecords(s, c), sharedMarks(s, c), hooks.refusals, protectedNamespaces(c), blind.refusals,
 		dataRefusals(s, c), cannotStay, claimsInUse(s, c), wouldReturn, withheld(c), foreignUnits(s, c), foreignObjects(s, c), historyRefusals(c), notInstalledByOwner(c),
 	)
 	if p.InUse = stillUsed(p, relation); c.Options.EvenIfInUse || c.Options.Unattended {

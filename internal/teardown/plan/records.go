@@ -7,8 +7,10 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/release"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
@@ -104,6 +106,26 @@ func unprovenRecords(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding
 			refusals = append(refusals, finding.Finding{
 				ID: ForeignObjects, Object: u.ID, Flags: []string{"--delete-foreign"},
 				Summary: fmt.Sprintf("%s names %s, in another namespace, and nothing there shows that it made that release", u.Origin.Ref, u.ID),
+			})
+		}
+	}
+	return refusals
+}
+
+// sharedMarks refuses a release that stores its records away from its objects, if another release stores its own beside
+// them under the same name. The marks of the two are the same, so nothing tells whose an object is.
+func sharedMarks(s *snapshot.Snapshot, c *cascade.Cascade) (refusals []finding.Finding) {
+	for _, u := range c.Units {
+		home := object.NewRef(object.Release, u.Marks.Namespace, u.Marks.Name)
+		if !u.ID.Is(object.Release) || u.Elsewhere() || home == u.ID || slices.ContainsFunc(c.Units, func(other *cascade.Unit) bool { return other.ID == home }) {
+			continue
+		}
+		other, _ := release.History(s, home, history.AnyDriver) // Who may not read those goes by the marks, as Helm does.
+		if newest, readable := other.NewestReadable(); readable && !newest.Ended() && other.Marks() == u.Marks {
+			refusals = append(refusals, finding.Finding{
+				ID: OwnerInDoubt, Object: u.ID, Objects: []object.Ref{home},
+				Summary: fmt.Sprintf("%s has the same objects as %s, which would lose them", u.ID, home),
+				Fix:     "Remove this one without an uninstall. The other then has the objects alone:", Command: advice.Forget(u.Ref(), false),
 			})
 		}
 	}

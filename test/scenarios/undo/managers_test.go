@@ -219,3 +219,26 @@ func TestForgottenAndAdoptedStays(t *testing.T) {
 
 	forgotten.Follow("Restore").OK().WroteNothing().Says("has taken")
 }
+
+func TestAdoptedUnderTheSameNameInAnotherNamespace(t *testing.T) {
+	e := cluster.Parallel(t)
+	fx, shop, chart := flux.Start(e), e.In(e.NewNamespace()), e.ChartOf(workload)
+	fx.Release("web", chart, "releaseName: web", "targetNamespace: "+shop.Namespace)
+	fx.AwaitReady("web")
+	shop.Helm("install", "web", chart, "--take-ownership", "--force-conflicts").OK()
+
+	yes(e, "delete", flux.Ref("web"), "--delete-data").Exits(3).WroteNothing().Says("has the same objects as").Follow("Forget").OK()
+	shop.Present("deployment/web", "pvc/data")
+	shop.WantStatuses("web", "deployed")
+}
+
+func TestRestoreLeavesWhatANamesakeHasAdopted(t *testing.T) {
+	e := cluster.Parallel(t)
+	fx, shop, chart := flux.Start(e), e.In(e.NewNamespace()), e.ChartOf(workload)
+	fx.Release("web", chart, "releaseName: web", "targetNamespace: "+shop.Namespace)
+	fx.AwaitReady("web")
+	forgotten := yes(e, "forget", flux.Ref("web")).OK()
+	shop.Helm("install", "web", chart, "--take-ownership", "--force-conflicts").OK()
+
+	forgotten.Follow("Restore").OK().WroteNothing().Says("[release-moved-on]")
+}

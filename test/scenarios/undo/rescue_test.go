@@ -22,7 +22,7 @@ func TestRescueClaim(t *testing.T) {
 	e.VolumeOf("pvc/data")
 	before := picture(e, "pvc/data")
 	volume := deleteMounted(e, "pvc/data", "app=web")
-	for _, args := range [][]string{{"why", "pvc/data"}, {"scan", "--older-than=0s"}} {
+	for _, args := range [][]string{{"why", "pvc/data"}, {"scan"}} {
 		said := e.Unmoor(args...).Exits(2).Says("the reclaim policy of", "$ unmoor recover persistentvolumeclaim/data").Omits("kubectl delete").Stdout
 		if strings.Index(said, "[data-at-risk]") > strings.Index(said, "[claim-in-use]") {
 			t.Errorf("the danger is not first:\n%s", said)
@@ -78,4 +78,36 @@ func TestRescueVolume(t *testing.T) {
 	}
 	wantField(e, volume, "Retain", "spec", "persistentVolumeReclaimPolicy")
 	yes(e, "recover", "pvc/missing").Exits(1).Says("not found")
+}
+
+func TestRescueSparesTheOtherClaimsOfASet(t *testing.T) {
+	e := cluster.Parallel(t)
+	install(e, strings.Replace(database, "{whenDeleted: Delete}", "{whenScaled: Delete}\n  replicas: 2", 1))
+	sibling, volume := e.VolumeOf("pvc/data-db-1"), e.VolumeOf(setClaim)
+	e.AwaitReady("app=db", 2)
+	e.Delete(setClaim)
+
+	e.Unmoor("why", setClaim).Exits(2).Says("destroys the data of all its claims").Omits("Stop StatefulSet")
+	e.Unmoor("recover", setClaim, "--dry-run").OK().Says("[scale-down-destroys-data]").Follow("RetainWhenScaled").OK()
+	run := e.StartUnmoor("recover", setClaim, "--yes")
+	run.AwaitOutput("Now stop the Pods")
+	e.Patch("statefulset/db", "spec: {replicas: 0}")
+
+	run.Wait().OK()
+	wantBound(e, setClaim, volume)
+	wantBound(e, "pvc/data-db-1", sibling)
+}
+
+func TestRescueOfAVolumeWhoseClaimWasAppliedAgain(t *testing.T) {
+	e := cluster.Parallel(t)
+	install(e, cluster.Claim("data"))
+	volume := e.VolumeOf("pvc/data")
+	e.Patch(volume, "spec: {persistentVolumeReclaimPolicy: Retain}")
+	e.Kubectl("apply", "-f", backupOf(e, yes(e, "delete", "release/web", "--delete-data").OK())).OK()
+
+	yes(e, "recover", volume).OK().Says("Rescued")
+
+	if got := e.VolumeOf("pvc/data"); got != volume {
+		t.Errorf("the claim is bound to %s, want %s", got, volume)
+	}
 }

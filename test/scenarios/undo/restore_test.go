@@ -81,8 +81,13 @@ func TestRestoreKeepsVolume(t *testing.T) {
 			e.Kubectl(append([]string{"apply", "-f", file}, strings.Fields(flags)...)...)
 
 			wantField(e, volume, "Retain", "spec", "persistentVolumeReclaimPolicy")
-			if got := e.VolumeOf(setClaim); got != volume {
-				t.Errorf("the claim is bound to %s, want %s", got, volume)
+			yes(e, "restore", file).OK()
+			wantBound(e, setClaim, volume)
+
+			uid := e.Field(volume, "spec", "claimRef", "uid")
+			again := e.Kubectl("apply", "-f", file)
+			if e.Field(volume, "spec", "claimRef", "uid") != uid {
+				t.Errorf("the volume has lost its claim to %s", again)
 			}
 		})
 	}
