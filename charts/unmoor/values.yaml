@@ -9,7 +9,7 @@ imagePullSecrets: []
 
 # One replica works, and the others stand by.
 replicaCount: 1
-# How long a dead leader holds the others up.
+# How long the other replicas wait for a leader that has died.
 leaseSeconds: 15
 # From 16 to 110. The drain gets this less 15 seconds, and the sweep waits for this plus 10.
 terminationGracePeriodSeconds: 45

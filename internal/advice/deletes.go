@@ -77,7 +77,7 @@ func LossByUnblock(kind schema.GroupKind, finalizer string) string {
 	case kind == object.Kustomization, kind == object.Application:
 		return lead + "all that it has applied stays, with no owner, and no delete hook runs."
 	case finalizer == "service.kubernetes.io/load-balancer-cleanup":
-		return lead + "the load balancer stays in the cloud, and on the bill."
+		return lead + "the load balancer stays in the cloud, and keeps costing money."
 	case kind.Kind == "VolumeAttachment":
 		return lead + "the disk may stay attached to its node."
 	case kind == object.Volume:

@@ -50,7 +50,7 @@ func StopPruning(target object.Ref, key, value string) Command {
 		losing("An edit in the cluster can be undone. The same annotation in the source, in a commit of its own, cannot.")
 }
 
-const resumed = "Whoever suspended it may be at work on it. Its manager applies the source again at once: it undoes changes that were made by hand, and prunes what the source no longer has."
+const resumed = "Whoever suspended it may be working on it. Its manager applies the source again at once: it undoes changes that were made by hand, and prunes what the source no longer has."
 
 // Resume removes spec.suspend, so that no field manager is left owning it.
 func Resume(owner object.Ref) Command {

@@ -49,7 +49,7 @@ func (b *backstop) run(ctx context.Context, stderr io.Writer, command func() int
 		case <-time.After(tidyTime + time.Duration(b.stopTime.Load())):
 		}
 	}
-	_, _ = fmt.Fprintln(stderr, "error: something hangs, so the command was cut short; it is safe to run it again")
+	_, _ = fmt.Fprintln(stderr, "error: something hangs, so the command was stopped; it is safe to run it again")
 	return int(statusStuck)
 }
 

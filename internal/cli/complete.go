@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unmoor-dev/unmoor/internal/advice"
+	"github.com/unmoor-dev/unmoor/internal/backup"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -23,10 +25,20 @@ func (a *app) addCompletions(root *cobra.Command) {
 	for _, cmd := range root.Commands() {
 		if strings.Contains(cmd.Use, "TARGET") {
 			cmd.ValidArgsFunction = complete(a.targetNames)
+		} else if cmd.Name() == "restore" {
+			cmd.ValidArgsFunction = a.backupNames
+		}
+		targets := func(ctx context.Context, _ []string, typed string) []string { return a.targetNames(ctx, nil, typed) }
+		for flag, names := range map[string]completer{
+			"except": targets, "only": targets, "strategy": oneOf("unlock", "rollback"), "for": oneOf("ready", "jobs", "hooks", "deleted"),
+		} {
+			if cmd.Flags().Lookup(flag) != nil {
+				cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, complete(names)))
+			}
 		}
 	}
 	for flag, names := range map[string]completer{
-		"output":  func(context.Context, []string, string) []string { return []string{"text", "json"} },
+		"output":  oneOf("text", "json"),
 		"context": a.contextNames,
 		"namespace": func(ctx context.Context, _ []string, _ string) []string {
 			return a.targetNames(ctx, []string{"namespaces"}, "")
@@ -34,6 +46,20 @@ func (a *app) addCompletions(root *cobra.Command) {
 	} {
 		cobra.CheckErr(root.RegisterFlagCompletionFunc(flag, complete(names)))
 	}
+}
+
+func oneOf(values ...string) completer {
+	return func(context.Context, []string, string) []string { return slices.Clone(values) }
+}
+
+// backupNames offers the backups in the default folder. With none that matches, the shell offers files.
+func (a *app) backupNames(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	offered, _ := complete(func(context.Context, []string, string) []string {
+		dir, _ := backup.DefaultDir(a.Getenv) // With no folder there is nothing to offer.
+		paths, _ := filepath.Glob(filepath.Join(dir, "[0-9]*.yaml"))
+		return paths
+	})(cmd, args, typed)
+	return offered, cobra.ShellCompDirectiveDefault
 }
 
 func complete(names completer) cobra.CompletionFunc {

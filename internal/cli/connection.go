@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,8 +67,8 @@ type session struct {
 	// namespace is from -n, HELM_NAMESPACE or the context, in that order.
 	namespace string
 	driver    history.Driver
-	// where names the cluster to a person: its context, else its address.
-	where string
+	// context may be empty. where names the cluster to a person: by that, and by its address.
+	context, where string
 }
 
 // restConfig reads the connection flags, Helm's variables and the kubeconfig. It sends no request.
@@ -143,7 +144,10 @@ func (a *app) newSession() (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &session{driver: driver, where: a.connection.describe(config)}
+	s := &session{driver: driver, context: a.connection.contextName(), where: config.Host}
+	if s.context != "" {
+		s.where = fmt.Sprintf("context %s (%s)", s.context, config.Host)
+	}
 	if s.namespace, _, err = a.connection.kube.ToRawKubeConfigLoader().Namespace(); err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
@@ -203,15 +207,9 @@ func (a *app) connectToWrite(ctx context.Context) (*session, error) {
 	return s, nil
 }
 
-func (c *connection) describe(config *rest.Config) string {
-	name := *c.kube.Context
-	if raw, err := c.kube.ToRawKubeConfigLoader().RawConfig(); name == "" && err == nil {
-		name = raw.CurrentContext
-	}
-	if name == "" {
-		return config.Host
-	}
-	return fmt.Sprintf("context %s (%s)", name, config.Host)
+func (c *connection) contextName() string {
+	raw, _ := c.kube.ToRawKubeConfigLoader().RawConfig() // Flags can stand in for a kubeconfig.
+	return cmp.Or(*c.kube.Context, raw.CurrentContext)
 }
 
 // requestLog prints each request's line and status, and never a body or a header.

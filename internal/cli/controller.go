@@ -40,8 +40,8 @@ lines to standard error.`,
 	}
 	flags := cmd.Flags()
 	flags.DurationVar(&o.OlderThan, "older-than", writer.DefaultOlderThan, "Repair no release whose record or objects were written more recently")
-	flags.DurationVar(&o.FenceTimeout, "fence-timeout", 30*time.Minute, "Let go of an owner this long after its deletion began")
-	flags.DurationVar(&o.DrainTimeout, "drain-timeout", drain.DefaultTimeout, "Time to give up repair holds after SIGTERM")
+	flags.DurationVar(&o.FenceTimeout, "fence-timeout", 30*time.Minute, "Remove the fence from an owner this long after its deletion began")
+	flags.DurationVar(&o.DrainTimeout, "drain-timeout", drain.DefaultTimeout, "Time to remove repair holds after SIGTERM")
 	addRightsFlags(flags, &o.Rights)
 	flags.StringVar(&o.Uninstaller, "uninstaller", "", "PodTemplate from which to make uninstall Jobs; without it none is run")
 	flags.BoolVar(&o.ImpersonatesOnly, "uninstaller-impersonates-only", false, "Run no uninstall Job that would need cluster-admin")
@@ -49,7 +49,7 @@ lines to standard error.`,
 	flags.StringVar(&o.OwnRelease, "own-release", "", "Release that installed this controller, whose owner is never fenced")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "Work only while holding the Lease, so that replicas can stand by")
 	flags.StringVar(&o.Lease, "leader-elect-resource-name", "unmoor", "Name of the Lease")
-	flags.DurationVar(&o.LeaseDuration, "leader-elect-lease-duration", 15*time.Second, "How long a dead leader holds the others up")
+	flags.DurationVar(&o.LeaseDuration, "leader-elect-lease-duration", 15*time.Second, "How long the other replicas wait for a leader that has died")
 	flags.StringVar(&o.MetricsAddress, "metrics-bind-address", ":8080", "Address of /metrics; 0 turns it off")
 	flags.StringVar(&o.ProbeAddress, "health-probe-bind-address", ":8081", "Address of /healthz and /readyz; 0 turns them off")
 	return cmd

@@ -17,7 +17,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
 )
 
-const ignoreManagerUsage = "Go on although a manager that unmoor cannot stop, such as Fleet or AKS, manages the release"
+const ignoreManagerUsage = "Continue even if a manager that unmoor cannot stop, such as Fleet or AKS, manages the release"
 
 type deleteFlags struct {
 	writing
@@ -31,11 +31,11 @@ func (a *app) deleteCommand() *cobra.Command {
 	var f deleteFlags
 	cmd := &cobra.Command{
 		Use:   "delete TARGET...",
-		Short: "Tear down releases, namespaces, CRDs or any object in order, and prove that they are gone",
-		Long: `Delete shows all that would go, refuses until a flag decides on data, foreign
-objects and hooks, and backs it up. It then deletes in stages, so that operators
-outlive what they clean up, and confirms each stage before the next. A release's
-history goes last. If it stops for any reason, the same command resumes.
+		Short: "Delete releases, namespaces, CRDs or any object in order, and prove that they are gone",
+		Long: `Delete shows its plan, asks, and makes a backup. It refuses to delete data or
+others' objects until you give the flag for that. It deletes in stages, so that
+operators can clean up, and confirms each stage. A release's history is deleted
+last. If it stops for any reason, the same command resumes.
 
 TARGET is TYPE/NAME or TYPE NAME. release/NAME is a Helm release. A Flux
 Kustomization or an Argo CD Application is deleted with all that it has applied.
@@ -60,10 +60,10 @@ manages, the network plugin, DNS and unmoor itself.`,
 	f.selecting.addFlags(flags, "Delete")
 	flags.StringSliceVar(&f.except, "except", nil, "With -l or --all, leave out this `TYPE/NAME` or TYPE/NAMESPACE/NAME, and all that would delete it")
 	flags.BoolVar(&f.options.EvenIfInUse, "even-if-in-use", false, "Delete what others still use, although that can break them")
-	flags.BoolVar(&f.options.KeepGoing, "keep-going", false, "After a stall, go on with all that the stalled release does not need")
-	flags.BoolVar(&f.deleteData, "delete-data", false, "Delete volume claims, a StatefulSet's too")
-	flags.BoolVar(&f.keepData, "keep-data", false, "Keep volume claims; where their namespace goes, set their volumes to Retain")
-	flags.StringSliceVar(&f.options.Foreign, "delete-foreign", nil, "Also delete what goes without being part of the target; =KIND,... limits it to those kinds")
+	flags.BoolVar(&f.options.KeepGoing, "keep-going", false, "After a stall, continue with all that the stalled release does not need")
+	flags.BoolVar(&f.deleteData, "delete-data", false, "Destroy data for good: volumes, snapshots, buckets and cloud resources")
+	flags.BoolVar(&f.keepData, "keep-data", false, "Keep data; if its namespace is deleted, retain its volume or cloud resource")
+	flags.StringSliceVar(&f.options.Foreign, "delete-foreign", nil, "Allow the deletion of objects that are not part of the target; =KIND,... limits it to those kinds")
 	flags.Lookup("delete-foreign").NoOptDefVal = cascade.AnyKind
 	flags.BoolVar(&f.options.DeleteCRDs, "delete-crds", false, "Also delete the CRDs of a chart's crds/ folder, and those of an Application")
 	flags.BoolVar(&f.options.Cascade, "cascade", false, "Also delete what a Kustomization or an Application is set to leave, or to ask about")
@@ -71,8 +71,8 @@ manages, the network plugin, DNS and unmoor itself.`,
 	flags.BoolVar(&f.runHooks, "run-hooks", false, "Run delete hooks, even those that reach outside the release's namespace")
 	flags.BoolVar(&f.noHooks, "no-hooks", false, "Run no delete hook")
 	flags.BoolVar(&f.options.KeepHistory, "keep-history", false, "Keep the release's records, marked as uninstalled")
-	flags.StringSliceVar(&f.options.IgnoreAPIs, "ignore-api", nil, "Go on although this API `GROUP` cannot be read")
-	flags.BoolVar(&f.options.AssumeDead, "assume-dead", false, "Take a Helm that may still be at work, or a manager that is not seen to run, for dead")
+	flags.StringSliceVar(&f.options.IgnoreAPIs, "ignore-api", nil, "Continue even if this API `GROUP` cannot be read")
+	flags.BoolVar(&f.options.AssumeDead, "assume-dead", false, "Continue even if Helm may still be running, or if the manager is not seen to run")
 	flags.BoolVar(&f.options.IgnoreManager, "ignore-manager", false, ignoreManagerUsage+", or would put an object back")
 	return cmd
 }
@@ -201,13 +201,13 @@ func (d *deleteAsker) Approve(ctx context.Context, p *plan.Plan, changed bool, b
 	if d.show(p, heading, beyond); p.Empty() && len(p.Refusals) == 0 {
 		return false
 	}
-	d.refusals = d.approve(ctx, &d.flags.writing, "Delete all of this?", p.Refusals)
+	d.refusals = d.approve(ctx, d.session, &d.flags.writing, deleteQuestion(d.session, p), p.Refusals)
 	return len(d.refusals) == 0 && !d.flags.dryRun
 }
 
 func (d *deleteAsker) ApproveMore(ctx context.Context, p *plan.Plan, beyond []object.Ref) bool {
 	d.show(p, "The cluster has changed during the teardown, and there is a new plan.", beyond)
-	return d.ask(ctx, "Delete all of this?")
+	return d.ask(ctx, d.session, &d.flags.writing, deleteQuestion(d.session, p))
 }
 
 func joinRefs[T fmt.Stringer](refs []T) string {

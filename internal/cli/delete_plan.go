@@ -31,12 +31,19 @@ func printPlan(p *report.Printer, s *session, targets []object.Ref, planned *pla
 		}
 		p.Linef(report.Heading, "Plan: delete %s, in %s", what, s.where)
 		printUnits(p, planned.Units)
+		for _, e := range deleteEffects(planned) {
+			if e.label != inUseLabel { // Those are counted above.
+				p.Blank()
+				p.Linef(report.Bad, "%s. %s:", e.label, e.text)
+				p.Objects("  ", e.objects)
+			}
+		}
+	}
+	printSection(p, "Notes:", report.Warn, slices.Concat(planned.Notes, planned.Unverifiable))
+	printSection(p, "Stays:", report.Plain, findingsOf(planned.Stays))
+	if !planned.Empty() {
 		p.Blank()
 		printSteps(p, "", planned)
-	}
-	printSection(p, "Stays:", report.Plain, findingsOf(planned.Stays))
-	printSection(p, "Notes:", report.Warn, slices.Concat(planned.Notes, planned.Unverifiable))
-	if !planned.Empty() {
 		p.Blank()
 	}
 }
@@ -109,28 +116,23 @@ func printUnits(p *report.Printer, units []*cascade.Unit) {
 }
 
 func printSteps(p *report.Printer, indent string, planned *plan.Plan) {
-	number, body := 0, indent+"    "
-	var previous plan.Stage
+	body, positions := indent+"    ", planned.Positions()
 	var track object.Ref
-	numbers := map[object.Ref]int{}
-	for _, step := range planned.Steps {
+	var previous plan.Position
+	for i, step := range planned.Steps {
 		if step.Idle() {
 			continue
 		}
 		if step.Track != track {
-			numbers[track] = number
-			track, number, previous = step.Track, numbers[step.Track], ""
+			track, previous = step.Track, plan.Position{}
 			p.Hang(report.Heading, indent, indent+"  ", describeTrack(planned, step))
 		}
-		if step.Stage == previous && step.Remote == nil {
-			if len(step.Hooks) == 0 {
-				p.Hang(report.Faint, body, body, "then")
-			}
-		} else {
-			number++
-			p.Hang(report.Heading, fmt.Sprintf("%s%2d. ", indent, number), body, step.Stage.Title())
+		if positions[i] != previous {
+			p.Hang(report.Heading, fmt.Sprintf("%s%2d. ", indent, positions[i].Number), body, step.Stage.Title())
+		} else if len(step.Hooks) == 0 {
+			p.Hang(report.Faint, body, body, "then")
 		}
-		previous = step.Stage
+		previous = positions[i]
 		printItems(p, body, step)
 		for _, hook := range step.Hooks {
 			p.Hang(report.Plain, body, body+"  ", describeHook(hook))
@@ -183,7 +185,7 @@ func printItems(p *report.Printer, indent string, step plan.Step) {
 			}
 		}
 	}
-	p.Objects(indent, own)
+	printRoutine(p, indent, own)
 	if len(beyond) > 0 {
 		p.Hang(report.Faint, indent, indent, "which helm uninstall would leave:")
 		p.Objects(indent+"  ", beyond)
@@ -202,7 +204,17 @@ func printItems(p *report.Printer, indent string, step plan.Step) {
 	}
 	if len(along)+len(counts) > 0 {
 		p.Hang(report.Faint, indent, indent+"  ", strings.TrimSpace("and with them: "+strings.Join(counts, ", ")))
-		p.Objects(indent+"  ", along)
+		printRoutine(p, indent+"  ", along)
+	}
+}
+
+// printRoutine counts what it would take several lines to name. Data and foreign objects are named before the steps.
+func printRoutine(p *report.Printer, indent string, refs []object.Ref) {
+	const mostNamed = 3
+	if p.Folds() && len(refs) > mostNamed {
+		p.Hang(report.Plain, indent, indent+"  ", report.Counts(refs)+"; -v names them")
+	} else {
+		p.Objects(indent, refs)
 	}
 }
 

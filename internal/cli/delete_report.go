@@ -185,7 +185,7 @@ func (a *app) printClosing(result run.Result) {
 		a.out.Objects("  ", result.Gone)
 	}
 	if len(result.Left) > 0 {
-		a.out.Linef(report.Plain, "Left, and still to go: %s.", finding.Count(len(result.Left), "object"))
+		a.out.Linef(report.Plain, "Not deleted yet: %s.", finding.Count(len(result.Left), "object"))
 	}
 	if a.out.Verbose {
 		a.out.Objects("  ", result.Left)

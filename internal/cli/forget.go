@@ -58,7 +58,7 @@ application. It is refused while something would make the owner again.`,
 		},
 	}
 	f.addFlags(cmd.Flags())
-	cmd.Flags().BoolVar(&f.request.AssumeDead, "assume-dead", false, "Take a Helm that may still be at work, or a manager that does not answer, for dead")
+	cmd.Flags().BoolVar(&f.request.AssumeDead, "assume-dead", false, "Continue even if Helm may still be running, or if the manager does not answer")
 	cmd.Flags().BoolVar(&f.request.IgnoreManager, "ignore-manager", false, ignoreManagerUsage)
 	return cmd
 }
@@ -97,7 +97,9 @@ func (a *app) forget(ctx context.Context, f *forgetFlags, targets []target) erro
 		return finish(a, d, statusOK)
 	}
 	printForgetPlan(a.planPrinter(&f.writing), s, d)
-	if d.Refusals = a.approve(ctx, &f.writing, "Go ahead?", plan.Refusals); len(d.Refusals) > 0 {
+	if d.Refusals = a.approve(ctx, s, &f.writing, question{
+		action: "delete the owner and the Helm history, and leave the objects running", target: someRefs(plan.Targets),
+	}, plan.Refusals); len(d.Refusals) > 0 {
 		d.Outcome = deleteRefused
 		return finish(a, d, statusRefused)
 	}
@@ -114,7 +116,7 @@ func (a *app) forget(ctx context.Context, f *forgetFlags, targets []target) erro
 	a.progress.Done()
 	exit := statusOK
 	if d.Gone, d.Outcome = result.Gone, "forgotten"; result.Failure == nil {
-		a.out.Linef(report.Good, "Forgotten: %s. The objects run on, for another manager to adopt.", joinRefs(d.Units))
+		a.out.Linef(report.Good, "Forgotten: %s. The objects keep running. Another manager can adopt them.", joinRefs(d.Units))
 	} else {
 		d.Outcome, exit = deleteStalled, statusStuck
 		d.Findings = []finding.Finding{{ID: forget.Failed, Summary: "It did not finish", Evidence: []string{result.Failure.Error()}}}

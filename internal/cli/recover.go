@@ -34,7 +34,7 @@ application/NAME, recover ends a sync that can never finish.
 For pvc/NAME or pv/NAME, it retains the volume of a claim that was deleted by
 mistake, waits until the claim is gone, and makes it again on the same volume.
 
-recover refuses while the Helm that locked the release may still be at work, and
+recover refuses while the Helm that locked the release may still be running, and
 where a manager could answer the repair with an uninstall.`,
 		Example: `  # See what is wrong, and what would be done
   unmoor recover release/web -n shop --dry-run
@@ -55,16 +55,16 @@ where a manager could answer the repair with an uninstall.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&f.all, "all", false, "Recover every wedged release of the namespace")
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "With --all, look in every namespace")
-	flags.DurationVar(&f.options.OlderThan, "older-than", writer.DefaultOlderThan, "How long the release must have gone unwritten")
+	flags.DurationVar(&f.options.OlderThan, "older-than", writer.DefaultOlderThan, "How long ago the last write to the release must be")
 	flags.DurationVar(&f.options.HelmTimeout, "helm-timeout", writer.DefaultHelmTimeout, "The --timeout that plain Helm was run with")
 	flags.BoolVar(&f.wait, "wait", false, "Wait, up to --timeout, until Helm has finished or counts as dead")
-	flags.BoolVar(&f.options.AssumeDead, "assume-dead", false, "Take Helm for dead now; a running hook still refuses")
+	flags.BoolVar(&f.options.AssumeDead, "assume-dead", false, "Continue even if Helm may still be running; a running hook is still a refusal")
 	flags.BoolVar(&f.options.StopHooks, "stop-hooks", false, "Delete the release's hook Jobs and Pods that are still running")
 	flags.BoolVar(&f.options.IgnoreManager, "ignore-manager", false, ignoreManagerUsage)
 	flags.StringVar(&f.strategy, "strategy", "unlock", "unlock, or rollback to go back to the last good revision, also from a failed one")
 	flags.BoolVar(&f.options.OutsideNamespace, "outside-namespace", false, "Let a rollback write outside the release's namespace")
 	flags.BoolVar(&f.options.AllowGrants, "allow-grants", false, "Let a rollback create or change RBAC objects")
-	flags.BoolVar(&f.options.SkipInstallHooks, "skip-install-hooks", false, "Give up install hooks that did not run, where a new install would replace data")
+	flags.BoolVar(&f.options.SkipInstallHooks, "skip-install-hooks", false, "Skip the install hooks that did not run, if a new install would replace data")
 	f.addFlags(flags)
 	return cmd
 }
@@ -80,11 +80,11 @@ func (f *recoverFlags) check(args []string) ([]target, error) {
 	case f.options.HelmTimeout <= 0:
 		return nil, fmt.Errorf("--helm-timeout is %s; it must be more than zero", f.options.HelmTimeout)
 	case f.options.OutsideNamespace && !f.options.Rollback:
-		return nil, errors.New("--outside-namespace goes with --strategy rollback")
+		return nil, errors.New("--outside-namespace needs --strategy rollback")
 	case f.options.AllowGrants && !f.options.Rollback:
-		return nil, errors.New("--allow-grants goes with --strategy rollback")
+		return nil, errors.New("--allow-grants needs --strategy rollback")
 	case f.allNamespaces && !f.all:
-		return nil, errors.New("-A goes with --all; a target's namespace is given with -n")
+		return nil, errors.New("-A needs --all; a target's namespace is given with -n")
 	case f.all && len(args) > 0:
 		return nil, errors.New("give targets or --all, not both")
 	case f.all:

@@ -81,7 +81,15 @@ func (r *recoverRun) recoverOperations(ctx context.Context, refs []object.Ref) e
 	}
 	exit := statusOK
 	if len(due) > 0 {
-		if all := r.approve(ctx, &r.flags.writing, "Go ahead?", refusals); len(all) > 0 {
+		var targets, hooks []object.Ref
+		for _, result := range due {
+			targets, hooks = append(targets, result.Owner), append(hooks, result.Deletes...)
+		}
+		q := question{action: "end a running sync", target: someRefs(targets), lost: operationLoses}
+		if len(hooks) > 0 {
+			q.effects = []effect{{"Also deleted", "These hooks", hooks}}
+		}
+		if all := r.approve(ctx, r.session, &r.flags.writing, q, refusals); len(all) > 0 {
 			document.Refusals, exit = all[len(refusals):], statusRefused
 		}
 	}
@@ -92,12 +100,12 @@ func (r *recoverRun) recoverOperations(ctx context.Context, refs []object.Ref) e
 		case exit == statusRefused:
 			result.Outcome = outcomeRefused
 		case r.flags.dryRun:
-			r.out.Linef(report.Plain, "Dry run: nothing was changed.")
+			r.out.Linef(report.Plain, "Dry run. Nothing was changed.")
 		case !r.endOperation(ctx, result):
 			exit = statusStuck
 		}
 	}
-	document.Operations, document.undoing = results, r.printUndo(r.session, &r.flags.writing, "the operation; sync again for that")
+	document.Operations, document.undoing = results, r.printUndo(r.session, &r.flags.writing, operationLoses)
 	return finish(r.app, document, exit)
 }
 
@@ -116,3 +124,5 @@ func (r *recoverRun) endOperation(ctx context.Context, result *operationResult) 
 	r.out.Findings(report.Bad, result.Failures)
 	return false
 }
+
+const operationLoses = "the sync; start it again for that"

@@ -156,7 +156,7 @@ func (r *recoverRun) report() error {
 		r.printTally(document)
 	}
 	if r.flags.dryRun && exit == statusOK && len(document.Releases) > 0 {
-		r.out.Linef(report.Plain, "Dry run: nothing was changed.")
+		r.out.Linef(report.Plain, "Dry run. Nothing was changed.")
 	}
 	cannot := ""
 	if slices.ContainsFunc(r.jobs, func(job *recoverJob) bool { return job.begun && job.plan.Does(recovery.RollBack, recovery.StopHook) }) {
@@ -199,7 +199,7 @@ func (r *recoverRun) failure(job *recoverJob) finding.Finding {
 	f := finding.Finding{
 		ID: recoveryFailed, Object: job.plan.Release, Evidence: strings.Split(job.failure.Error(), "\n"),
 		Summary: fmt.Sprintf("The recovery of %s did not finish", job.plan.Release),
-		Fix:     "Once the cause is dealt with, the same command goes on from here:", Command: r.again(),
+		Fix:     "Fix the cause. The same command then continues from here:", Command: r.again(),
 	}
 	if errors.Is(job.failure, hold.ErrTerminating) {
 		f.Fix = "Its owner was deleted meanwhile. Finish the deletion, which also lifts any fence:"

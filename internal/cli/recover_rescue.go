@@ -61,7 +61,8 @@ func (r *recoverRun) rescue(ctx context.Context, refs []object.Ref) error {
 	if len(due) == 0 {
 		return finish(r.app, document, statusOK)
 	}
-	if all := r.approve(ctx, &r.flags.writing, "Go ahead?", refusals); len(all) > 0 {
+	q := question{action: "retain the volume, and make its claim again", target: someRefs(refs), final: true}
+	if all := r.approve(ctx, r.session, &r.flags.writing, q, refusals); len(all) > 0 {
 		for _, result := range due {
 			result.Outcome = outcomeRefused
 		}
@@ -69,7 +70,7 @@ func (r *recoverRun) rescue(ctx context.Context, refs []object.Ref) error {
 		return finish(r.app, document, statusRefused)
 	}
 	if r.flags.dryRun {
-		r.out.Linef(report.Plain, "Dry run: nothing was changed.")
+		r.out.Linef(report.Plain, "Dry run. Nothing was changed.")
 		return finish(r.app, document, statusOK)
 	}
 	ctx, cancel := r.bounded(ctx)

@@ -137,7 +137,7 @@ func (r *recoverRun) decide(ctx context.Context, job *recoverJob) error {
 			owner, err = owners.Get(ctx, r.session.Client, before.Ref)
 		}
 		if err == nil && (owner.UID != before.UID || owner.Release() != before.Release() || owner.Remote != before.Remote) {
-			err = fmt.Errorf("%s no longer stands for %s", owner.Ref, before.Release())
+			err = fmt.Errorf("%s no longer manages %s", owner.Ref, before.Release())
 		}
 		if err != nil {
 			return err
@@ -226,8 +226,7 @@ func (r *recoverRun) run(ctx context.Context) {
 	if len(ready)+len(refusals) == 0 {
 		return
 	}
-	question := "Recover " + finding.Count(len(ready), "release") + " in " + r.session.where + "?"
-	if all := r.approve(ctx, &r.flags.writing, question, refusals); len(all) > 0 {
+	if all := r.approve(ctx, r.session, &r.flags.writing, recoverQuestion(ready), refusals); len(all) > 0 {
 		r.refusals = all[len(refusals):]
 		return
 	}
@@ -242,6 +241,25 @@ func (r *recoverRun) run(ctx context.Context) {
 	for _, job := range ready {
 		job.failure = r.repair(ctx, job)
 	}
+}
+
+func recoverQuestion(jobs []*recoverJob) question {
+	var releases, deleted []object.Ref
+	q := question{action: "repair the records of " + finding.Count(len(jobs), "release")}
+	for _, job := range jobs {
+		if releases = append(releases, job.plan.Release); job.plan.Does(recovery.RollBack) {
+			q.action, q.lost = "roll back "+finding.Count(len(jobs), "release"), "what hooks have done"
+		}
+		for _, step := range job.plan.Steps {
+			if deleted = append(deleted, step.Deletes...); step.Action == recovery.StopHook || step.Action == recovery.RemoveHook {
+				deleted = append(deleted, step.Object)
+			}
+		}
+	}
+	if q.target = someRefs(releases); len(deleted) > 0 {
+		q.effects = []effect{{"Also deleted", "The interrupted run made these", deleted}}
+	}
+	return q
 }
 
 // errReplanned means that the cluster changed under a plan, and that what it now needs is not what was approved.

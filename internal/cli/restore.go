@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unmoor-dev/unmoor/internal/backup"
+	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/report"
 	"github.com/unmoor-dev/unmoor/internal/restore"
 )
@@ -122,7 +124,7 @@ func (a *app) restore(parent context.Context, f *restoreFlags, args []string) er
 	if len(plan.Steps)+len(plan.Refusals) == 0 {
 		return a.reportRestore(d, s, f, restore.Result{Left: plan.Left})
 	}
-	if d.Refusals = a.approve(parent, &f.writing, "Put all of this back?", plan.Refusals); len(d.Refusals) > 0 {
+	if d.Refusals = a.approve(parent, s, &f.writing, restoreQuestion(s, plan), plan.Refusals); len(d.Refusals) > 0 {
 		d.Outcome = deleteRefused
 		return finish(a, d, statusRefused)
 	}
@@ -146,4 +148,25 @@ func (a *app) restore(parent context.Context, f *restoreFlags, args []string) er
 		return err
 	}
 	return a.reportRestore(d, s, f, result)
+}
+
+func restoreQuestion(s *session, plan *restore.Plan) question {
+	var replaced []object.Ref
+	written := map[object.Ref]bool{}
+	for _, step := range plan.Steps {
+		for _, item := range step.Items {
+			if written[item.Ref] = true; item.Action == restore.Overwrite && plan.Overwrite {
+				replaced = append(replaced, item.Ref)
+			}
+		}
+	}
+	newest := plan.Files[0]
+	q := question{
+		action: "put back " + finding.Count(len(written), "object"), final: len(replaced) == 0,
+		target: "The backup of " + cmp.Or(newest.Command, newest.Path),
+	}
+	if len(replaced) > 0 {
+		q.name, q.effects = cmp.Or(s.context, "overwrite"), []effect{{"Replaced", "These have been made again since", replaced}}
+	}
+	return q
 }

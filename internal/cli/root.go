@@ -57,9 +57,9 @@ func Run(ctx context.Context, process Process) int {
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "unmoor",
-		Short: "Get Helm releases unstuck, take them down in order, and prove that they are gone",
-		Long: `unmoor gets Helm releases out of stuck states, takes them down in a safe order,
-and proves that they are gone.
+		Short: "Repair stuck deployments, delete them in a safe order, and put them back",
+		Long: `unmoor repairs what is stuck under Helm, Flux, Argo CD and k3s. It deletes it in a
+safe order, proves that it is gone, and can put it back.
 
 Exit status: 0 done; 1 usage or connection error; 2 something is stuck, failed,
 timed out or unverified; 3 refused, with nothing changed; 4 nothing wrong was

@@ -71,7 +71,10 @@ func (a *app) runSweep(ctx context.Context, w *writing, deployment string, windo
 		if document.Planned, err = a.showSweep(ctx, w, run); err != nil {
 			return err
 		}
-		if document.Refusals = a.approve(ctx, w, "Sweep "+s.where+"?", nil); len(document.Refusals) > 0 {
+		if document.Refusals = a.approve(ctx, s, w, question{
+			action: "remove unmoor's fences and suspensions", target: "Every owner that unmoor holds", final: true,
+			effects: []effect{{label: "Caution", text: "The manager of an owner that is being deleted can then uninstall its release"}},
+		}, nil); len(document.Refusals) > 0 {
 			return finish(a, document, statusRefused)
 		}
 		if w.dryRun {

@@ -66,7 +66,7 @@ Kubernetes' own finalizers, and never forces a namespace or CRD.`,
 	}
 	f.addFlags(cmd.Flags())
 	cmd.Flags().StringArrayVar(&f.finalizers, "finalizer", nil, "The one finalizer to remove")
-	cmd.Flags().BoolVar(&f.assumeDead, "assume-dead", false, "Take a controller that is unknown for gone")
+	cmd.Flags().BoolVar(&f.assumeDead, "assume-dead", false, "Remove the finalizer even if unmoor cannot tell whether its controller still runs")
 	cmd.Flags().BoolVar(&f.deleteData, "delete-data", false, "Allow that Kubernetes then deletes the claims and other data that the objects own")
 	return cmd
 }
@@ -106,12 +106,12 @@ func (a *app) unblock(parent context.Context, named target, f *unblockFlags) err
 	}
 
 	a.printUnblockPlan(a.planPrinter(&f.writing), plan, s.where)
-	if d.Refusals = a.approve(parent, &f.writing, "Go ahead?", plan.Refusals); len(d.Refusals) > 0 {
+	if d.Refusals = a.approve(parent, s, &f.writing, unblockQuestion(plan), plan.Refusals); len(d.Refusals) > 0 {
 		a.printBlindSpots(d.BlindSpots)
 		return finish(a, d, statusRefused)
 	}
 	if f.dryRun {
-		a.out.Linef(report.Plain, "Dry run: nothing was changed.")
+		a.out.Linef(report.Plain, "Dry run. Nothing was changed.")
 		a.printBlindSpots(d.BlindSpots)
 		return finish(a, d, statusOK)
 	}
@@ -122,6 +122,22 @@ func (a *app) unblock(parent context.Context, named target, f *unblockFlags) err
 	}
 	d.Refusals = d.Result.Refusals
 	exit := a.printUnblocked(plan, d)
-	d.undoing = a.printUndo(s, &f.writing, "what Kubernetes deletes with these objects")
+	d.undoing = a.printUndo(s, &f.writing, unblockLoses)
 	return finish(a, d, exit)
+}
+
+const unblockLoses = "what Kubernetes deletes with these objects"
+
+func unblockQuestion(plan unblock.Plan) question {
+	q := question{action: "delete the target", target: plan.Target.String(), lost: unblockLoses}
+	if plan.Finalizer != "" {
+		q.action = fmt.Sprintf("remove the finalizer %s from %s", plan.Finalizer, finding.Count(len(plan.Objects), "object"))
+	}
+	if len(plan.Grounds) > 0 {
+		q.effects = []effect{{label: "Caution", text: plan.Grounds[0].Caution}}
+	}
+	if plan.DeleteData {
+		q.name, q.effects = plan.Target.Name, append(q.effects, effect{label: "LOST FOR GOOD", text: "Any data that these objects own, because of --delete-data"})
+	}
+	return q
 }

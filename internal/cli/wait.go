@@ -40,7 +40,7 @@ func (a *app) waitCommand() *cobra.Command {
 		Use:   "wait (TARGET... | TYPE[,TYPE...] (-l SELECTOR | --all) | -f FILE)",
 		Short: "Wait until objects or releases are ready, finished or gone",
 		Long: `Wait until objects or Helm releases are ready, finished or gone. Changes are
-printed as they happen, and whatever falls short is named, with the reason.
+printed as they happen, and each object that fails is named, with the reason.
 
   ready    rolled out and available; a paused Deployment is not waited for
   jobs     ready, and Jobs are complete

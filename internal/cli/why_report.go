@@ -37,7 +37,7 @@ func (a *app) printDiagnosis(subject string, r diagnose.Report) status {
 	case r.State == diagnose.Slow:
 		a.out.Findings(report.Heading, r.Findings)
 		a.out.Blank()
-		a.out.Linef(report.Good, "Slow, not stuck: %s. Nothing was seen in its way.", subject)
+		a.out.Linef(report.Good, "Slow, not stuck: %s. Nothing was seen to block it.", subject)
 	case len(r.Notes) > 0 && exit == statusOK:
 		a.out.Linef(report.Warn, "Nothing stuck: %s. Read the %s above.", subject, finding.Count(len(r.Notes), "note"))
 	case exit == statusBlind:

@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -32,7 +32,7 @@ func (w *writing) addFlags(flags *pflag.FlagSet) {
 }
 
 func (w *writing) addFlagsForNoTarget(flags *pflag.FlagSet) {
-	flags.BoolVarP(&w.yes, "yes", "y", false, "Do not ask; this lifts no refusal")
+	flags.BoolVarP(&w.yes, "yes", "y", false, "Do not ask; a refusal still needs its own flag")
 	flags.BoolVar(&w.dryRun, "dry-run", false, "Show the plan and its refusals, and write nothing")
 	flags.StringVar(&w.backupDir, "backup-dir", "", "Folder for backups (default $XDG_STATE_HOME/unmoor)")
 	flags.BoolVar(&w.noBackup, "no-backup", false, "Make no backup")
@@ -71,14 +71,14 @@ func (a *app) planPrinter(w *writing) *report.Printer {
 
 // approve decides whether a plan that has been shown may run, asking if need be. It returns the plan's refusals and
 // its own, having printed them. With none, the caller may write, unless this is a dry run.
-func (a *app) approve(ctx context.Context, w *writing, question string, refusals []finding.Finding) []finding.Finding {
+func (a *app) approve(ctx context.Context, s *session, w *writing, q question, refusals []finding.Finding) []finding.Finding {
 	if !w.yes && !w.dryRun {
 		if !report.IsTerminal(a.In) {
 			refusals = append(refusals, finding.Finding{
 				ID: confirmationNeeded, Summary: "There is no terminal to ask on", Flags: []string{"--yes"},
 			})
-		} else if len(refusals) == 0 && !a.ask(ctx, question) {
-			refusals = append(refusals, finding.Finding{ID: declined, Summary: "The answer was not yes"})
+		} else if len(refusals) == 0 && !a.ask(ctx, s, w, q) {
+			refusals = append(refusals, finding.Finding{ID: declined, Summary: "The answer was not " + cmp.Or(q.name, "yes")})
 		}
 	}
 	if len(refusals) > 0 {
@@ -97,24 +97,5 @@ func (a *app) printRefusals(refusals []finding.Finding) {
 func (a *app) printNeededFlags(refusals []finding.Finding) {
 	if needed := finding.NeededFlags(refusals); len(needed) > 0 {
 		a.out.Linef(report.Heading, "Flags needed: %s", strings.Join(needed, "; "))
-	}
-}
-
-func (a *app) ask(ctx context.Context, question string) bool {
-	a.unbounded.Store(true) // Time at a prompt does not count.
-	prompt := report.NewPrinter(a.Err)
-	prompt.Prompt(question + " [y/N] ")
-	answer := make(chan string, 1)
-	// A read from a terminal cannot be cancelled. After an interrupt this one ends with the process.
-	go func() {
-		line, _ := bufio.NewReader(a.In).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-ctx.Done():
-		prompt.Blank()
-		return false
-	case line := <-answer:
-		return line == "y" || line == "yes"
 	}
 }

@@ -20,7 +20,7 @@ func TestFewerRequestsAreInFlightAfterARejection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const seats, requests = 3, 600
 		var inFlight, rejected atomic.Int32
-		paced := new(pace).wrap(transportFunc(func(*http.Request) (*http.Response, error) {
+		paced := (&pace{limit: MostInFlight}).wrap(transportFunc(func(*http.Request) (*http.Response, error) {
 			defer inFlight.Add(-1)
 			answer := httptest.NewRecorder()
 			if inFlight.Add(1) > seats {

@@ -152,7 +152,7 @@ func (d deletion) start(ctx context.Context) (time.Duration, error) {
 }
 
 func (d deletion) warnFailed(ctx context.Context) {
-	message := fmt.Sprintf("%s failed, and keeps its log until the fence comes off: %s", d.job.Ref, d.jobs.Cause(ctx, d.job))
+	message := fmt.Sprintf("%s failed, and keeps its log until the fence is removed: %s", d.job.Ref, d.jobs.Cause(ctx, d.job))
 	if d.warn(ctx, d.note, d.o.Meta, reasonJobFailed, message) {
 		d.metrics.uninstalls.WithLabelValues(resultFailed).Inc()
 	}

@@ -48,7 +48,7 @@ func (r *reconciler) drain(ctx context.Context) {
 	case err != nil:
 		r.log.Error(err, "The listing of owners went unanswered, so the drain may have left holds; unmoor sweep lifts them", "left", left)
 	case len(left) > 0:
-		r.log.Error(errors.New("not every hold came off"), "The drain left holds; the next leader or unmoor sweep lifts them", "left", left)
+		r.log.Error(errors.New("not every hold was removed"), "The drain left holds; the next leader or unmoor sweep lifts them", "left", left)
 	default:
 		r.log.Info("Drained", "holds", len(held))
 	}

@@ -47,7 +47,7 @@ func newMetrics(r *reconciler) *metrics {
 		r:          r,
 		recoveries: byResult("unmoor_recoveries_total", "Repairs of wedged releases.", resultRecovered, resultRefused, resultFailed),
 		uninstalls: byResult("unmoor_uninstall_jobs_total", "Uninstall Jobs.", resultStarted, resultSucceeded, resultFailed),
-		letGo:      prometheus.NewCounter(prometheus.CounterOpts{Name: "unmoor_let_go_total", Help: "Owners let go while their release was not confirmed gone."}),
+		letGo:      prometheus.NewCounter(prometheus.CounterOpts{Name: "unmoor_let_go_total", Help: "Owners whose fence was removed while their release was not confirmed gone."}),
 		staleJobs:  prometheus.NewCounter(prometheus.CounterOpts{Name: "unmoor_stale_jobs_removed_total", Help: "Stale delete Jobs of k3s's that were removed."}),
 		wedged:     prometheus.NewDesc("unmoor_wedged_releases", "Releases that were found wedged and are not repaired.", nil, nil),
 		fences:     prometheus.NewDesc("unmoor_fences", "Owners that carry the fence.", []string{"purpose"}, nil),

@@ -42,6 +42,6 @@ func (r *reconciler) removeIfStale(ctx context.Context, m manager.Manager, job *
 		return err
 	}
 	r.metrics.staleJobs.Inc()
-	r.say(ctx, *either(job, owner), reasonStaleJob, fmt.Sprintf("Removed %s, which %s would have taken for the next uninstall of %s", job.Ref, m, ownerRef))
+	r.say(ctx, *either(job, owner), reasonStaleJob, fmt.Sprintf("Removed %s, which %s would have mistaken for the next uninstall of %s", job.Ref, m, ownerRef))
 	return nil
 }

@@ -33,7 +33,7 @@ type pass struct {
 	successors func() owners.Listing
 }
 
-const notTried = "its turn never came"
+const notTried = "the time ran out before it was tried"
 
 // errStays ends the work on a hold that no further pass would lift.
 var errStays = errors.New("its fence stays")

@@ -47,7 +47,7 @@ func (p *Plan) checkUnit(s *snapshot.Snapshot, u *manager.Unit, found inventory.
 		if verdict, err := observe.Writer(s, records); err != nil || !verdict.Dead() {
 			p.Refusals = append(p.Refusals, finding.Finding{
 				ID: plan.WriterMayLive, Object: u.ID, Flags: []string{"--assume-dead"},
-				Summary: fmt.Sprintf("%s is %s, and the Helm behind that may still be at work", u.ID, records.Newest().Status()),
+				Summary: fmt.Sprintf("%s is %s, and the Helm command that started that may still be running", u.ID, records.Newest().Status()),
 			})
 		}
 	}

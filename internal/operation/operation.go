@@ -85,7 +85,7 @@ func decide(o manager.Owner, faults []finding.Finding, now time.Time, options Op
 	case !op.Present:
 		return p
 	case op.Since.IsZero() || o.Suspended:
-		f.Flags, f.Summary = nil, fmt.Sprintf("%s is not at work on the operation of %s, and only it can end one", o.Manager, o.Ref)
+		f.Flags, f.Summary = nil, fmt.Sprintf("%s is not working on the operation of %s, and only it can end one", o.Manager, o.Ref)
 		f.Fix, f.Command = "To see why:", advice.Why(o.Ref)
 	case options.AssumeDead, !op.CanEnd:
 	case now.Sub(op.Since) < options.OlderThan:

@@ -77,7 +77,7 @@ func (p *Plan) noteUninstall(s Snapshot) {
 		}
 	}
 	if len(note.Objects) > 0 {
-		note.Evidence = append(note.Evidence, "these are gone, or going:")
+		note.Evidence = append(note.Evidence, "these are gone, or are being deleted:")
 	}
 	if len(note.Evidence) > 0 {
 		p.note(note)

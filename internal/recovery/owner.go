@@ -91,7 +91,7 @@ func (p *Plan) checkNoOwner(s Snapshot) {
 		f.Summary = fmt.Sprintf("Whether %s has an owner is not known", s.Release)
 		p.refuse(f)
 	case s.Unseen != nil:
-		f.Summary, f.Evidence = "You may not list owners everywhere; the records show none, so the release is taken for plain Helm's", nil
+		f.Summary, f.Evidence = "You may not list owners everywhere; the records show none, so the release is treated as plain Helm's", nil
 		p.note(f)
 	case origin.Name != "":
 		f.Summary = fmt.Sprintf("The release was written for %s, which does not manage it from this cluster", origin)

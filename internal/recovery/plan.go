@@ -139,7 +139,7 @@ func (s Snapshot) unwanted(found Classification) (finding.Finding, bool) {
 		note.Fix = "To finish that, use unmoor delete. To keep the release, name it:"
 	case s.Owner != nil && s.suspendedByOthers():
 		note.Summary = fmt.Sprintf("%s is left alone, since someone has suspended %s", s.Release, s.Owner.Ref)
-		note.Fix, note.Command = "To repair it all the same, name it:", advice.Recover(s.Owner.Ref, false)
+		note.Fix, note.Command = "To repair it anyway, name it:", advice.Recover(s.Owner.Ref, false)
 	default:
 		return note, false
 	}

@@ -54,14 +54,8 @@ const foldAfter = 8
 
 // Objects prints objects a line a kind, counted and folded unless the printer is verbose.
 func (p *Printer) Objects(indent string, refs []object.Ref) {
-	refs = slices.SortedFunc(slices.Values(refs), object.Compare)
-	for len(refs) > 0 {
-		n := 1
-		for n < len(refs) && refs[n].Is(refs[0].GroupKind()) {
-			n++
-		}
-		p.Hang(Plain, indent, indent+"  ", p.oneKind(refs[:n]))
-		refs = refs[n:]
+	for _, same := range byKind(refs) {
+		p.Hang(Plain, indent, indent+"  ", p.oneKind(same))
 	}
 }
 
@@ -90,4 +84,39 @@ func (p *Printer) oneKind(refs []object.Ref) string {
 		text += fmt.Sprintf(" and %d more (-v names them)", len(refs)-len(shown))
 	}
 	return text
+}
+
+// Briefly describes any number of objects in a few lines: three kinds at most, with a few names of each.
+func Briefly(refs []object.Ref) string {
+	const mostKinds = 3
+	var kinds []string
+	rest := byKind(refs)
+	for ; len(rest) > 0 && len(kinds) < mostKinds; rest = rest[1:] {
+		kinds = append(kinds, new(Printer).oneKind(rest[0]))
+	}
+	if more := len(slices.Concat(rest...)); more > 0 {
+		kinds = append(kinds, "and "+finding.Count(more, "more object"))
+	}
+	return strings.Join(kinds, "; ")
+}
+
+// Counts says how many objects there are of each kind, as in "ConfigMap (2), Secret (1)".
+func Counts(refs []object.Ref) string {
+	var counts []string
+	for _, same := range byKind(refs) {
+		counts = append(counts, fmt.Sprintf("%s (%d)", same[0].Kind, len(same)))
+	}
+	return strings.Join(counts, ", ")
+}
+
+// byKind sorts objects into one list for each kind, and drops repeats.
+func byKind(refs []object.Ref) (kinds [][]object.Ref) {
+	for refs = slices.Compact(slices.SortedFunc(slices.Values(refs), object.Compare)); len(refs) > 0; {
+		n := 1
+		for n < len(refs) && refs[n].Is(refs[0].GroupKind()) {
+			n++
+		}
+		kinds, refs = append(kinds, refs[:n]), refs[n:]
+	}
+	return kinds
 }

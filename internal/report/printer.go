@@ -71,6 +71,11 @@ func terminalWidth(out io.Writer) int {
 	return 80
 }
 
+// Folds reports whether what is routine should be counted and not named: on a terminal, unless the printer is verbose.
+func (p *Printer) Folds() bool {
+	return p.width > 0 && !p.Verbose
+}
+
 // Linef prints one paragraph. Spaces that begin the format indent all of its lines.
 func (p *Printer) Linef(tone Tone, format string, args ...any) {
 	text := strings.TrimLeft(format, " ")

@@ -71,9 +71,9 @@ func (d *decision) noteOn(o *saved) {
 	case o.Outlived || data.IsVolumeOrClaim(&o.meta) || owners.Is(o.Ref):
 		return
 	case isData:
-		f.Summary = "These are made anew. No backup holds " + row.Holds
+		f.Summary = "These are created again, empty. No backup holds " + row.Holds
 	case o.IsCustom() && len(o.meta.OutsideFinalizers()) > 0:
-		f.Summary = "Their operators make these anew. What they removed outside the cluster does not come back"
+		f.Summary = "Their operators create these again. What they removed outside the cluster does not come back"
 	default:
 		return
 	}

@@ -52,7 +52,7 @@ var titles = map[Stage]string{
 	StageExtensions:      "Put back webhooks, policies and APIServices",
 	StageCustom:          "Put back custom resources",
 	StageHistory:         "Put back the history",
-	StageOwners:          "Put back owners, for their managers to go on",
+	StageOwners:          "Put back owners, so that their managers continue",
 	StageQuotas:          "Put back quotas",
 	StageBind:            "Wait until volumes are Bound, and only then give them their old reclaim policy",
 	StageOwnerReferences: "Give objects their owner references",

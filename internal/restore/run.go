@@ -62,7 +62,10 @@ func Run(ctx context.Context, c *cluster.Client, p *Plan, store *backup.Store, p
 	for i := 1; i < len(order); i++ {
 		order.Add(i-1, i)
 	}
-	for _, failure := range order.Run(func(i int) error { return r.step(ctx, p.Steps[i]) }) {
+	for _, failure := range order.Run(func(i int) error {
+		r.progress.Step(fmt.Sprintf("%d/%d %s (%d)", i+1, len(p.Steps), p.Steps[i].Stage.Title(), len(p.Steps[i].Items)))
+		return r.step(ctx, p.Steps[i])
+	}) {
 		r.result.StalledAt = p.Steps[failure.Node].Stage
 	}
 	r.confirm(ctx)
@@ -82,7 +85,6 @@ func (p *Plan) toSave() backup.Contents {
 }
 
 func (r *run) step(ctx context.Context, step Step) error {
-	r.progress.Step(fmt.Sprintf("%s (%d)", step.Stage.Title(), len(step.Items)))
 	err := r.awaitKinds(ctx, step.Items)
 	errs := cluster.Each(ctx, step.Items, func(i int, item *Item) error {
 		if i%64 == 0 {

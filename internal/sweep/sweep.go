@@ -69,7 +69,7 @@ func (s Sweep) Run(ctx context.Context) (Report, error) {
 		}
 	}
 	if report.Lingering != "" {
-		s.Say("Going on, although " + report.Lingering)
+		s.Say("Continuing, although " + report.Lingering)
 	}
 	held, err := s.List(ctx)
 	if err != nil {
@@ -89,7 +89,7 @@ func (s Sweep) lookAgain(ctx context.Context, report *Report) {
 		report.Unchecked = err.Error()
 	}
 	for _, o := range held {
-		fresh := drain.Result{Owner: o.Ref, Release: o.Release(), Outcome: drain.NotReleased, Why: "it was fenced during the sweep, so unmoor is still at work"}
+		fresh := drain.Result{Owner: o.Ref, Release: o.Release(), Outcome: drain.NotReleased, Why: "it was fenced during the sweep, so unmoor is still running"}
 		switch i := slices.IndexFunc(report.Results, func(r drain.Result) bool { return r.Owner == o.Ref }); {
 		case i < 0:
 			report.Results = append(report.Results, fresh)

@@ -106,7 +106,7 @@ func (r *Result) verify(ctx context.Context, c *cluster.Client, p Plan, writes m
 		case errs[i] != nil && written && writeErr == nil:
 			r.Unverified = append(r.Unverified, m.Ref)
 		case r.Refusals == nil:
-			f := finding.Finding{ID: Failed, Object: m.Ref, Summary: fmt.Sprintf("%s was not unblocked", m.Ref), Fix: "Run this again once that is settled."}
+			f := finding.Finding{ID: Failed, Object: m.Ref, Summary: fmt.Sprintf("%s was not unblocked", m.Ref), Fix: "Fix that, and run this again."}
 			if err := errors.Join(writeErr, errs[i]); err != nil {
 				f.Evidence = []string{err.Error()}
 			}

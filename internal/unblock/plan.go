@@ -132,7 +132,7 @@ func decide(r Request, h rules.Holdup) Plan {
 		case fitness == controllers.Unfit:
 			f.Fix = "Restore it. If it is not coming back, remove it first, and run this again."
 		default:
-			f.Fix, f.Command = "Leave it to its work. To see what it waits for:", advice.Why(r.Target)
+			f.Fix, f.Command = "Let it finish. To see what it waits for:", advice.Why(r.Target)
 		}
 		p.Refusals = append(p.Refusals, f)
 	}
@@ -188,7 +188,7 @@ func misuse(r Request, h rules.Holdup) []finding.Finding {
 			f.Evidence = []string{"objects there wait on: " + strings.Join(h.Others, ", ")}
 		}
 	case object.BuiltInFinalizer(r.Finalizer):
-		f.ID, f.Summary = FinalizerBuiltIn, fmt.Sprintf("Kubernetes itself serves finalizer %s, and keeps it on for a reason", r.Finalizer)
+		f.ID, f.Summary = FinalizerBuiltIn, fmt.Sprintf("Kubernetes itself serves finalizer %s, and keeps it for a reason", r.Finalizer)
 	case len(h.Waiting) == 0 && !h.Target.Terminating() && slices.Contains(h.Target.Finalizers, r.Finalizer):
 		f.ID, f.Summary = NotTerminating, fmt.Sprintf("%s is not being deleted, so its finalizer blocks nothing", r.Target)
 		f.Fix, f.Command = "", advice.Command{}

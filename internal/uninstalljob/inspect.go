@@ -201,5 +201,5 @@ func LetGoMessage(o manager.Owner, why string) string {
 	if i := slices.IndexFunc(o.Belongings, isBinding); i >= 0 {
 		finish += fmt.Sprintf(", and delete %s if %s left it", o.Belongings[i], o.Manager)
 	}
-	return fmt.Sprintf("%s is let go without an uninstall. To finish: %s. Reason: %s", o.Release(), finish, why)
+	return fmt.Sprintf("The fence of %s is removed without an uninstall. To finish: %s. Reason: %s", o.Release(), finish, why)
 }

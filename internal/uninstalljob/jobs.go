@@ -33,7 +33,7 @@ const (
 )
 
 // ErrTooMany means that as many Jobs run as may.
-var ErrTooMany = errors.New("the cap on running uninstall Jobs is reached")
+var ErrTooMany = errors.New("the limit on running uninstall Jobs is reached")
 
 var podTemplate = schema.GroupKind{Kind: "PodTemplate"}
 

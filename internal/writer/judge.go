@@ -168,7 +168,7 @@ func (v *Verdict) refuse(s Snapshot, until time.Time, id finding.ID, evidence []
 	v.Until = latest(v.Until, until)
 	v.Refusals = append(v.Refusals, finding.Finding{
 		ID: id, Object: s.Release, Summary: summary, Flags: []string{"--assume-dead"},
-		Evidence: append(evidence, "this lapses in "+short(max(until.Sub(s.Now), time.Second))),
+		Evidence: append(evidence, "this refusal ends in "+short(max(until.Sub(s.Now), time.Second))),
 	})
 }
 
@@ -190,7 +190,7 @@ func awaited(s Snapshot) []string {
 		case hook.Runs():
 			add(hook.Ref, hook.Unready)
 		case begun && !hook.Exists() && hook.Replaced() && !hook.removedByHelm():
-			add(hook.Ref, "is a hook that began and has vanished")
+			add(hook.Ref, "is a hook that began and no longer exists")
 		}
 	}
 	// An object that is missing holds Helm up only once Helm has applied the manifest.

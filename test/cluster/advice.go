@@ -119,3 +119,25 @@ func (e *Env) addBystanders() string {
 	e.Eventually("the bystander's claim to be bound", func() bool { return tenant.Field("pvc/data", "status", "phase") == "Bound" })
 	return tenant.Namespace
 }
+
+var (
+	shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
+	notRun = regexp.MustCompile(`^\s*(# Example|make |go )`)
+)
+
+// Manual returns the shell blocks of a page of the docs, apart from those that are marked as examples or build unmoor.
+// The path is from the repository's root, and the test runs three folders below that.
+func (e *Env) Manual(page string) (scripts []string) {
+	e.T.Helper()
+	text, err := os.ReadFile(filepath.Join("../../..", page))
+	e.Check(err)
+	for _, block := range shellBlock.FindAllStringSubmatch(string(text), -1) {
+		if !notRun.MatchString(block[1]) {
+			scripts = append(scripts, "set -e\n"+block[1])
+		}
+	}
+	if len(scripts) == 0 {
+		e.T.Fatalf("%s has no command to run", page)
+	}
+	return scripts
+}

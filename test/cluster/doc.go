@@ -30,6 +30,17 @@
 // repository ends in "unmoor" run the same binary, and [Env.Program] gives any other image
 // something to do. Packages operator, flux and k3s add those controllers.
 //
+// The stand-in for Flux's helm-controller has no Helm tests, valuesFrom, drift detection, post-renderers, Events or
+// status.inventory. The one for Argo CD tracks by annotation only, has no waves or health, and syncs only on a refresh;
+// its CRDs have no schema. kustomize-controller and k3s's controller are real; k3s's charts come from chartContent only.
+// Package chart installs unmoor itself, which acts on the whole cluster, so tests that stop it are serial.
+//
+// To wedge a release, use [Env.KillHelm], [Env.KillHelmInHook], [Env.SetStatus] or [Env.EditRecord]. [Env.Plant] makes
+// any write to an object fail the test. [Env.Follow] runs a suggested command as printed, beside another tenant's
+// objects; a unit test fails if no scenario follows some command of package advice. [Env.As] limits rights,
+// [Env.WithProxy] injects faults, and [Env.DeadWebhook] and [Env.DeadAPIService] block writes and discovery.
+// Wait with [Env.Eventually] and the Await methods: the linter forbids sleeping.
+//
 // Package node says how Pods, Services and volumes behave and how to steer them.
 // Package audit describes the history of requests.
 //

@@ -26,8 +26,9 @@ var styles = map[string]string{
 var (
 	rendition = regexp.MustCompile(`\x1b\[([0-9;]*)m`)
 	// overdrawn is a status line, up to where it is erased.
-	overdrawn = regexp.MustCompile(`.*\r\x1b\[0?K`)
-	port      = regexp.MustCompile(`127\.0\.0\.1:\d+`)
+	overdrawn  = regexp.MustCompile(`.*\r\x1b\[0?K`)
+	backupPath = regexp.MustCompile(`/\S+/state/unmoor/`)
+	port       = regexp.MustCompile(`127\.0\.0\.1:\d+`)
 )
 
 // draw runs why and delete on a terminal, and saves what it shows.
@@ -38,12 +39,19 @@ func draw(home *cluster.Env, path string) {
 	var screen string
 	for _, result := range []*cluster.Result{
 		stuck.WithTerminal(columns).Unmoor("why", "namespace/staging").Exits(2),
-		shop.WithTerminal(columns).Unmoor("delete", "release/db", "-n", "shop", "--yes", "--no-backup").OK(),
+		answered(shop.WithTerminal(columns).StartUnmoor("delete", "release/db", "-n", "shop")),
 	} {
 		screen += fmt.Sprintf("\x1b[1;32m$\x1b[0m \x1b[1m%s\x1b[0m\n%s\n", result.Command, strings.ReplaceAll(result.Stdout, "\r\n", "\n"))
 	}
+	screen = backupPath.ReplaceAllString(screen, "~/.local/state/unmoor/")
 	screen = port.ReplaceAllString(overdrawn.ReplaceAllString(screen, ""), "127.0.0.1:6443")
 	home.Check(os.WriteFile(path, []byte(svg(strings.Split(strings.TrimSpace(screen), "\n"))), 0o600))
+}
+
+func answered(run *cluster.Command) *cluster.Result {
+	run.AwaitOutput("[y/N]")
+	run.Type("y\n")
+	return run.Wait().OK()
 }
 
 func svg(lines []string) string {

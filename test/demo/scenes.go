@@ -24,6 +24,8 @@ func demo(e *cluster.Env) {
 	stuck, op := uninstallSideBySide(e)
 	stuckNamespace(stuck, op)
 	wedgedHelmRelease(e.CreateNamespace("apps"))
+	checkedUpgrade(e.CreateNamespace("store"))
+	deletedAndRestored(e.CreateNamespace("tenant"))
 	fmt.Println("\nEvery result above was checked. To try things yourself: make playground")
 }
 
@@ -114,7 +116,7 @@ func strand(e *cluster.Env) {
 
 func stuckNamespace(e *cluster.Env, op *operator.Operator) {
 	title("3. A namespace stuck in Terminating")
-	say("Someone now deletes the namespace that Helm left. It never goes.")
+	say("Someone now deletes the namespace that Helm left. It is never removed.")
 	strand(e)
 	show(e, e.Unmoor("why", "namespace/"+e.Namespace)).Exits(2).Says(op.Finalizer, "unblock")
 }
@@ -129,7 +131,7 @@ func wedgeHelmRelease(e *cluster.Env) *flux.Flux {
 }
 
 func wedgedHelmRelease(e *cluster.Env) {
-	title("4. The controller cures a HelmRelease")
+	title("4. The controller repairs a HelmRelease")
 	fx := wedgeHelmRelease(e)
 	say("An uninstall was killed under Flux, which now fails for ever:")
 	show(e, e.Kubectl("get", "helmrelease", "web")).Says("has no deployed releases")
@@ -139,4 +141,26 @@ func wedgedHelmRelease(e *cluster.Env) {
 	fx.AwaitReady("web")
 	show(e, e.Kubectl("get", "helmrelease", "web")).Says("True")
 	show(e, e.Kubectl("get", "events", "--field-selector", "source=unmoor")).Says("helmrelease/web")
+}
+
+func checkedUpgrade(e *cluster.Env) {
+	title("5. An upgrade that would delete a claim")
+	e.Helm("install", "db", e.ChartOf(cluster.Claim("data"))).OK()
+	next := e.File("next.yaml", e.Helm("template", "db", e.ChartOf(cluster.Claim("db-data"))).OK().Stdout)
+	say("The next chart renames the claim. Helm would accept that, and delete the old one:")
+	show(e, e.Unmoor("check", "release/db", "-f", next)).Exits(2).Says("[destroys-data]")
+}
+
+func deletedAndRestored(e *cluster.Env) {
+	title("6. A Flux Kustomization is deleted, and put back")
+	fx := flux.StartKustomize(e)
+	fx.Kustomize("blog", cluster.Claim("posts")+cluster.ConfigMap("settings"))
+	volume := e.VolumeOf("pvc/posts")
+	say("Flux would prune the claim with the rest. unmoor stops Flux, and keeps it:")
+	show(e, e.Unmoor("delete", "kustomization/blog", "--keep-data", "--yes")).OK()
+	e.Absent("configmap/settings")
+	show(e, e.Unmoor("restore", "--last", "--yes")).OK()
+	if e.Present("configmap/settings", flux.KustomizationRef("blog")); e.VolumeOf("pvc/posts") != volume {
+		e.T.Fatalf("the claim has another volume")
+	}
 }

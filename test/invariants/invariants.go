@@ -2,6 +2,11 @@
 //
 // It shares no code with the product, so that the two cannot be wrong in the same way.
 // What one run cannot show, such as whether a fence ended in time, is for each scenario to check.
+//
+// It reads the API server's audit log, in which each run has credentials of its own. Runs in Pods are checked when the
+// cluster stops. Exempt are: Events and Leases from preconditions; remote releases from NoManagerBelieved; hooks, k3s's
+// Jobs and a rollback's strays from RepairKeepsAll; and from ForeignFinalizers, those of Argo CD on an Application that
+// is deleted or forgotten, and of k3s in forget.
 package invariants
 
 import (

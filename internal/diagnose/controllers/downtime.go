@@ -61,7 +61,7 @@ func downtime(s *facts.Facts, w facts.Workload) []finding.Finding {
 		f.Fix, f.Command = "Start it again:", advice.Start(w.Ref)
 	case w.Terminating():
 		f.Summary = w.String() + " is itself being deleted"
-		f.Fix = "Install it again, or wait until it has gone."
+		f.Fix = "Install it again, or wait until it is gone."
 	case w.Ready > 0:
 		return nil
 	default:

@@ -134,7 +134,7 @@ func weigh(s *facts.Facts, q inquiry, w facts.Workload) suspect {
 		it.weight, it.ties = it.weight+weight, append(it.ties, fmt.Sprintf(format, args...))
 	}
 	if q.telling() && w.IsCalled(q.setter) {
-		tie(certain, "its workload, image or command goes by that name")
+		tie(certain, "its workload, image or command has that name")
 	}
 	if i := slices.IndexFunc(it.leases, q.isItsLease); i >= 0 && (q.telling() || q.driver != "") {
 		tie(certain, "its Pod holds that controller's %s", it.leases[i].Ref)

@@ -24,17 +24,17 @@ func controller(s *facts.Facts, finalizer string, d facts.Detail, group []facts.
 	target := unblockTarget(s, group, at)
 	switch v.Fitness {
 	case controllers.Gone:
-		f.Fix, f.Command = "Reinstall it, and it cleans up. To go on without it:", advice.Unblock(target, finalizer, d.GroupKind())
+		f.Fix, f.Command = "Reinstall it, and it cleans up. To continue without it:", advice.Unblock(target, finalizer, d.GroupKind())
 	case controllers.Unfit:
 		f.Fix = "Restore it, and it cleans up. If it is not coming back, remove it first; unmoor unblock then acts."
 	case controllers.Unknown:
 		f.Fix, f.Command = "Find out what serves the finalizer. If you know that it is gone, this shows what removing it would do:", advice.PreviewUnblock(target, finalizer)
 	case controllers.Working:
-		f.Fix, f.Command = "It holds on for a reason, which its log may give:", advice.Logs(v.Workloads[0], "")
+		f.Fix, f.Command = "The controller is running, and keeps its finalizer. Its log may say why:", advice.Logs(v.Workloads[0], "")
 	}
 	objected := slices.ContainsFunc(says, facts.Condition.Objects)
 	if objected && v.Fitness == controllers.Working {
-		f.Fix, f.Command = "It holds on on purpose. Settle what it says, and it lets go.", advice.Command{}
+		f.Fix, f.Command = "The controller is running, and keeps its finalizer. Fix the problem in its message above; it then removes the finalizer.", advice.Command{}
 	}
 	if !objected && !s.Overdue(d.Deleted) && (v.Fitness == controllers.Working || v.Fitness == controllers.Unknown && !v.Missed) {
 		f.ID, f.Summary = InProgress, f.Summary+", and may only need time"

@@ -38,7 +38,7 @@ func crdOf(s *facts.Facts, kind schema.GroupKind) (object.Ref, bool) {
 func terminatingCRD(s *facts.Facts, f *finding.Finding, d facts.Detail, at place) (seen bool) {
 	f.ID, f.Causes = CRDTerminating, instances(s, d, at)
 	if !AllSlow(f.Causes) {
-		f.Caution = "Stripping the CRD's own finalizer would strand its instances in etcd, to return with the next CRD of that name."
+		f.Caution = "Do not remove the CRD's own finalizer. Its instances would stay in etcd, and return with the next CRD of that name."
 	}
 	_, _, err := instancesOf(s, d.Name)
 	return err == nil

@@ -196,7 +196,7 @@ func undeleted(s *facts.Facts, group []facts.Detail, at place) []finding.Finding
 
 // unexplained is the cause of a deletion in whose way nothing was found.
 func unexplained(s *facts.Facts, d facts.Detail, seen bool) finding.Finding {
-	f := finding.Finding{ID: InProgress, Object: d.Ref, Summary: "Kubernetes is at work on " + d.String()}
+	f := finding.Finding{ID: InProgress, Object: d.Ref, Summary: "Kubernetes is working on " + d.String()}
 	if len(d.Finalizers) > 0 {
 		f.Evidence = []string{"finalizers: " + strings.Join(d.Finalizers, ", ")}
 	}
@@ -207,7 +207,7 @@ func unexplained(s *facts.Facts, d facts.Detail, seen bool) finding.Finding {
 		f.Fix = "They retry with a growing pause, so give them a few minutes. Then read kube-controller-manager's log."
 	default:
 		f.ID, f.Summary = CauseUnseen, "What holds "+d.String()+" could not be seen"
-		f.Fix = "Look at the blind spots, or ask someone with wider rights to run this."
+		f.Fix = "Read the \"Not seen\" lines, or ask someone with wider rights to run this."
 	}
 	return f
 }

@@ -28,7 +28,7 @@ const (
 func failedRelease(s *facts.Facts, release history.Release, record history.Record, owner *manager.Owner, unwell []finding.Finding) finding.Finding {
 	f := finding.Finding{
 		ID: ReleaseFailed, Object: release.Ref(), Summary: fmt.Sprintf("%s failed at revision %d", release.Ref(), record.Revision),
-		Fix:    "It needs no repair: settle the cause, then upgrade again. helm history gives Helm's own message.",
+		Fix:    "It needs no repair: fix the cause, then upgrade again. helm history gives Helm's own message.",
 		Causes: slices.Concat(rejectedAgain(s, release, record, owner), stuckHooks(s, release, record), unwell),
 	}
 	if s.TryUpgrades && len(f.Causes) == 0 {
@@ -74,7 +74,7 @@ func rejectedAgain(s *facts.Facts, release history.Release, record history.Recor
 	destroyed := lossesOf(s, release, owner, again.Upgrade, trials).Findings
 	for i := range rejected {
 		if len(destroyed) > 0 {
-			rejected[i].Caution = strings.TrimSpace(fmt.Sprintf("Once the server takes this upgrade, it destroys something: settle %s first. %s", destroyed[0].ID, rejected[i].Caution))
+			rejected[i].Caution = strings.TrimSpace(fmt.Sprintf("When the server accepts this upgrade, it destroys something: fix %s first. %s", destroyed[0].ID, rejected[i].Caution))
 		}
 	}
 	return append(destroyed, rejected...)

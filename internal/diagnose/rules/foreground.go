@@ -42,7 +42,7 @@ func ownerCycle(owner facts.Detail, dependent *object.Meta, reference int) findi
 	return finding.Finding{
 		ID: OwnerCycle, Object: dependent.Ref,
 		Summary: fmt.Sprintf("%s waits for its dependent %s, which in turn waits for it", owner.Ref, dependent.Ref),
-		Fix:     "Let one reference stop blocking. The objects then go, with their other finalizers served:",
+		Fix:     "Make one reference non-blocking. The objects are then deleted, and their other finalizers still run:",
 		Command: advice.StopBlocking(dependent.Ref, reference, owner.UID),
 	}
 }

@@ -194,7 +194,7 @@ func remoteApplied(s *facts.Facts, o manager.Owner) []finding.Finding {
 	for i, f := range findings {
 		if f.ID == plan.RemoteUnverified {
 			findings[i].Summary = fmt.Sprintf("The cluster of %s cannot be read from here, so its objects are unverified, not gone", o.Ref)
-			findings[i].Fix, findings[i].Caution = "Run unmoor against that cluster, or mend the way to it.", ""
+			findings[i].Fix, findings[i].Caution = "Run unmoor against that cluster, or repair the connection to it.", ""
 		}
 	}
 	return findings
@@ -226,10 +226,10 @@ func cascadingOwner(s *facts.Facts, group []facts.Detail) (manager.Owner, bool) 
 // would let it delete the rest, data too. A teardown protects that first.
 func withoutSettingOff(f *finding.Finding, o manager.Owner) {
 	if o.Remote {
-		f.Caution = fmt.Sprintf("Once the cause is settled, %s deletes all that is left of %s in that cluster, data too.", o.Manager, o.Ref)
+		f.Caution = fmt.Sprintf("When the cause is fixed, %s deletes all that is left of %s in that cluster, data too.", o.Manager, o.Ref)
 	} else {
 		f.Fix, f.Command = "Finish the deletion in a safe order:", advice.Delete(o.Ref)
-		f.Caution = fmt.Sprintf("Do not settle the cause first: %s would then delete all that is left of %s, data too.", o.Manager, o.Ref)
+		f.Caution = fmt.Sprintf("Do not fix the cause first: %s would then delete all that is left of %s, data too.", o.Manager, o.Ref)
 	}
 	finding.Walk(f.Causes, func(cause *finding.Finding) {
 		if !cause.Command.Looks() && (!o.Remote || !cause.Command.IsZero()) {

@@ -41,7 +41,7 @@ func leftByManagers(s *facts.Facts, in facts.Contents, aged func(time.Time) bool
 func staleJob(by manager.Manager, job object.Meta, owner object.Ref) finding.Finding {
 	return finding.Finding{
 		ID: StaleJob, Object: job.Ref, Summary: fmt.Sprintf("%s is left from an earlier %s", job.Ref, owner),
-		Evidence: []string{by.String() + " would take it for the next uninstall of that name, and leave the release installed"},
+		Evidence: []string{by.String() + " would mistake it for the next uninstall of that name, and leave the release installed"},
 		Fix:      "Delete it:", Command: advice.DeleteLeftover(job.Ref),
 	}
 }
@@ -66,7 +66,7 @@ func orphansByName(s *facts.Facts, by manager.Manager, left object.Meta, owner o
 			ID: ReleaseOrphaned, Object: r.Ref(), Summary: fmt.Sprintf("%s is probably that of %s, which is gone", r.Ref(), owner),
 			Evidence: []string{fmt.Sprintf("it has that name and no owner, and %s never removed %s", by, left.Ref)},
 			Fix:      "Create the " + owner.Kind + " again to adopt the release. This shows what removing it would delete:", Command: advice.PreviewDelete(r.Ref()),
-			Caution: "Only the name ties them. Check that nobody installed this release by hand.",
+			Caution: "Only the name connects them. Check that nobody installed this release by hand.",
 		})
 	}
 	return findings

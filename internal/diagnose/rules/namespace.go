@@ -47,7 +47,7 @@ func terminatingNamespace(s *facts.Facts, f *finding.Finding, d facts.Detail, at
 		}
 	}
 	if !AllSlow(f.Causes) && len(in.Objects) > 0 {
-		f.Caution = fmt.Sprintf("Forcing the namespace would strand %s in etcd, to return with the next namespace of that name.",
+		f.Caution = fmt.Sprintf("Do not force the namespace. That leaves %s in etcd, to return with the next namespace of that name.",
 			finding.Count(len(in.Objects), "object"))
 	}
 	return in.Whole()

@@ -79,7 +79,7 @@ func stoppedManager(s *facts.Facts, o manager.Owner) []finding.Finding {
 		return nil
 	}
 	f := v.Finding(o.String())
-	f.Fix = fmt.Sprintf("Restore %s's %s. To tear the release down without it, give unmoor delete --assume-dead.", o.Manager, o.Manager.Controller())
+	f.Fix = fmt.Sprintf("Restore %s's %s. To delete the release without it, give unmoor delete --assume-dead.", o.Manager, o.Manager.Controller())
 	return []finding.Finding{f}
 }
 
@@ -91,19 +91,19 @@ func ownerFailure(s *facts.Facts, o manager.Owner) (f finding.Finding, failing b
 	case o.Stalled.True:
 		f.Summary, says = fmt.Sprintf("%s has given up on %s", o.Manager, o.Ref), o.Stalled
 		if o.Helm() != nil && o.Helm().Jobs() == nil && !o.Suspended {
-			f.Fix, f.Command = "Settle the cause, then have it try again:", advice.Recover(o.Ref, false)
+			f.Fix, f.Command = "Fix the cause, then make it try again:", advice.Recover(o.Ref, false)
 		}
 	case o.Ready.True || o.Suspended || o.Helm() != nil && o.Helm().Jobs() != nil: // Then the Job tells.
 		return f, false
 	case o.Ready.Reason == "" && !s.Overdue(o.Written):
-		return finding.Finding{ID: InProgress, Object: o.Ref, Summary: fmt.Sprintf("%s has yet to report on %s", o.Manager, o.Ref)}, true
+		return finding.Finding{ID: InProgress, Object: o.Ref, Summary: fmt.Sprintf("%s has not yet reported on %s", o.Manager, o.Ref)}, true
 	case o.Ready.Reason == "":
 		f.Summary, f.Fix = fmt.Sprintf("%s has not reported on %s in %s", o.Manager, o.Ref, s.Age(o.Written)), checkManager(o)
 		return f, true
 	case o.Progressing() && !atWork(s, o):
 		f.Summary, f.Fix = fmt.Sprintf("%s has been in progress for %s, which is past all its timeouts", o.Ref, s.Age(o.Ready.Since)), checkManager(o)
 	case o.Progressing():
-		f.ID, f.Summary = InProgress, fmt.Sprintf("%s is at work on %s", o.Manager, o.Ref)
+		f.ID, f.Summary = InProgress, fmt.Sprintf("%s is working on %s", o.Manager, o.Ref)
 	}
 	f.Evidence = []string{"it says " + says.Reason}
 	if says.Message != "" && !o.Manager.Confidential(says.Reason) {
@@ -271,7 +271,7 @@ func expiredHold(s *facts.Facts, o manager.Owner) []finding.Finding {
 	if claimed && claim.Expires.After(s.Now) && o.GitOps() != nil && !o.Terminating() {
 		return []finding.Finding{{
 			ID: InProgress, Object: o.Ref, Summary: fmt.Sprintf("%s is held by %s", o.Ref, claim.Holder),
-			Fix: "If that command was cut short, run it again.",
+			Fix: "If that command was interrupted, run it again.",
 		}}
 	}
 	if o.Terminating() || claimed && claim.Expires.After(s.Now) || !claimed && hold.SuspensionOf(o) != hold.Ours {
@@ -282,10 +282,10 @@ func expiredHold(s *facts.Facts, o manager.Owner) []finding.Finding {
 		Fix: "Finish the repair, which lifts it:", Command: advice.Recover(o.Ref, false),
 	}
 	if o.GitOps() != nil || claim.Holder != hold.Controller && claim.Holder.Verb() != recovery.Verb {
-		f.Fix, f.Command = "Run the command that was cut short again. To give it up instead:", advice.Sweep()
+		f.Fix, f.Command = "Run the interrupted command again. To only remove the hold:", advice.Sweep()
 	}
 	if claim.Holder != "" {
-		f.Evidence = append(f.Evidence, fmt.Sprintf("it was taken by %s, and ran out %s ago", claim.Holder, s.Age(claim.Expires)))
+		f.Evidence = append(f.Evidence, fmt.Sprintf("it was taken by %s, and expired %s ago", claim.Holder, s.Age(claim.Expires)))
 	}
 	if o.Suspended {
 		f.Evidence = append(f.Evidence, fmt.Sprintf("%s does nothing for it meanwhile", o.Manager))

@@ -77,7 +77,7 @@ func explainRelease(s *facts.Facts, release history.Release, owner *manager.Owne
 	case len(causes) > 0:
 		findings = append(findings, finding.Finding{
 			ID: ReleaseUnhealthy, Object: release.Ref(), Causes: causes,
-			Summary: fmt.Sprintf("%s is %s, but not all of its objects are well", release.Ref(), record.Status()),
+			Summary: fmt.Sprintf("%s is %s, but some of its objects are not healthy", release.Ref(), record.Status()),
 		})
 	}
 	return append(findings, rolledBack(s, release, record, owner)...)
@@ -121,7 +121,7 @@ func explainLock(s *facts.Facts, f *finding.Finding, release history.Release, ta
 	s.Unseen("the objects of "+release.Ref().String(), err)
 	if verdict := writer.Judge(seen, limits); err != nil || !verdict.Dead() {
 		for _, refusal := range verdict.Refusals {
-			f.Evidence = append(f.Evidence, "Helm may still be at work: "+refusal.Summary)
+			f.Evidence = append(f.Evidence, "Helm may still be running: "+refusal.Summary)
 		}
 		if lenient && !s.Elapsed(record.Written, limits.HelmTimeout) {
 			*f = finding.Finding{ID: InProgress, Object: f.Object, Summary: f.Summary, Evidence: f.Evidence}

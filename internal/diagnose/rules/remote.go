@@ -52,7 +52,7 @@ func inRemote(s *facts.Facts, o manager.Owner, rules func(*facts.Facts) []findin
 			ID: plan.RemoteUnverified, Object: o.Ref,
 			Summary:  fmt.Sprintf("The cluster of %s cannot be reached, so its release is unverified, not gone", o.Ref),
 			Evidence: []string{facts.Brief(err.Error())},
-			Fix:      "Bring that cluster back, or mend the kubeconfig. If the cluster was destroyed, suspend the " + o.Kind + " and delete it.",
+			Fix:      "Bring that cluster back, or correct the kubeconfig. If the cluster was destroyed, suspend the " + o.Kind + " and delete it.",
 			Caution:  "If the cluster still exists, that leaves the release installed there, with no owner.",
 		}}
 	}

@@ -63,7 +63,7 @@ func claimUsers(s *facts.Facts, claim facts.Detail, at place) []finding.Finding 
 		f := finding.Finding{
 			ID: ClaimInUse, Object: p.Ref, Summary: fmt.Sprintf("%s still mounts claim %s", p.Ref, claim.Name),
 			Fix: "Delete the Pod:", Command: advice.DeleteClaimUser(p.Ref),
-			Caution: "Stripping the claim's finalizer could delete the volume from under the Pod.",
+			Caution: "Do not remove the claim's finalizer. The volume could be deleted while the Pod uses it.",
 		}
 		switch owner := metav1.GetControllerOfNoCopy(&metav1.ObjectMeta{OwnerReferences: p.Owners}); {
 		case p.Terminating() && at.under == facts.NamespaceRef(p.Namespace):
@@ -152,7 +152,7 @@ func volumeClaim(s *facts.Facts, d facts.Detail, at place) []finding.Finding {
 	if claim.Terminating() {
 		f.Causes = deletions(s, []facts.Detail{claim}, at)
 	} else {
-		f.Fix = "Delete the claim once its data is no longer needed. Until then the volume goes on working."
+		f.Fix = "Delete the claim once its data is no longer needed. Until then the volume keeps working."
 		f.Caution = fmt.Sprintf("The volume's reclaim policy is %s.", volume.Spec.PersistentVolumeReclaimPolicy)
 		if volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
 			f.Fix, f.Command = f.Fix+" To keep the disk when the claim is deleted:", advice.Recover(d.Ref, false)

@@ -25,11 +25,11 @@ func (Manager) AfterRepair(o manager.Owner, r manager.Repair) (f manager.Followu
 		risk = o.InstallRisk
 	}
 	letGo := manager.RepairStep{
-		Action: manager.ReleaseHold, Object: o.Meta, Requests: true, Summary: fmt.Sprintf("Let go of %s, and ask Flux for a reconcile", o.Ref),
+		Action: manager.ReleaseHold, Object: o.Meta, Requests: true, Summary: fmt.Sprintf("Remove the hold from %s, and ask Flux for a reconcile", o.Ref),
 	}
 	switch {
 	case r.Writes > 0:
-		take := manager.RepairStep{Action: manager.Fence, Object: o.Meta, Summary: fmt.Sprintf("Fence %s, so that it cannot vanish meanwhile", o.Ref)}
+		take := manager.RepairStep{Action: manager.Fence, Object: o.Meta, Summary: fmt.Sprintf("Fence %s, so that it cannot be deleted during the repair", o.Ref)}
 		// Flux can do nothing with the release before the last write to its records, unless there are several.
 		if (r.Writes > 1 || r.StopsHook) && !r.SuspendedByOthers {
 			take.Action, take.Summary = manager.Hold, fmt.Sprintf("Fence and suspend %s, and wait for Flux to stop", o.Ref)
@@ -40,7 +40,7 @@ func (Manager) AfterRepair(o manager.Owner, r manager.Repair) (f manager.Followu
 	case r.Held:
 		f.Faults = []finding.Finding{{ID: manager.HoldLeft, Object: o.Ref, Summary: fmt.Sprintf("%s is still held by an earlier repair", o.Ref)}}
 		if risk != "" && !r.SuspendedByUs {
-			letGo.Summary, letGo.Requests, risk = fmt.Sprintf("Let go of %s", o.Ref), false, ""
+			letGo.Summary, letGo.Requests, risk = fmt.Sprintf("Remove the hold from %s", o.Ref), false, ""
 		}
 		letGo.Forces = letGo.Requests && outOfRetries(o) && !o.Suspended
 		f.After = []manager.RepairStep{letGo}
@@ -65,14 +65,14 @@ func force(o manager.Owner, r manager.Repair) manager.Followup {
 	case !outOfRetries(o):
 		f.Refusals = []finding.Finding{{
 			ID: NotRetryable, Object: o.Ref,
-			Summary: fmt.Sprintf("The records of %s are sound, and another try does not cure %s", o.Ref, o.Stalled.Reason),
+			Summary: fmt.Sprintf("The records of %s are sound, and another try does not fix %s", o.Ref, o.Stalled.Reason),
 			Fix:     "Flux says what is wrong in the Stalled condition:", Command: advice.Describe(o.Ref),
 		}}
 	case r.SuspendedByOthers:
 		f.Refusals = []finding.Finding{manager.SuspendedByOther(o)}
 	case token != "" && token == o.RequestToken && token != o.HandledToken:
 		f.Notes = []finding.Finding{{
-			ID: Requested, Object: o.Ref, Summary: "A forced reconcile has been asked for, and Flux has yet to finish it",
+			ID: Requested, Object: o.Ref, Summary: "A forced reconcile has been asked for, and Flux has not finished it",
 			Command: advice.Wait(o.Ref),
 		}}
 	default:

@@ -128,7 +128,7 @@ func (Manager) Obstacles(s *snapshot.Snapshot, o manager.Owner) []finding.Findin
 	}
 	return []finding.Finding{{
 		ID: KubeConfigMissing, Object: secret, Summary: fmt.Sprintf("Flux reaches the cluster of %s through %s, which does not exist", o.Ref, secret),
-		Fix: "If that cluster was destroyed, suspend the Kustomization: Flux then lets it go, and deletes nothing.",
+		Fix: "If that cluster was destroyed, suspend the Kustomization: Flux then removes its finalizer, and deletes nothing.",
 	}}
 }
 

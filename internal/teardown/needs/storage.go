@@ -57,7 +57,7 @@ func (f *finder) mounts() {
 	}
 }
 
-const storageLoss = "Their volumes may no longer be mounted, unmounted or deleted afterwards, and their disks stay on the bill."
+const storageLoss = "Their volumes may no longer be mounted, unmounted or deleted afterwards, and their disks keep costing money."
 
 // storage finds the users of each StorageClass and each driver that is deleted. A driver is deleted with its CSIDriver,
 // and also with a provisioner or a node plugin that names it.

@@ -105,7 +105,7 @@ func unreadEntries(p *Plan) []finding.Finding {
 		}
 		if errors.Is(causes[kind], cluster.ErrDiscovery) {
 			refusal.Flags = []string{"--ignore-api " + kind.Group}
-			refusal.Caution = "With that flag the rest goes, these are reported as unverified, and the history stays."
+			refusal.Caution = "With that flag the rest is deleted, these are reported as unverified, and the history stays."
 		}
 		refusals = append(refusals, refusal)
 	}
@@ -193,7 +193,7 @@ func unreadKinds(p *Plan, blind failures) []finding.Finding {
 		case kind == object.Pod:
 			refusal.Summary = "Pods cannot be listed, so they cannot be confirmed gone"
 		case kind == object.Claim && p.Options.Data != cascade.DeleteData:
-			refusal.Summary, refusal.Flags = "Claims cannot be listed, so it is not known whether data would go", []string{"--delete-data"}
+			refusal.Summary, refusal.Flags = "Claims cannot be listed, so it is not known whether data would be deleted", []string{"--delete-data"}
 		}
 		refusals = append(refusals, refusal)
 	}

@@ -39,7 +39,7 @@ func suspendedByOther(owner *manager.Owner) []finding.Finding {
 		return nil
 	}
 	refusal := finding.Finding{
-		ID: OwnerSuspended, Object: owner.Ref, Summary: fmt.Sprintf("Someone else has suspended %s, and may be at work on it", owner.Ref),
+		ID: OwnerSuspended, Object: owner.Ref, Summary: fmt.Sprintf("Someone else has suspended %s, and may be working on it", owner.Ref),
 		Fix:     "Ask why, resume it, and run this again",
 		Command: owner.Manager.ResumeCommand(*owner),
 		Caution: "Deleting it with kubectl while it is suspended leaves its release behind.",

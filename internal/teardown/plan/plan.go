@@ -121,6 +121,31 @@ func (p *Plan) Empty() bool {
 	return !slices.ContainsFunc(p.Steps, func(s Step) bool { return !s.Idle() })
 }
 
+// Position is a step's place among the stages of its track that have something to show, counted from 1.
+type Position struct {
+	Number, Of int
+}
+
+// Positions returns the position of each step. That of an idle step is zero. Steps of one stage in a row share theirs.
+func (p *Plan) Positions() []Position {
+	positions, counts, stages := make([]Position, len(p.Steps)), map[object.Ref]int{}, map[object.Ref]Stage{}
+	for i, step := range p.Steps {
+		if step.Idle() {
+			continue
+		}
+		if stages[step.Track] != step.Stage || step.Remote != nil {
+			counts[step.Track]++
+		}
+		stages[step.Track], positions[i].Number = step.Stage, counts[step.Track]
+	}
+	for i, step := range p.Steps {
+		if !step.Idle() {
+			positions[i].Of = counts[step.Track]
+		}
+	}
+	return positions
+}
+
 // Graph returns the steps as nodes, by their indexes.
 func (p *Plan) Graph() graph.Graph {
 	g := make(graph.Graph, len(p.Steps))

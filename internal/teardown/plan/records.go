@@ -83,7 +83,7 @@ func liveWriters(s *snapshot.Snapshot, c *cascade.Cascade) (refusals []finding.F
 		}
 		refusal := finding.Finding{
 			ID: WriterMayLive, Object: u.ID, Flags: []string{"--assume-dead"},
-			Summary: fmt.Sprintf("%s is %s, and the Helm behind that may still be at work", u.ID, records.Newest().Status()),
+			Summary: fmt.Sprintf("%s is %s, and the Helm command that started that may still be running", u.ID, records.Newest().Status()),
 		}
 		for _, reason := range verdict.Refusals {
 			refusal.Evidence = append(refusal.Evidence, reason.Summary)

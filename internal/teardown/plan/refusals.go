@@ -35,7 +35,7 @@ func protectedNamespaces(c *cascade.Cascade) []finding.Finding {
 			Summary: fmt.Sprintf("%s belongs to the cluster itself, and is never deleted", namespace.Ref),
 		}
 		if namespace.Reason == cascade.InManifest || namespace.Reason == cascade.ByMarks {
-			refusal.Fix = "Mark it to be kept, and the rest of its release can go"
+			refusal.Fix = "Add helm.sh/resource-policy: keep to it, then run this command again"
 			refusal.Command = advice.Keep(namespace.Ref)
 		}
 		refusals = append(refusals, refusal)
@@ -75,9 +75,9 @@ func foreignUnits(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
 		if !u.Foreign || c.Options.AllowsForeign(s.APIs, u.Ref().GroupKind()) {
 			continue
 		}
-		summary := fmt.Sprintf("%s is not part of the target, and would be torn down with %s", u.Ref(), u.Via)
+		summary := fmt.Sprintf("%s is not part of the target, and would be deleted with %s", u.Ref(), u.Via)
 		if u.Owner != nil && slices.Contains(u.Owner.DependsOn, u.Via) {
-			summary = fmt.Sprintf("%s is not part of the target, and depends on %s, so it would be torn down first", u.Ref(), u.Via)
+			summary = fmt.Sprintf("%s is not part of the target, and depends on %s, so it would be deleted first", u.Ref(), u.Via)
 		}
 		refusals = append(refusals, finding.Finding{ID: ForeignObjects, Object: u.Ref(), Summary: summary, Flags: foreignFlag(s, c)})
 	}
@@ -172,7 +172,7 @@ func historyRefusals(c *cascade.Cascade) []finding.Finding {
 		refusal := finding.Finding{ID: HistoryCannotStay, Object: u.ID}
 		switch {
 		case c.Namespaces[u.ID.Namespace] != nil:
-			refusal.Summary = fmt.Sprintf("The history of %s cannot be kept, because the namespace that stores it goes", u.ID)
+			refusal.Summary = fmt.Sprintf("The history of %s cannot be kept, because the namespace that stores it is deleted", u.ID)
 			refusal.Fix = "Leave out --keep-history; the backup holds the records"
 		case u.Owner != nil && !u.Owner.Uninstall.KeepHistory:
 			refusal.Summary = fmt.Sprintf("The history of %s cannot be kept, because the manager of %s would purge it", u.ID, u.Owner.Ref)

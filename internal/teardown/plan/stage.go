@@ -30,7 +30,7 @@ var titles = map[Stage]string{
 	StageKeepData:     "Protect the data",
 	StageBegin:        "Mark the release as uninstalling",
 	StagePreDelete:    "Run pre-delete hooks",
-	StageRemote:       "Tear down the release in its remote cluster",
+	StageRemote:       "Delete the release in its remote cluster",
 	StageVolumes:      "Wait until the volumes of deleted claims are deleted",
 	StageCustom:       "Delete custom resources and objects with finalizers, while their controllers run",
 	StageExtensions:   "Delete webhooks and APIServices",
@@ -39,7 +39,7 @@ var titles = map[Stage]string{
 	StageContainers:   "Delete CRDs and namespaces",
 	StagePostDelete:   "Run post-delete hooks",
 	StageLeftovers:    "Delete what hooks left",
-	StageHistory:      "Verify, then end the history",
+	StageHistory:      "Check that all is gone, then end Helm's history",
 	StageFinishOwners: "Let the manager finish with the owner",
 	StageLast:         "Delete the namespaces and projects that were needed until now",
 }

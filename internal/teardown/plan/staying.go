@@ -64,7 +64,7 @@ var stayTexts = map[inventory.Ground]finding.Finding{
 		Fix: "--delete-crds deletes them too. Once the release is gone, name them as targets",
 	},
 	inventory.HookLeft:      {ID: outsideHook, Summary: "Left from hooks outside the release's namespace, and left alone under --no-hooks"},
-	inventory.Orphaned:      {ID: orphaned, Summary: "Dependents, left alive by spec.uninstall.deletionPropagation"},
+	inventory.Orphaned:      {ID: orphaned, Summary: "Dependents that stay because of spec.uninstall.deletionPropagation"},
 	inventory.LeftByManager: {ID: leftByManager, Summary: "Applied for an owner that is deleted, and is set to leave them", Fix: "--cascade deletes them too"},
 	inventory.Forgotten:     {ID: forgotten, Summary: "Left by unmoor forget, for another manager", Fix: "To delete them, name them as targets"},
 	inventory.RecordCopy:    {ID: setAside, Summary: "Copies that unmoor recover made of unreadable records; they may hold the release's values"},

@@ -36,7 +36,7 @@ func warnings(s *snapshot.Snapshot, c *cascade.Cascade, e extensions) []finding.
 	for _, extension := range e.stranded(c) {
 		note := finding.Finding{
 			ID: BackendGoes, Object: extension.Ref, Fix: "Delete it too, by adding it as a target: " + extension.Args()[0],
-			Summary: fmt.Sprintf("%s is not part of the target and stays, but the Service that it calls goes", extension.Ref),
+			Summary: fmt.Sprintf("%s is not part of the target and stays, but the Service that it calls is deleted", extension.Ref),
 		}
 		if len(extension.Required) > 0 {
 			note.Caution = "The requests that it covers will fail from then on, and that can stall this teardown."
@@ -95,7 +95,7 @@ func lostConverters(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding 
 		return nil
 	}
 	return []finding.Finding{{
-		ID: ConverterGoes, Objects: crds, Summary: "CRDs stay while their conversion webhook goes",
+		ID: ConverterGoes, Objects: crds, Summary: "CRDs stay, but their conversion webhook is deleted",
 		Caution: "Their instances may become unreadable, and a namespace that holds one may never finish deleting.",
 		Fix:     "Delete these CRDs too, or their instances first, or install the converter again",
 	}}

@@ -193,6 +193,6 @@ func cycleNote(c *cascade.Cascade, cycle []int) finding.Finding {
 	}
 	return finding.Finding{
 		ID: DependencyCycle, Objects: members,
-		Summary: fmt.Sprintf("dependsOn has a cycle through %s, so these releases go through the stages together", strings.Join(names, ", ")),
+		Summary: fmt.Sprintf("dependsOn has a cycle through %s, so these releases are deleted together", strings.Join(names, ", ")),
 	}
 }

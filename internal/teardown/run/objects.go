@@ -155,7 +155,7 @@ func change(planned *cascade.Item, live object.Meta) string {
 	sameOwner := func(a, b metav1.OwnerReference) bool { return a.UID == b.UID }
 	switch {
 	case before != after || planned.IsHook() != live.IsHook():
-		return "has changed hands"
+		return "has another owner now"
 	case live.Annotations[object.ResourcePolicyAnnotation] != planned.Annotations[object.ResourcePolicyAnnotation]:
 		return "has another resource policy now"
 	case !owners.SameMarks(&live, planned.Meta), manager.Recognize(&live) != manager.Recognize(planned.Meta):

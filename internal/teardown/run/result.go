@@ -108,7 +108,7 @@ func (r *run) conclude(ctx context.Context, failures []failure) Result {
 	}
 	if len(spared) > 0 {
 		result.Staying = append(result.Staying, plan.Staying{Finding: finding.Finding{
-			ID: Spared, Objects: spared, Summary: "In the first plan, but no longer the target's when their turn came",
+			ID: Spared, Objects: spared, Summary: "In the first plan, but no longer the target's when they were to be deleted",
 		}})
 	}
 	for _, list := range [][]object.Ref{result.Gone, result.Left, result.Unverified, spared} {

@@ -141,13 +141,14 @@ func (r *run) execute(ctx context.Context, mayPlanAgain bool) (failures []failur
 	var endRound context.CancelFunc
 	r.round, endRound = context.WithCancel(context.WithoutCancel(ctx))
 	defer endRound()
+	positions := r.plan.Positions()
 	for _, f := range r.plan.Graph().Run(func(i int) error {
 		step := r.plan.Steps[i]
 		if err := r.round.Err(); err != nil {
 			return err
 		}
 		if !step.Idle() {
-			r.Progress.Step(title(step))
+			r.Progress.Step(title(step, positions[i]))
 		}
 		err := r.step(ctx, step)
 		if r.plan.Options.KeepGoing && mayPlanAgain && r.needsNewPlan(err) {
@@ -165,11 +166,12 @@ func (r *run) execute(ctx context.Context, mayPlanAgain bool) (failures []failur
 	return failures
 }
 
-func title(step plan.Step) string {
+func title(step plan.Step, at plan.Position) string {
+	text := fmt.Sprintf("%d/%d %s%s", at.Number, at.Of, step.Stage.Title(), size(step))
 	if step.Track.Name != "" {
-		return step.Track.String() + ": " + step.Stage.Title() + size(step)
+		return step.Track.String() + ": " + text
 	}
-	return step.Stage.Title() + size(step)
+	return text
 }
 
 func size(step plan.Step) string {

@@ -126,7 +126,7 @@ func (r *run) describe(ctx context.Context, s *Stall, stage plan.Stage, err, cau
 		s.Stuck = append(s.Stuck, silent.owner.Ref)
 		s.add(finding.Finding{
 			ID: ManagerSilent, Object: silent.owner.Ref, Summary: silent.Error(),
-			Fix: "Check that its " + silent.owner.Manager.Controller() + " runs; if it is in the middle of a long action, give a longer --timeout. If it is stopped, --assume-dead goes on without it",
+			Fix: "Check that its " + silent.owner.Manager.Controller() + " runs; if it is in the middle of a long action, give a longer --timeout. If it is stopped, --assume-dead continues without it",
 		})
 	case errors.As(err, &unread):
 		s.add(finding.Finding{ID: plan.NotConfirmed, Objects: unread.objects, Summary: "Objects of an ignored API cannot be confirmed gone, so the history stays"})

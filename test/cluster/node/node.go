@@ -7,6 +7,10 @@
 // else Succeeded. The annotations of this package change that, also on a live Pod.
 // A deleted Pod is stopped, given a final phase and removed.
 //
+// A Program gets SIGTERM, its grace period and its restart policy, and kubectl logs works. Each --*-bind-address moves
+// to a free loopback port. Volumes are not mounted, envFrom is not read, init containers do not run, and only one
+// container of a Pod does.
+//
 // # Services
 //
 // Pods have loopback addresses, and the API server rejects those in Endpoints and in

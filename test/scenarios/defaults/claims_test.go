@@ -66,7 +66,8 @@ func TestClaimThatANeighbourMounts(t *testing.T) {
 
 	remove(e, "release/web", "--delete-data").Exits(3).Says("claim-used-by-other", "neighbour").WroteNothing()
 
-	e.Scale("neighbour", 0)
+	e.Delete("deployment/neighbour")
+	e.Eventually("its Pod to be gone", func() bool { return len(e.Pods("app=neighbour")) == 0 })
 	remove(e, "release/web", "--delete-data").OK()
 }
 

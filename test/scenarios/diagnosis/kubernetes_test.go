@@ -89,7 +89,7 @@ spec:
 	e.Eventually("the Pod to finish", func() bool { return e.Pods("app=backup")[0].Status.Phase == corev1.PodSucceeded })
 	volume := e.VolumeOf("pvc/data")
 	e.Delete("pvc/data")
-	why(e, "pvc/data").run.Says("[data-at-risk]").Omits("kubectl delete")
+	why(e, "pvc/data").run.Says("data-at-risk").Omits("kubectl delete")
 	e.Patch(volume, "spec: {persistentVolumeReclaimPolicy: Retain}")
 
 	user := why(e, "pvc/data").has("claim-in-use", "Pod "+e.Namespace+"/backup", "finished")

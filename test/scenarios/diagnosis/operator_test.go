@@ -173,7 +173,7 @@ func TestCRDBlocked(t *testing.T) {
 
 	d := why(e, op.CRD)
 
-	d.has("crd-terminating", "strand its instances")
+	d.has("crd-terminating", "instances would stay in etcd")
 	d.has("object-held", team.Namespace+" a", e.Namespace+" b")
 	e.Unmoor("unblock", op.CRD, "--finalizer", "customresourcecleanup.apiextensions.k8s.io", "--assume-dead", "--yes").
 		Exits(3).Says("finalizer-built-in").WroteNothing()

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/yaml"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
 	"github.com/unmoor-dev/unmoor/test/cluster/binaries"
@@ -90,18 +91,26 @@ func TestCompletion(t *testing.T) {
 	e.Apply("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: '$(date)'}}")
 
 	for typed, want := range map[string]string{
-		"delete rel":            "release/\n:6\n",
-		"recover release/":      "release/web\n:4\n",
-		"why cm/se":             "cm/settings\n:4\n",
-		"wait configmap se":     "settings\n:4\n",
-		"delete role/":          ":4\n",
-		"scan -n kube-sy":       "kube-system\n:4\n",
-		"delete no-such-type/a": ":4\n",
+		"delete rel":                             "release/\n:6\n",
+		"recover release/":                       "release/web\n:4\n",
+		"why cm/se":                              "cm/settings\n:4\n",
+		"wait configmap se":                      "settings\n:4\n",
+		"check release/w":                        "release/web\n:4\n",
+		"forget release/":                        "release/web\n:4\n",
+		"delete release --all --except release/": "release/web\n:4\n",
+		"restore --only cm/se":                   "cm/settings\n:4\n",
+		"recover --strategy r":                   "rollback\n:4\n",
+		"wait --for d":                           "deleted\n:4\n",
+		"delete role/":                           ":4\n",
+		"scan -n kube-sy":                        "kube-system\n:4\n",
+		"delete no-such-type/a":                  ":4\n",
 	} {
 		if got := e.Unmoor(append([]string{"__complete"}, strings.Fields(typed)...)...).OK().Stdout; got != want {
 			t.Errorf("%s: offered %q, want %q", typed, got, want)
 		}
 	}
+	e.Unmoor("delete", "release/web", "--yes").OK()
+	e.Unmoor("__complete", "restore", "").OK().Says("-delete-release-")
 }
 
 func TestPromptOnATerminal(t *testing.T) {
@@ -114,4 +123,32 @@ func TestPromptOnATerminal(t *testing.T) {
 	terminal.WithStdin("y\n").Unmoor("delete", "release/web").OK()
 
 	e.Absent("configmap/a")
+}
+
+// k9s itself does not run here. Its variables are filled in as its source does that.
+func TestK9sPlugins(t *testing.T) {
+	e := cluster.Parallel(t)
+	e.Apply(cluster.ConfigMap("settings"))
+	dir := unpack(e)
+	text, err := os.ReadFile(filepath.Join(dir, "k9s-plugins.yaml"))
+	e.Check(err)
+	var file struct {
+		Plugins map[string]struct {
+			Command string
+			Args    []string
+		}
+	}
+	e.Check(yaml.Unmarshal(text, &file))
+	e.Check(os.WriteFile(filepath.Join(dir, "less"), []byte("#!/bin/sh\nexec cat\n"), 0o700))
+	e = e.WithEnv("PATH=" + dir + ":/usr/bin:/bin")
+	for name, says := range map[string]string{"unmoor-why": "Nothing stuck", "unmoor-delete-dry-run": "Dry run"} {
+		for _, selected := range [][]string{{"configmaps", "", e.Namespace, "settings"}, {"clusterroles", "rbac.authorization.k8s.io", "-", "system:heapster"}} {
+			variables := strings.NewReplacer("$RESOURCE_NAME", selected[0], "$RESOURCE_GROUP", selected[1], "$NAMESPACE", selected[2], "$NAME", selected[3], "$CONTEXT", "test")
+			var args []string
+			for _, arg := range file.Plugins[name].Args {
+				args = append(args, variables.Replace(arg))
+			}
+			e.Start(at("/bin/"+file.Plugins[name].Command), args...).Wait().OK().Says(says, selected[3]).WroteNothing()
+		}
+	}
 }

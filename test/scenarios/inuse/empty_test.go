@@ -1,8 +1,6 @@
 package inuse_test
 
 import (
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -156,12 +154,10 @@ func TestEmptyingAsInTheManual(t *testing.T) {
 	fx.AwaitReady("shop")
 	flux.StartKustomize(shop).Kustomize("settings", cluster.ConfigMap("settings"))
 	volume, kept := shop.VolumeOf("pvc/data"), e.VolumeOf("pvc/secrets")
-	page, err := os.ReadFile("../../../docs/emptying.md")
-	e.Check(err)
 
 	var said string
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
-		said += e.Shell("set -e\n" + block[1]).OK().Stdout
+	for _, script := range e.Manual("docs/emptying.md") {
+		said += e.Shell(script).OK().Stdout
 	}
 
 	for _, want := range []string{"kube-system: names, network", "kube-system/aks-managed-addon", "unmoor itself", e.Field(kept, "spec", "csi", "volumeHandle")} {

@@ -12,7 +12,7 @@ import (
 // asks waits until a run has put its nth question, or has ended, and reports which.
 func asks(e *cluster.Env, teardown *cluster.Command, n int) bool {
 	e.T.Helper()
-	asked := func() bool { return strings.Count(teardown.Output(), "[y/N]") >= n }
+	asked := func() bool { return strings.Count(teardown.Output(), "This will ") >= n }
 	e.Eventually("a question or the end of "+teardown.String(), func() bool { return asked() || !teardown.Running() })
 	return asked()
 }

@@ -110,7 +110,7 @@ func TestCRDWithNoServedVersionIsUnknown(t *testing.T) {
 // This runs the hook exactly as the manual gives it.
 func TestInstancesOnlyAsAPreDeleteHook(t *testing.T) {
 	e := cluster.Parallel(t)
-	page, err := os.ReadFile("../../../docs/teardown.md")
+	page, err := os.ReadFile("../../../docs/deleting.md")
 	e.Check(err)
 	_, example, _ := strings.Cut(string(page), "```yaml\n")
 	example, _, _ = strings.Cut(example, "```")

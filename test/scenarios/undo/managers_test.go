@@ -2,8 +2,6 @@ package undo_test
 
 import (
 	"fmt"
-	"os"
-	"regexp"
 	"testing"
 	"time"
 
@@ -196,11 +194,9 @@ func TestMovingAsInTheManual(t *testing.T) {
 	fx.ReleaseFromRepository("web", dir)
 	fx.AwaitReady("web")
 	before := e.Get("deployment/web").GetUID()
-	page, err := os.ReadFile("../../../docs/undo.md")
-	e.Check(err)
 
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
-		e.WithEnv("CHART=" + dir).Shell("set -e\n" + block[1]).OK()
+	for _, script := range e.Manual("docs/undo.md") {
+		e.WithEnv("CHART=" + dir).Shell(script).OK()
 	}
 
 	e.WantStatuses("web", "")

@@ -2,8 +2,6 @@ package upgrades
 
 import (
 	"math/rand/v2"
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -56,9 +54,7 @@ func TestReleaseCannotBeUpgraded(t *testing.T) {
 
 func TestPipelineAsPrinted(t *testing.T) {
 	e := cluster.Parallel(t)
-	page, err := os.ReadFile("../../../docs/pipelines.md")
-	e.Check(err)
-	script := string(regexp.MustCompile("(?s)```sh\n(.*?)```").FindSubmatch(page)[1])
+	script := e.Manual("docs/pipelines.md")[0]
 	shop := e.CreateNamespace("shop")
 	deploy := func(manifests string) *cluster.Result {
 		e.File("chart/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n")
