@@ -30,7 +30,7 @@ const Parallelism = 32
 
 // MostInFlight bounds all requests of a client, and is how many reads of metadata are sent at once. By default, the API
 // server's priority and fairness queues 300 requests for one user.
-const MostInFlight = 192
+const MostInFlight = 240
 
 // Client talks to one cluster as one user. It is safe for concurrent use, and caches nothing but discovery.
 type Client struct {

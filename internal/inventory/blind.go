@@ -49,10 +49,12 @@ func (j *judge) scopes() []snapshot.Scope {
 			}
 		}
 	}
-	if !j.u.Recorded {
-		elsewhere = j.s.Everything()
+	// A lookalike that is missed is only not listed.
+	if j.u.Recorded {
+		j.s.ListMeanwhile(snapshot.Selecting(selector, elsewhere)...)
+	} else {
+		j.s.List(snapshot.Selecting(selector, j.s.Everything())...)
 	}
-	j.s.List(snapshot.Selecting(selector, elsewhere)...) // A lookalike that is missed is only not listed.
 	return slices.AppendSeq(scopes, maps.Keys(named))
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
@@ -54,6 +55,7 @@ func loop[T any](s *Snapshot, decision func(*Snapshot) T, fetch func() error) (T
 	for round := 0; ; round++ {
 		s.pass = newPass()
 		result := decision(s)
+		maps.Copy(s.wantedLists, s.meanwhile)
 		switch {
 		case !s.Pending():
 			return result, nil

@@ -72,6 +72,16 @@ func (s *Snapshot) List(scopes ...Scope) map[schema.GroupKind]error {
 	return blind
 }
 
+// ListMeanwhile asks for scopes on which none of the decision's other reads depend. [Snapshot.Pending] does not count
+// them, so they share a round with those reads. The decision is still called again once they are read.
+func (s *Snapshot) ListMeanwhile(scopes ...Scope) {
+	for _, scope := range scopes {
+		if _, tried := s.listed[scope]; !tried && s.Blind(scope) != nil {
+			s.meanwhile[scope] = true
+		}
+	}
+}
+
 // ListOne is [Snapshot.List] for one scope.
 func (s *Snapshot) ListOne(scope Scope) error {
 	return s.List(scope)[scope.Kind]

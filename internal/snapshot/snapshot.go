@@ -43,6 +43,7 @@ type Snapshot struct {
 // pass is what one call of a decision leaves.
 type pass struct {
 	wantedLists   map[Scope]bool
+	meanwhile     map[Scope]bool
 	wantedObjects map[object.Ref]bool
 	wantedAnswers map[question]func(context.Context, cluster.Reader) answer
 	derived       map[question]any
@@ -78,7 +79,7 @@ func Open(ctx context.Context, c cluster.Reader) (*Snapshot, error) {
 
 func newPass() pass {
 	return pass{
-		wantedLists: map[Scope]bool{}, wantedObjects: map[object.Ref]bool{},
+		wantedLists: map[Scope]bool{}, meanwhile: map[Scope]bool{}, wantedObjects: map[object.Ref]bool{},
 		wantedAnswers: map[question]func(context.Context, cluster.Reader) answer{}, derived: map[question]any{},
 	}
 }
