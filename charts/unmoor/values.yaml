@@ -53,8 +53,8 @@ metrics:
 
 # For the controller and the sweep.
 resources:
-  requests: {cpu: 20m, memory: 96Mi}
-  limits: {memory: 256Mi}
+  requests: {cpu: 20m, memory: 128Mi}
+  limits: {memory: 512Mi}
 
 # For every Pod of the chart.
 podLabels: {}

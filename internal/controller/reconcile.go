@@ -111,6 +111,9 @@ func (r *reconciler) Reconcile(leading context.Context, ref object.Ref) (reconci
 
 // whileFilling does the one thing that cannot wait for a cache that may never fill: it lifts a fence at its bound.
 func (r *reconciler) whileFilling(ctx context.Context, ref object.Ref) (time.Duration, error) {
+	if !owners.Is(ref) {
+		return fillPatience, nil
+	}
 	cached, found := r.cache.owner(ref)
 	if !found || !cached.Terminating() || !hold.Fenced(cached.Meta) || r.client.Now().Sub(cached.Deleted) < r.FenceTimeout {
 		return fillPatience, nil

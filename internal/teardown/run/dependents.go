@@ -138,22 +138,30 @@ func (r *run) orphans(now *snapshot.Snapshot) []*cascade.Item {
 	return orphans
 }
 
-// look lists some scopes afresh. A list that fails is an error, unless the plan was made without it too.
+// look lists some scopes afresh, and perhaps more. A list that fails is an error, unless the plan was made without it too.
 func (r *run) look(ctx context.Context, set snapshot.Scopes) (*snapshot.Snapshot, error) {
 	before := r.plan.Seen
-	now, scopes := snapshot.New(before.APIs, before.Now), before.Fewest(set)
+	scopes := before.Fewest(set)
+	if len(scopes) == 0 {
+		return snapshot.New(before.APIs, before.Now), ctx.Err()
+	}
+	shared, err := r.looks.do(scopes, func(scopes []snapshot.Scope) (*snapshot.Snapshot, error) {
+		now := snapshot.New(before.APIs, before.Now)
+		for _, scope := range scopes {
+			if r.kindGone(scope.Kind) {
+				now.Record(scope, nil, nil)
+			}
+		}
+		_, err := snapshot.Decide(ctx, r.client, now, func(s *snapshot.Snapshot) int { return len(s.List(scopes...)) })
+		return now, err
+	})
+	own := map[schema.GroupKind]bool{}
 	for _, scope := range scopes {
-		if r.kindGone(scope.Kind) {
-			now.Record(scope, nil, nil)
+		if own[scope.Kind] = true; before.Blind(scope) == nil {
+			err = cmp.Or(err, shared.Blind(scope))
 		}
 	}
-	_, err := snapshot.Decide(ctx, r.client, now, func(s *snapshot.Snapshot) int { return len(s.List(scopes...)) })
-	for _, scope := range scopes {
-		if before.Blind(scope) == nil {
-			err = cmp.Or(err, now.Blind(scope))
-		}
-	}
-	return now, err
+	return shared.Without(func(kind schema.GroupKind) bool { return !own[kind] }), err
 }
 
 // kindGone reports whether a kind's CRD, or the APIService of its group, has been confirmed gone.

@@ -78,6 +78,7 @@ type run struct {
 	// Steps that run side by side share these.
 	inventories batcher[*cascade.Unit, map[*cascade.Unit]inventory.Inventory]
 	records     batcher[*cascade.Unit, map[*cascade.Unit]liveRecords]
+	looks       batcher[snapshot.Scope, *snapshot.Snapshot]
 	protections batcher[struct{}, struct{}]
 	hookNames   names
 	ledger
