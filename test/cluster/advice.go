@@ -122,7 +122,7 @@ func (e *Env) addBystanders() string {
 
 var (
 	shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
-	notRun = regexp.MustCompile(`^\s*(# Example|make |go )`)
+	notRun     = regexp.MustCompile(`^\s*(# Example|make |go )`)
 )
 
 // Manual returns the shell blocks of a page of the docs, apart from those that are marked as examples or build unmoor.

@@ -11,8 +11,8 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/object"
-	"github.com/unmoor-dev/unmoor/internal/release"
 	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/release"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 

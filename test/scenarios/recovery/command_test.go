@@ -162,7 +162,7 @@ func TestBadInput(t *testing.T) {
 		"cannot be recovered":        {"configmap/web"},
 		"name a target":              {},
 		"not both":                   {"release/web", "--all"},
-		"-A needs --all":         {"release/web", "-A"},
+		"-A needs --all":             {"release/web", "-A"},
 		"it takes unlock or":         {"release/web", "--strategy=undo"},
 		"--older-than is -1s":        {"release/web", "--older-than=-1s"},
 	} {
