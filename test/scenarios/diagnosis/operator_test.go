@@ -27,7 +27,7 @@ func TestOperatorGone(t *testing.T) {
 
 			d := why(e, namespace)
 
-			d.has("namespace-terminating", "strand")
+			d.has("namespace-terminating", "Do not force the namespace")
 			d.has("object-held", "2 Widget objects")
 			gone := d.has("controller-gone", op.Finalizer, operator.Name, c.evidence, "left behind")
 			e.Follow("Unblock", gone.Command).OK().Says("confirmed gone")
@@ -91,7 +91,7 @@ func TestBlockedOnPurpose(t *testing.T) {
 	team.Delete(op.Ref("pool"))
 	team.AwaitCondition(op.Ref("pool"), operator.BlockedCondition, "True")
 
-	why(team, op.Ref("pool")).has("controller-working", "it still has 3 volumes", "Lease", "on purpose")
+	why(team, op.Ref("pool")).has("controller-working", "it still has 3 volumes", "Lease", "keeps its finalizer")
 
 	team.Unmoor("unblock", op.Ref("pool"), "--finalizer", op.Finalizer, "--assume-dead", "--yes").
 		Exits(3).Says("controller-working", "it still has 3 volumes").WroteNothing().Follow("Why").Exits(2)
