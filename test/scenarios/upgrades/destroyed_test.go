@@ -129,7 +129,7 @@ func TestFailureHasSavedData(t *testing.T) {
 
 	explained := run(r.Env, 2, "why", "release/web")
 
-	explained.has("field-immutable", "spec.serviceName", "settle destroys-data first")
+	explained.has("field-immutable", "spec.serviceName", "fix destroys-data first")
 	explained.has("destroys-data", `"data"`)
 }
 
