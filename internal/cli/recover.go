@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/recovery"
 	"github.com/unmoor-dev/unmoor/internal/writer"
 )
@@ -107,17 +110,31 @@ func (a *app) recover(ctx context.Context, f *recoverFlags, args []string) error
 	if r.session, err = a.connectToWrite(ctx); err != nil {
 		return err
 	}
-	if volumes, err := r.namedVolumes(ctx, targets); err != nil {
+	resolving, cancel := a.bounded(ctx)
+	defer cancel()
+	refs, err := r.session.resolve(resolving, targets)
+	if err != nil {
 		return err
-	} else if len(volumes) > 0 {
-		return r.rescue(ctx, volumes)
 	}
-	if appliers, err := r.namedAppliers(ctx, targets); err != nil {
-		return err
-	} else if len(appliers) > 0 {
-		return r.recoverOperations(ctx, appliers)
+	// These have no records to repair, so each sort has a recovery of its own.
+	for _, sort := range []struct {
+		has func(object.Ref) bool
+		run func(context.Context, []object.Ref) error
+	}{
+		{func(ref object.Ref) bool { return ref.Is(object.Claim, object.Volume) }, r.rescue},
+		{func(ref object.Ref) bool { return owners.GitOpsOf(ref) != nil }, r.recoverOperations},
+	} {
+		switch i := slices.IndexFunc(refs, sort.has); {
+		case i < 0:
+		case slices.ContainsFunc(refs, func(ref object.Ref) bool { return !sort.has(ref) }):
+			return fmt.Errorf("recover %s in a command of its own, without releases", refs[i])
+		case f.options.Rollback:
+			return fmt.Errorf("%s has no revision to roll back to; leave out --strategy", refs[i])
+		default:
+			return sort.run(ctx, refs)
+		}
 	}
-	if err := r.plan(ctx, targets); err != nil {
+	if err := r.plan(ctx, refs); err != nil {
 		return err
 	}
 	r.run(ctx)

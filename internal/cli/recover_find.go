@@ -16,11 +16,7 @@ import (
 )
 
 // findNamed returns a job for each release that the targets name, once.
-func (r *recoverRun) findNamed(ctx context.Context, targets []target) ([]*recoverJob, error) {
-	refs, err := r.session.resolve(ctx, targets)
-	if err != nil {
-		return nil, err
-	}
+func (r *recoverRun) findNamed(ctx context.Context, refs []object.Ref) ([]*recoverJob, error) {
 	for _, ref := range refs {
 		if !ref.Is(object.Release) && !owners.Is(ref) {
 			return nil, fmt.Errorf("%s cannot be recovered; name a release, a Flux helmrelease, a k3s helmchart, an Argo CD application, a pvc or a pv", ref)

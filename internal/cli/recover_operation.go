@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/operation"
-	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/report"
 )
 
@@ -19,22 +17,6 @@ type operationResult struct {
 	Outcome recoverOutcome `json:"outcome"`
 	operation.Plan
 	Failures []finding.Finding `json:"failures,omitempty"`
-}
-
-// namedAppliers returns the targets if they are owners that apply objects themselves. Those have no records to repair.
-func (r *recoverRun) namedAppliers(ctx context.Context, targets []target) ([]object.Ref, error) {
-	ctx, cancel := r.bounded(ctx)
-	defer cancel()
-	refs, err := r.session.resolve(ctx, targets)
-	appliers := slices.DeleteFunc(slices.Clone(refs), func(ref object.Ref) bool { return owners.GitOpsOf(ref) == nil })
-	switch {
-	case len(appliers) == 0:
-	case len(appliers) < len(refs):
-		err = fmt.Errorf("recover %s in a command of its own, without releases", appliers[0])
-	case r.flags.options.Rollback:
-		err = fmt.Errorf("%s has no revision to roll back to; revert the commit instead", appliers[0])
-	}
-	return appliers, err
 }
 
 func (r *recoverRun) planOperations(ctx context.Context, refs []object.Ref) (results []operationResult, err error) {

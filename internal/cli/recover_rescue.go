@@ -20,18 +20,6 @@ type rescueResult struct {
 	Failures []finding.Finding `json:"failures,omitempty"`
 }
 
-// namedVolumes returns the targets if they are claims or volumes.
-func (r *recoverRun) namedVolumes(ctx context.Context, targets []target) ([]object.Ref, error) {
-	ctx, cancel := r.bounded(ctx)
-	defer cancel()
-	refs, err := r.session.resolve(ctx, targets)
-	volumes := slices.DeleteFunc(slices.Clone(refs), func(ref object.Ref) bool { return !ref.Is(object.Claim, object.Volume) })
-	if len(volumes) > 0 && (len(volumes) < len(refs) || r.flags.options.Rollback) {
-		err = fmt.Errorf("recover %s in a command of its own, without releases and without --strategy", volumes[0])
-	}
-	return volumes, err
-}
-
 func (r *recoverRun) planRescues(ctx context.Context, refs []object.Ref) (results []rescueResult, err error) {
 	ctx, cancel := r.bounded(ctx)
 	defer cancel()

@@ -54,7 +54,7 @@ func (j *recoverJob) ready() bool {
 }
 
 // plan finds the releases, and leaves each job with its plan. It writes nothing.
-func (r *recoverRun) plan(ctx context.Context, targets []target) (err error) {
+func (r *recoverRun) plan(ctx context.Context, refs []object.Ref) (err error) {
 	start := time.Now()
 	ctx, cancel := r.bounded(ctx)
 	defer cancel()
@@ -63,7 +63,7 @@ func (r *recoverRun) plan(ctx context.Context, targets []target) (err error) {
 	if r.flags.all {
 		r.jobs, err = r.findAll(ctx)
 	} else {
-		r.jobs, err = r.findNamed(ctx, targets)
+		r.jobs, err = r.findNamed(ctx, refs)
 	}
 	if err != nil {
 		return err
