@@ -8,6 +8,8 @@ DOWNLOAD_URL ?= https://example.invalid/unmoor
 
 .PHONY: dist test-dist
 
+# It needs no Docker daemon: hack/package writes the image, which holds the binary and public root certificates, and runs as
+# user 65532. The binaries are static, for Linux, macOS and Windows on amd64 and arm64.
 dist: $(GORELEASER) ## Build archives, checksums, the krew manifest, the chart and the image in dist/
 	VERSION=$(VERSION) DOWNLOAD_URL=$(DOWNLOAD_URL) $(GORELEASER) release --snapshot --clean --parallelism 1 --timeout 1h
 	go run ./hack/package dist

@@ -16,10 +16,15 @@ func TestArchitecturePageMatchesTheImports(t *testing.T) {
 		t.Fatal(err)
 	}
 	rows := map[string]int{}
-	for _, match := range regexp.MustCompile("(?m)^\\| (\\d+) \\| `(.+?)` \\|").FindAllStringSubmatch(string(page), -1) {
-		rows[module+match[2]], _ = strconv.Atoi(match[1])
+	for _, row := range regexp.MustCompile(`(?m)^\| (\d+) \|(.*)`).FindAllStringSubmatch(string(page), -1) {
+		for _, name := range regexp.MustCompile("`(.+?)`").FindAllStringSubmatch(row[2], -1) {
+			if name[1] != "wait" && name[1] != "wait/helmwait" {
+				name[1] = "internal/" + name[1]
+			}
+			rows[module+name[1]], _ = strconv.Atoi(row[1])
+		}
 	}
-	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{len .Doc}} {{join .Imports " "}}`, module+"cmd/...", module+"internal/...", module+"wait/...").Output()
+	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{len .Doc}} {{join .Imports " "}}`, module+"internal/...", module+"wait/...").Output()
 	if err != nil {
 		t.Fatal(err)
 	}

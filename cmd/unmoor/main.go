@@ -1,4 +1,5 @@
-// Command unmoor gets Helm releases out of stuck states, takes them down in a safe order, and proves that they are gone.
+// Command unmoor gets what was deployed to Kubernetes out of stuck states, deletes it in a safe order, proves that it is
+// gone, and can put it back.
 package main
 
 import (

@@ -26,7 +26,7 @@ func Recover(target object.Ref, wait bool) Command {
 
 // Sweep lifts every hold.
 func Sweep() Command {
-	return safe("unmoor", "sweep").losing("This lifts every hold of unmoor's in the cluster, guards too. The manager of an owner that is being deleted then uninstalls its release.")
+	return safe("unmoor", "sweep").losing("This removes all of unmoor's holds in the cluster, guards too. The manager of an owner that is being deleted then uninstalls its release.")
 }
 
 // Keep gives objects of one namespace Helm's keep policy.

@@ -1,5 +1,19 @@
 // Package backup saves objects before they are deleted or edited, and reads them again. A file is YAML that is safe
-// under kubectl apply. Its header is in comments, and has what only a restore needs. docs/undo.md has the format.
+// under kubectl apply. Its header is in comments, and has what only a restore needs.
+//
+// # Format 2
+//
+// There is one file for each cluster. Each comment of the header is one line of JSON.
+//
+//   - "# backup:" has format; cluster, the UID of kube-system; server, command, time, follows, the number of objects, and
+//     a checksum. For a user who may not read kube-system, the server's address stands for the cluster.
+//   - "# object:" has its name and uid; the change, which is deleted, edited or rewritten; its ownerReferences and
+//     managedFields; the policy or finished status that the document hides; and a checksum.
+//
+// In the documents each volume has the policy Retain, each finished Job or hook is suspended, and no object has owner
+// references. Pods and ReplicaSets that Kubernetes makes again are left out. Line endings and the encoding do not matter.
+//
+// Format 1 is that of commit 7d650d2. Its field managers are taken from the marks.
 package backup
 
 import (

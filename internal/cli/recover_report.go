@@ -202,7 +202,7 @@ func (r *recoverRun) failure(job *recoverJob) finding.Finding {
 		Fix:     "Fix the cause. The same command then continues from here:", Command: r.again(),
 	}
 	if errors.Is(job.failure, hold.ErrTerminating) {
-		f.Fix = "Its owner was deleted meanwhile. Finish the deletion, which also lifts any fence:"
+		f.Fix = "Its owner was deleted meanwhile. Finish the deletion, which also removes any fence:"
 		f.Command = r.inContext(advice.Delete(job.plan.Owner))
 	}
 	return f

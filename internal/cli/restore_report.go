@@ -66,7 +66,7 @@ func newRestoreDocument(p *restore.Plan, dryRun bool) restoreDocument {
 // actionLabels head the objects of a step that are not simply made.
 var actionLabels = map[restore.Action]string{
 	restore.Finish: "begun by an earlier run:", restore.Revert: "with unmoor's edits taken back:", restore.Overwrite: "replaced:",
-	restore.LiftHold: "with unmoor's hold lifted:", restore.Remove: "deleted, as the record of the rollback:",
+	restore.LiftHold: "with unmoor's hold removed:", restore.Remove: "deleted, as the record of the rollback:",
 }
 
 func printRestorePlan(p *report.Printer, s *session, plan *restore.Plan) {

@@ -30,8 +30,8 @@ func (a *app) sweepCommand() *cobra.Command {
 	var deployment string
 	cmd := &cobra.Command{
 		Use:   "sweep",
-		Short: "Lift unmoor's own fences and suspensions",
-		Long: `Lift every fence and suspension that unmoor has put on a HelmRelease or HelmChart.
+		Short: "Remove unmoor's own fences and suspensions",
+		Long: `Remove every fence and suspension that unmoor has put on an owner.
 The chart runs this before it is uninstalled.
 
 It uninstalls nothing. An owner that is being deleted keeps its fence while its
@@ -107,7 +107,7 @@ func (a *app) showSweep(ctx context.Context, w *writing, run sweep.Sweep) ([]obj
 	if run.Deployment.Name != "" {
 		out.Linef(report.Heading, "Scale %s to zero.", run.Deployment)
 	}
-	out.Linef(report.Heading, "Lift unmoor's holds from %s.", finding.Count(len(refs), "owner"))
+	out.Linef(report.Heading, "Remove unmoor's holds from %s.", finding.Count(len(refs), "owner"))
 	out.Objects("  ", refs)
 	return refs, nil
 }

@@ -1,5 +1,10 @@
 // Package cluster is unmoor's one way to a Kubernetes API server: discovery, paged lists, bounded retries, and every
 // write but Leases and Events. Its writes cannot be made without a precondition.
+//
+// While the server fails other requests too, a request is sent again, with pauses that grow to 4 s. If only its own kind
+// fails, it is sent five times, or a read for 8 s after a 502, 503 or 504. Retry-After is obeyed, and a group that fails
+// discovery is not waited for. If the Date header differs from the local clock by over 3 s, it may be a proxy's, and the
+// API server itself is asked for the time.
 package cluster
 
 import (

@@ -1,5 +1,3 @@
-// Package controller runs in the cluster. It repairs wedged releases, keeps guarded owners fenced, sees deletions
-// through to a confirmed uninstall, and gives up its holds when it stops.
 package controller
 
 import (

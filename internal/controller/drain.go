@@ -46,9 +46,9 @@ func (r *reconciler) drain(ctx context.Context) {
 	}
 	switch {
 	case err != nil:
-		r.log.Error(err, "The listing of owners went unanswered, so the drain may have left holds; unmoor sweep lifts them", "left", left)
+		r.log.Error(err, "The listing of owners went unanswered, so the drain may have left holds; unmoor sweep removes them", "left", left)
 	case len(left) > 0:
-		r.log.Error(errors.New("not every hold was removed"), "The drain left holds; the next leader or unmoor sweep lifts them", "left", left)
+		r.log.Error(errors.New("not every hold was removed"), "The drain left holds; the next leader or unmoor sweep removes them", "left", left)
 	default:
 		r.log.Info("Drained", "holds", len(held))
 	}

@@ -25,8 +25,8 @@ func (r *reconciler) liftExpired(ctx context.Context, ref object.Ref) (time.Dura
 		return 0, err
 	}
 	now, h := r.client.Now(), r.keeper.Adopt(o)
-	if claim, _ := hold.ClaimOn(o.Meta); claim.Commanded(now) {
-		return claim.Expires.Sub(now) + time.Second, nil
+	if term, _ := hold.TermOn(o.Meta); term.Commanded(now) {
+		return term.Expires.Sub(now) + time.Second, nil
 	}
 	if !o.Terminating() || !hold.Fenced(o.Meta) {
 		return 0, h.Drop(ctx)

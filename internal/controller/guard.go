@@ -12,7 +12,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/manager"
 )
 
-// needsCare reports whether an owner's fence, claim or suspension is not as it should be at rest.
+// needsCare reports whether an owner's fence, term or suspension is not as it should be at rest.
 func (r *reconciler) needsCare(o manager.Owner) bool {
 	if o.Terminating() {
 		return hold.Marked(o)
@@ -23,8 +23,8 @@ func (r *reconciler) needsCare(o manager.Owner) bool {
 
 // leftOver reports whether an owner carries more of unmoor's than a standing fence.
 func leftOver(o manager.Owner) bool {
-	_, claimed := hold.ClaimOn(o.Meta)
-	return claimed || hold.SuspensionOf(o) == hold.Ours
+	_, hasTerm := hold.TermOn(o.Meta)
+	return hasTerm || hold.SuspensionOf(o) == hold.Ours
 }
 
 func (r *reconciler) lacksGrant(o manager.Owner) bool {
@@ -55,7 +55,7 @@ func (r *reconciler) settleFence(ctx context.Context, o manager.Owner) (time.Dur
 		err = r.keeper.Stand(ctx, o)
 	}
 	if err == nil && leftOver(o) {
-		logr.FromContextOrDiscard(ctx).Info("Lifted a hold whose holder is gone")
+		logr.FromContextOrDiscard(ctx).Info("Removed a hold whose holder is gone")
 	}
 	if provokes := new(manager.ProvokesError); errors.As(err, &provokes) {
 		// A change to the records wakes the controller. One to a HelmChartConfig does not.

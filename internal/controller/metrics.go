@@ -83,14 +83,14 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 }
 
 func purposeOf(o manager.Owner) (purpose string, since time.Time) {
-	switch claim, claimed := hold.ClaimOn(o.Meta); {
+	switch term, hasTerm := hold.TermOn(o.Meta); {
 	case o.Terminating():
 		return purposeDeletion, o.Deleted
-	case !claimed:
+	case !hasTerm:
 		return purposeGuard, time.Time{}
-	case claim.Holder == hold.Controller:
-		return purposeRepair, claim.Since
+	case term.Holder == hold.Controller:
+		return purposeRepair, term.Since
 	default:
-		return purposeCommand, claim.Since
+		return purposeCommand, term.Since
 	}
 }

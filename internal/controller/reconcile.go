@@ -124,7 +124,7 @@ func (r *reconciler) whileFilling(ctx context.Context, ref object.Ref) (time.Dur
 	} else if err != nil {
 		return 0, err
 	}
-	if claim, _ := hold.ClaimOn(o.Meta); claim.Commanded(r.client.Now()) {
+	if term, _ := hold.TermOn(o.Meta); term.Commanded(r.client.Now()) {
 		return fillPatience, nil
 	}
 	return r.seeThrough(ctx, o)
@@ -145,14 +145,14 @@ func (r *reconciler) reconcileOwner(ctx context.Context, ref object.Ref) (time.D
 		return later, nil
 	}
 	o, err := owners.Get(ctx, r.client, ref)
-	if errors.Is(err, cluster.ErrAbsent) || errors.Is(err, cluster.ErrNotServed) {
+	if cluster.Absent(err) {
 		return 0, r.collect(ctx, ref, nil)
 	}
 	if err != nil {
 		return 0, err
 	}
-	if claim, _ := hold.ClaimOn(o.Meta); claim.Commanded(r.client.Now()) {
-		return claim.Expires.Sub(r.client.Now()) + time.Second, nil
+	if term, _ := hold.TermOn(o.Meta); term.Commanded(r.client.Now()) {
+		return term.Expires.Sub(r.client.Now()) + time.Second, nil
 	}
 	if suspect && o.UID == cached.UID {
 		if later = r.repairOwner(ctx, o); !r.needsCare(o) {
@@ -161,7 +161,7 @@ func (r *reconciler) reconcileOwner(ctx context.Context, ref object.Ref) (time.D
 		if o, err = owners.Get(ctx, r.client, ref); err != nil {
 			return 0, err
 		}
-		if claim, _ := hold.ClaimOn(o.Meta); claim.Commanded(r.client.Now()) {
+		if term, _ := hold.TermOn(o.Meta); term.Commanded(r.client.Now()) {
 			return atOnce, nil
 		}
 	}

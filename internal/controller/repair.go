@@ -156,7 +156,7 @@ func (p *repair) warnFrozen(ctx context.Context, plan recovery.Plan) {
 		p.warn(ctx, p.note, o.Meta, reasonTerminating, fmt.Sprintf("%s, which is being deleted, so nothing will uninstall it. To do that: %s",
 			state, advice.Delete(o.Release())))
 	} else {
-		p.warn(ctx, p.note, o.Meta, reasonNotOwned, fmt.Sprintf("%s. unmoor lifts no suspension but its own: resume it, or run %s",
+		p.warn(ctx, p.note, o.Meta, reasonNotOwned, fmt.Sprintf("%s. unmoor removes only its own suspensions: resume it, or run %s",
 			state, advice.Recover(o.Ref, false)))
 	}
 }

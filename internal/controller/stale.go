@@ -29,7 +29,7 @@ func (r *reconciler) removeIfStale(ctx context.Context, m manager.Manager, job *
 	// A cached owner could be older than the Job, and would make this uninstall's own Job look stale.
 	live, err := r.client.GetMeta(ctx, ownerRef)
 	owner := &live
-	if errors.Is(err, cluster.ErrAbsent) || errors.Is(err, cluster.ErrNotServed) {
+	if cluster.Absent(err) {
 		owner, err = nil, nil
 	}
 	if err != nil || !jobs.Stale(*job, owner) || r.policyIn(job.Namespace, live).ignore {

@@ -54,9 +54,9 @@ func (r *reconciler) suspect(o manager.Owner) (bool, time.Duration) {
 		return false, 0
 	}
 	release := r.cachedHistory(o)
-	claim, _ := hold.ClaimOn(o.Meta)
+	term, _ := hold.TermOn(o.Meta)
 	switch {
-	case claim.Holder == hold.Controller:
+	case term.Holder == hold.Controller:
 		// An earlier leader died in the middle of a repair.
 		return true, 0
 	case inFluxsHands(o, release):

@@ -94,24 +94,24 @@ func (w waker) made(before, after *object.Meta) {
 // ownerOutline is all that the controller's decisions about an owner depend on. It leaves out the controller's own
 // holds and requests, so that its own writes do not wake it.
 type ownerOutline struct {
-	uid                                      types.UID
-	release                                  object.Ref
-	account, risk, claim, readiness, stalled string
-	policy                                   policy
-	remote, ready, suspended                 bool
-	standing, terminating, abandoned         bool
+	uid                                     types.UID
+	release                                 object.Ref
+	account, risk, term, readiness, stalled string
+	policy                                  policy
+	remote, ready, suspended                bool
+	standing, terminating, abandoned        bool
 }
 
 func outline(o manager.Owner) ownerOutline {
-	claim, claimed := hold.ClaimOn(o.Meta)
+	term, hasTerm := hold.TermOn(o.Meta)
 	s := ownerOutline{
 		uid: o.UID, release: o.Release(), account: o.ServiceAccount, risk: o.UninstallRisk, stalled: o.Stalled.Reason,
 		policy: policyOf(o.Meta), remote: o.Remote, ready: o.Ready.True, readiness: o.Ready.Reason,
-		suspended: hold.SuspensionOf(o).Foreign() || o.Suspended && !claimed,
-		standing:  hold.Fenced(o.Meta) && (!claimed || claim.Standing), terminating: o.Terminating(), abandoned: o.Abandoned(),
+		suspended: hold.SuspensionOf(o).Foreign() || o.Suspended && !hasTerm,
+		standing:  hold.Fenced(o.Meta) && (!hasTerm || term.Standing), terminating: o.Terminating(), abandoned: o.Abandoned(),
 	}
-	if claim.Holder != hold.Controller {
-		s.claim = o.Annotations[hold.ClaimAnnotation]
+	if term.Holder != hold.Controller {
+		s.term = o.Annotations[hold.TermAnnotation]
 	}
 	return s
 }

@@ -11,19 +11,19 @@ import (
 )
 
 func TestWhatWakesTheController(t *testing.T) {
-	claim := func(holder string) func(*manager.Owner) {
+	term := func(holder string) func(*manager.Owner) {
 		return func(o *manager.Owner) {
 			o.Finalizers, o.Suspended, o.SuspendedBy = []string{hold.Fence}, true, []string{"unmoor"}
-			o.RequestToken, o.Annotations = "now", map[string]string{hold.ClaimAnnotation: `{"holder": "` + holder + `"}`}
+			o.RequestToken, o.Annotations = "now", map[string]string{hold.TermAnnotation: `{"holder": "` + holder + `"}`}
 		}
 	}
 	for name, c := range map[string]struct {
 		change func(*manager.Owner)
 		wakes  bool
 	}{
-		"its own hold":          {claim(string(hold.Controller)), false},
+		"its own hold":          {term(string(hold.Controller)), false},
 		"Flux handling a token": {func(o *manager.Owner) { o.HandledToken = "now" }, false},
-		"a command's hold":      {claim("a command"), true},
+		"a command's hold":      {term("a command"), true},
 		"a stray fence":         {func(o *manager.Owner) { o.Finalizers = []string{hold.Fence} }, true},
 		"someone's suspension":  {func(o *manager.Owner) { o.Suspended = true }, true},
 		"a failure":             {func(o *manager.Owner) { o.Ready.Reason = "UpgradeFailed" }, true},

@@ -1,5 +1,11 @@
 // Package diagnose traces what is stuck to its root causes, and finds what has leaked. It changes nothing: its only
-// requests that are not reads are dry runs.
+// requests that are not reads are dry runs. An aggregated API gets none, since it could ignore the flag.
+//
+// What has been under way for less than a minute, or is in its grace period, is slow and not stuck. Flux is overdue after a
+// minute with no report, or after three timeouts and a minute in progress. A scan always lists a deleted claim whose data
+// is at risk, and leaves out a Helm that may be within its first timeout, unless --older-than is 0. It reads the payload
+// of each deployed record, and the rest of a history only if that, the labels or an owner give cause. A release with ready
+// Pods is not called leaked because its records may be in Helm's SQL driver, and its HelmRelease in another cluster.
 //
 // It only joins the packages below it: facts gathers, controllers finds what serves a finalizer, and rules concludes.
 package diagnose

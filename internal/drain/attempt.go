@@ -75,7 +75,7 @@ func (d *Drainer) lift(ctx context.Context, it *item, p pass) error {
 		return err
 	}
 	o = h.Owner()
-	if claim, _ := hold.ClaimOn(o.Meta); claim.Standing && !d.sweeping() {
+	if term, _ := hold.TermOn(o.Meta); term.Standing && !d.sweeping() {
 		return nil
 	}
 	outcome, why, err := d.judge(ctx, &o, p)

@@ -59,8 +59,8 @@ func (d *Drainer) Lifts(o manager.Owner) bool {
 	if d.sweeping() {
 		return hold.Marked(o)
 	}
-	claim, _ := hold.ClaimOn(o.Meta)
-	return claim.Holder == hold.Controller
+	term, _ := hold.TermOn(o.Meta)
+	return term.Holder == hold.Controller
 }
 
 // List returns the owners that have a hold to lift. It lists again until it has seen all of every kind, and when the

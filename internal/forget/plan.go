@@ -1,5 +1,6 @@
 // Package forget removes a unit's owner and its records, and leaves every object running, for another manager or
-// another name to adopt.
+// another name to adopt. The objects keep their marks, and a later delete of the old name leaves them. Of a HelmRelease
+// with a remote cluster, only the owner is removed.
 package forget
 
 import (

@@ -19,8 +19,8 @@ type Hold struct {
 
 	mu    sync.Mutex
 	owner manager.Owner
-	// claimed and suspended are what the owner is expected to carry.
-	claimed, suspended bool
+	// hasTerm and suspended are what the owner is expected to carry.
+	hasTerm, suspended bool
 	// lifted is whether the hold has been given up, so that its absence is no loss.
 	lifted bool
 	// token is the latest reconcile request that the hold made, and handled is what Flux had handled by then.
@@ -34,14 +34,14 @@ func (h *Hold) Owner() manager.Owner {
 	return h.owner
 }
 
-// Extend moves the claim's expiry a whole term ahead.
+// Extend begins the term anew.
 func (h *Hold) Extend(ctx context.Context) error {
 	return h.edit(ctx, func(o manager.Owner) ([]cluster.Op, error) {
-		claim, claimed := ClaimOn(o.Meta)
-		if !claimed || h.lifted {
+		term, hasTerm := TermOn(o.Meta)
+		if !hasTerm || h.lifted {
 			return nil, nil
 		}
-		ops := o.Annotate(map[string]string{ClaimAnnotation: h.keeper.renew(claim)})
+		ops := o.Annotate(map[string]string{TermAnnotation: h.keeper.renew(term)})
 		if o.Suspended {
 			return ops, nil
 		}
@@ -69,7 +69,7 @@ func (h *Hold) liftSuspension(ctx context.Context) (announce func(), err error) 
 	})
 	return func() {
 		if err == nil && lifting {
-			h.keeper.Events.Normal(ctx, h.Owner().Meta, ReasonSuspensionLifted, "unmoor lifted its own suspension")
+			h.keeper.Events.Normal(ctx, h.Owner().Meta, ReasonSuspensionLifted, "unmoor removed its own suspension")
 		}
 	}, err
 }
@@ -90,7 +90,7 @@ func (h *Hold) request(o manager.Owner) map[string]string {
 	return annotations
 }
 
-// LiftFence removes the fence and the claim, a standing fence too. An owner that is being deleted may vanish with it,
+// LiftFence removes the fence and the term, a standing fence too. An owner that is being deleted may vanish with it,
 // so the caller must have confirmed that the release is gone, or say that it is not. While unmoor's suspension is
 // still there the fence stays, and that is an error. An owner that is gone is none.
 func (h *Hold) LiftFence(ctx context.Context) error {
@@ -123,8 +123,8 @@ func (h *Hold) release(ctx context.Context, keepStanding bool, annotations map[s
 		if o.Terminating() && Fenced(o.Meta) {
 			return true, fmt.Errorf("%s keeps its fence: %w", o.Ref, ErrTerminating)
 		}
-		claim, claimed := ClaimOn(o.Meta)
-		return keepStanding && (claim.Standing || !claimed), nil
+		term, hasTerm := TermOn(o.Meta)
+		return keepStanding && (term.Standing || !hasTerm), nil
 	}, annotations)
 }
 
@@ -139,8 +139,8 @@ func (h *Hold) lift(ctx context.Context, keepFence func(manager.Owner) (bool, er
 		}
 		h.lifted = true
 		ops := o.Annotate(annotations)
-		if _, claimed := o.Annotations[ClaimAnnotation]; claimed {
-			ops = append(ops, cluster.Remove("metadata", "annotations", ClaimAnnotation))
+		if _, hasTerm := o.Annotations[TermAnnotation]; hasTerm {
+			ops = append(ops, cluster.Remove("metadata", "annotations", TermAnnotation))
 		}
 		if !keep && Fenced(o.Meta) {
 			o.Finalizers = slices.DeleteFunc(slices.Clone(o.Finalizers), func(name string) bool { return name == Fence })
@@ -175,8 +175,8 @@ func (h *Hold) edit(ctx context.Context, decide func(manager.Owner) ([]cluster.O
 		}
 		fresh := stale
 		stale = true
-		if claim, claimed := ClaimOn(h.owner.Meta); claimed && claim.Holder != h.holder {
-			return fmt.Errorf("%s: %w: it is now held by %s", h.owner.Ref, ErrLost, claim.Holder)
+		if term, hasTerm := TermOn(h.owner.Meta); hasTerm && term.Holder != h.holder {
+			return fmt.Errorf("%s: %w: it is now held by %s", h.owner.Ref, ErrLost, term.Holder)
 		}
 		ops, err := decide(h.owner)
 		if err != nil && !fresh {

@@ -36,7 +36,7 @@ type Keeper struct {
 	Client *cluster.Client
 	Parse  func(context.Context, cluster.Reader, *unstructured.Unstructured) (manager.Owner, error)
 	Holder Holder
-	// Term is how long a claim lasts; zero means [DefaultTerm].
+	// Term is how long a term lasts; zero means [DefaultTerm].
 	Term   time.Duration
 	Events *Events
 }
@@ -64,7 +64,7 @@ func (k *Keeper) HoldForDeletion(ctx context.Context, o manager.Owner, runHooks 
 }
 
 func (k *Keeper) take(ctx context.Context, o manager.Owner, suspend, runHooks bool) (*Hold, error) {
-	before, claimed := ClaimOn(o.Meta)
+	before, hasTerm := TermOn(o.Meta)
 	switch {
 	case o.Terminating() && !Fenced(o.Meta):
 		return nil, fmt.Errorf("holding %s: %w", o.Ref, ErrTerminating)
@@ -77,8 +77,8 @@ func (k *Keeper) take(ctx context.Context, o manager.Owner, suspend, runHooks bo
 	if err := o.Manager.CheckWrite(ctx, k.Client, o); err != nil {
 		return nil, err
 	}
-	h := &Hold{keeper: k, owner: o, holder: k.Holder, claimed: true}
-	annotations := map[string]string{ClaimAnnotation: k.renew(Claim{Standing: before.Standing || !claimed && Fenced(o.Meta)})}
+	h := &Hold{keeper: k, owner: o, holder: k.Holder, hasTerm: true}
+	annotations := map[string]string{TermAnnotation: k.renew(Term{Standing: before.Standing || !hasTerm && Fenced(o.Meta)})}
 	var ops []cluster.Op
 	if !Fenced(o.Meta) {
 		ops = append(ops, addFence(o))
@@ -119,22 +119,22 @@ func (k *Keeper) Stand(ctx context.Context, o manager.Owner) error {
 	return err
 }
 
-// Adopt returns whatever hold is on an owner, without a write, so that it can be lifted. If someone else claims the
+// Adopt returns whatever hold is on an owner, without a write, so that it can be lifted. If someone else takes the
 // owner in between, lifting fails with [ErrLost].
 func (k *Keeper) Adopt(o manager.Owner) *Hold {
-	claim, claimed := ClaimOn(o.Meta)
-	return &Hold{keeper: k, owner: o, holder: claim.Holder, claimed: claimed, suspended: SuspensionOf(o) == Ours}
+	term, hasTerm := TermOn(o.Meta)
+	return &Hold{keeper: k, owner: o, holder: term.Holder, hasTerm: hasTerm, suspended: SuspensionOf(o) == Ours}
 }
 
 func (k *Keeper) term() time.Duration {
 	return min(cmp.Or(k.Term, DefaultTerm), MaxTerm)
 }
 
-// renew makes a claim this holder's, for a whole term from now.
-func (k *Keeper) renew(claim Claim) string {
+// renew makes a term this holder's, and begins it anew.
+func (k *Keeper) renew(term Term) string {
 	now := k.Client.Now().UTC().Truncate(time.Second)
-	claim.Holder, claim.Since, claim.Expires = k.Holder, cmp.Or(claim.Since, now), now.Add(k.term())
-	return claim.encode()
+	term.Holder, term.Since, term.Expires = k.Holder, cmp.Or(term.Since, now), now.Add(k.term())
+	return term.encode()
 }
 
 func addFence(o manager.Owner) cluster.Op {

@@ -1,7 +1,7 @@
 // Package hold keeps an owner from vanishing, and its manager from acting, while unmoor works on its release.
 //
-// A fence is a finalizer. A suspension is the manager's own switch. A claim is an annotation that says who holds them
-// and until when. A fence with no claim is a standing one, which the guard label asks for.
+// A fence is a finalizer. A suspension is the manager's own switch. A term is an annotation that says who holds them
+// and until when. A fence with no term is a standing one, which the guard label asks for.
 package hold
 
 import (
@@ -18,14 +18,14 @@ import (
 
 // What unmoor puts on an owner.
 const (
-	Fence           = "unmoor.dev/uninstall-fence"
-	ClaimAnnotation = "unmoor.dev/hold"
+	Fence          = "unmoor.dev/uninstall-fence"
+	TermAnnotation = "unmoor.dev/hold"
 )
 
 const (
-	// DefaultTerm is how long a claim lasts unless it is extended.
+	// DefaultTerm is how long a term lasts unless it is extended.
 	DefaultTerm = 10 * time.Minute
-	// MaxTerm is the longest that a claim is honoured after it was written, whatever it says.
+	// MaxTerm is the longest that a term is honoured after it was written, whatever it says.
 	MaxTerm = time.Hour
 )
 
@@ -49,8 +49,8 @@ func (h Holder) Verb() string {
 	return ""
 }
 
-// Claim says whose a hold is.
-type Claim struct {
+// Term says whose a hold is, and until when.
+type Term struct {
 	Holder  Holder    `json:"holder"`
 	Since   time.Time `json:"since"`
 	Expires time.Time `json:"expires"`
@@ -58,27 +58,27 @@ type Claim struct {
 	Standing bool `json:"standing,omitempty"`
 }
 
-// ClaimOn returns the claim on an owner, with its expiry clamped. One that cannot be read has expired.
-func ClaimOn(m object.Meta) (Claim, bool) {
-	text, ok := m.Annotations[ClaimAnnotation]
-	var claim Claim
-	if json.Unmarshal([]byte(text), &claim) != nil {
-		return Claim{}, ok
+// TermOn returns the term on an owner, with its expiry clamped. One that cannot be read has expired.
+func TermOn(m object.Meta) (Term, bool) {
+	text, ok := m.Annotations[TermAnnotation]
+	var term Term
+	if json.Unmarshal([]byte(text), &term) != nil {
+		return Term{}, ok
 	}
-	if latest := m.Written.Add(MaxTerm); claim.Expires.After(latest) {
-		claim.Expires = latest
+	if latest := m.Written.Add(MaxTerm); term.Expires.After(latest) {
+		term.Expires = latest
 	}
-	return claim, true
+	return term, true
 }
 
 // Commanded reports whether a command holds the owner, so that the controller must leave it alone.
-func (c Claim) Commanded(now time.Time) bool {
-	// The time of a write can be forged too, but no honest claim ends this far ahead.
-	return c.Holder != Controller && c.Expires.After(now) && c.Expires.Before(now.Add(MaxTerm+time.Minute))
+func (t Term) Commanded(now time.Time) bool {
+	// The time of a write can be forged too, but no honest term ends this far ahead.
+	return t.Holder != Controller && t.Expires.After(now) && t.Expires.Before(now.Add(MaxTerm+time.Minute))
 }
 
-func (c Claim) encode() string {
-	text, _ := json.Marshal(c) //nolint:errchkjson // Only a year past 9999 fails, and a term is at most MaxTerm.
+func (t Term) encode() string {
+	text, _ := json.Marshal(t) //nolint:errchkjson // Only a year past 9999 fails, and a term is at most MaxTerm.
 	return string(text)
 }
 
@@ -130,17 +130,24 @@ func Suspenders(o manager.Owner) string {
 // Marked reports whether an owner carries anything of unmoor's that has to come off again. One that unmoor forget has
 // deleted keeps its suspension, which is all that stops its manager from uninstalling.
 func Marked(o manager.Owner) bool {
-	claim, claimed := ClaimOn(o.Meta)
-	if o.Terminating() && !Fenced(o.Meta) && claim.Holder.Verb() == ForgetVerb {
+	term, hasTerm := TermOn(o.Meta)
+	if o.Terminating() && !Fenced(o.Meta) && term.Holder.Verb() == ForgetVerb {
 		return false
 	}
-	return claimed || Fenced(o.Meta) || mustResume(o)
+	return hasTerm || Fenced(o.Meta) || mustResume(o)
 }
 
-// MayBeMarked reports whether an owner with this metadata can be [Marked].
-func MayBeMarked(m object.Meta) bool {
-	_, claimed := m.Annotations[ClaimAnnotation]
-	return claimed || Fenced(m) || m.WrittenBy(cluster.FieldManager)
+// MayBeMarked reports whether an owner with this metadata can be [Marked]. A finished repair leaves a request for a
+// reconcile in unmoor's name, which does not count.
+func MayBeMarked(by manager.Manager, m object.Meta) bool {
+	if _, hasTerm := m.Annotations[TermAnnotation]; hasTerm || Fenced(m) {
+		return true
+	}
+	path := by.Suspension().Path
+	return len(path) > 0 && slices.ContainsFunc(m.Writers, func(w object.Writer) bool {
+		_, annotated := m.Annotations[path[len(path)-1]]
+		return w.Name == cluster.FieldManager && (annotated || w.Spec && path[0] == "spec")
+	})
 }
 
 // ForgetVerb is the command that deletes an owner and leaves its unit.

@@ -21,25 +21,25 @@ func TestWhoseSuspension(t *testing.T) {
 
 func TestHowLongACommandIsLeftAlone(t *testing.T) {
 	now := time.Unix(1e9, 0)
-	claim := func(holder Holder, in time.Duration) string {
-		return Claim{Holder: holder, Expires: now.Add(in)}.encode()
+	term := func(holder Holder, in time.Duration) string {
+		return Term{Holder: holder, Expires: now.Add(in)}.encode()
 	}
 	for name, c := range map[string]struct {
-		claim   string
+		term    string
 		written time.Duration
 		want    bool
 	}{
-		"within its term":               {claim("a command", time.Minute), 0, true},
-		"expired":                       {claim("a command", -time.Second), -time.Minute, false},
-		"the controller's own":          {claim(Controller, time.Minute), 0, false},
-		"far ahead, and just written":   {claim("a command", 1000*time.Hour), 0, true},
-		"far ahead, and written before": {claim("a command", 1000*time.Hour), -MaxTerm, false},
-		"written in the future":         {claim("a command", 1000*time.Hour), 999 * time.Hour, false},
-		"not a claim":                   {"for ever", 0, false},
+		"within its term":               {term("a command", time.Minute), 0, true},
+		"expired":                       {term("a command", -time.Second), -time.Minute, false},
+		"the controller's own":          {term(Controller, time.Minute), 0, false},
+		"far ahead, and just written":   {term("a command", 1000*time.Hour), 0, true},
+		"far ahead, and written before": {term("a command", 1000*time.Hour), -MaxTerm, false},
+		"written in the future":         {term("a command", 1000*time.Hour), 999 * time.Hour, false},
+		"not a term":                    {"for ever", 0, false},
 	} {
-		got, claimed := ClaimOn(object.Meta{Annotations: map[string]string{ClaimAnnotation: c.claim}, Written: now.Add(c.written)})
-		if !claimed || got.Commanded(now) != c.want {
-			t.Errorf("%s: claimed is %t, commanded is %t", name, claimed, got.Commanded(now))
+		got, hasTerm := TermOn(object.Meta{Annotations: map[string]string{TermAnnotation: c.term}, Written: now.Add(c.written)})
+		if !hasTerm || got.Commanded(now) != c.want {
+			t.Errorf("%s: hasTerm is %t, commanded is %t", name, hasTerm, got.Commanded(now))
 		}
 	}
 }

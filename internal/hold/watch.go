@@ -72,7 +72,7 @@ func (k *Keeper) until(ctx context.Context, look func(context.Context) (manager.
 }
 
 // Watch returns a context that ends when the hold is lost, with a cause that wraps [ErrLost] or [ErrGone]. Until
-// stop is called it also extends the claim. Lifting the hold through its own methods is no loss.
+// stop is called it also extends the term. Lifting the hold through its own methods is no loss.
 func (h *Hold) Watch(ctx context.Context) (held context.Context, stop func()) {
 	held, cancel := context.WithCancelCause(ctx)
 	done := make(chan struct{})
@@ -88,7 +88,7 @@ func (h *Hold) Watch(ctx context.Context) (held context.Context, stop func()) {
 			case errors.Is(err, ErrLost), errors.Is(err, ErrGone):
 				cancel(err)
 			default:
-				_ = h.Extend(held) // Two more tries come before the claim expires, and a takeover is seen as a loss.
+				_ = h.Extend(held) // Two more tries come before the term expires, and a takeover is seen as a loss.
 			}
 		}
 	}()
@@ -113,9 +113,9 @@ func (h *Hold) look(ctx context.Context) (manager.Owner, error) {
 	if err != nil {
 		return o, err
 	}
-	claim, claimed := ClaimOn(o.Meta)
+	term, hasTerm := TermOn(o.Meta)
 	// A manager adds its finalizer by writing the whole list, as it last saw it. That drops a fence which came in between.
-	dropped := !h.owner.Finalizer && o.Finalizer && !Fenced(o.Meta) && !o.Terminating() && claimed && claim.Holder == h.holder && h.holder != ""
+	dropped := !h.owner.Finalizer && o.Finalizer && !Fenced(o.Meta) && !o.Terminating() && hasTerm && term.Holder == h.holder && h.holder != ""
 	if dropped && !h.lifted {
 		stale := h.owner
 		if h.owner = o; h.patch(ctx, []cluster.Op{addFence(o)}) != nil {
@@ -129,12 +129,12 @@ func (h *Hold) look(ctx context.Context) (manager.Owner, error) {
 	switch {
 	case h.lifted:
 		return o, nil
-	case claimed && claim.Holder != h.holder:
-		how = "it is now held by " + string(claim.Holder)
+	case hasTerm && term.Holder != h.holder:
+		how = "it is now held by " + string(term.Holder)
 	case !Fenced(o.Meta):
 		how = "its fence was removed"
-	case h.claimed && !claimed:
-		how = "its annotation " + ClaimAnnotation + " was removed"
+	case h.hasTerm && !hasTerm:
+		how = "its annotation " + TermAnnotation + " was removed"
 	case h.suspended && !o.Suspended:
 		how = "someone resumed it"
 	default:

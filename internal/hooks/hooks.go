@@ -1,4 +1,5 @@
-// Package hooks reads a record's Helm hooks and runs them as Helm would, in a way that can be resumed.
+// Package hooks reads a record's Helm hooks and runs them as Helm would, in a way that can be resumed. For that,
+// generateName becomes a name that follows from the record, and ttlSecondsAfterFinished is left out.
 package hooks
 
 import (

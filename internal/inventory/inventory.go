@@ -1,7 +1,3 @@
-// Package inventory is the only code that says whose an object is, and whether a unit is gone.
-//
-// [Of] gives each object that has to do with a unit one [Verdict], with its evidence. [Inventory.State] gives the
-// verdict on the unit. Both are functions of a snapshot, and do no I/O. docs/ownership.md has the rules for users.
 package inventory
 
 import (

@@ -1,5 +1,12 @@
-// Package manifestfile reads the objects of the files given to -f, as kubectl
-// does. Its errors never quote the input, which may be secret.
+// Package manifestfile reads the objects of the files given to -f. Its errors give the file and the number of the
+// document, and never quote the input, which may be secret.
+//
+// It takes several documents or values, JSON arrays, lists, comments, empty documents, any line ends, and UTF-8 or, with a
+// byte-order mark, UTF-16. In a folder it reads the .yaml, .yml and .json files that are not hidden. It fetches no URL.
+//
+// The decoder is kubectl's, so a file names the objects that kubectl apply makes of it. The last of a repeated key counts:
+// two objects with no --- between them are one. A JSON array is read as a YAML document, so two need a --- between them,
+// and the escape \/ and surrogate pairs are refused in one; a List takes both.
 package manifestfile
 
 import (

@@ -36,14 +36,15 @@ type Writer struct {
 	Name string
 	// Time is its last write, by the server's clock.
 	Time time.Time
-	// Marks is whether it wrote Helm's marks.
-	Marks bool
+	// Marks is whether it wrote Helm's marks, and Spec whether it wrote a field of the spec.
+	Marks, Spec bool
 	// Finalizers is whether it wrote a finalizer, and Converter whether it gave a CRD a conversion webhook.
 	Finalizers, Converter bool
 }
 
 var (
 	marksField      = []byte(`"f:` + ReleaseNameAnnotation + `"`)
+	specField       = []byte(`"f:spec"`)
 	finalizersField = []byte(`"f:finalizers"`)
 	converterField  = []byte(`"f:clientConfig"`)
 )
@@ -79,7 +80,10 @@ func NewMeta(kind schema.GroupKind, o metav1.Object) Meta {
 		wrote := func(field []byte) bool {
 			return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), field)
 		}
-		writer := Writer{Name: entry.Manager, Marks: wrote(marksField), Finalizers: len(m.Finalizers) > 0 && wrote(finalizersField), Converter: kind == CRD && wrote(converterField)}
+		writer := Writer{
+			Name: entry.Manager, Marks: wrote(marksField), Spec: wrote(specField),
+			Finalizers: len(m.Finalizers) > 0 && wrote(finalizersField), Converter: kind == CRD && wrote(converterField),
+		}
 		if entry.Time != nil {
 			writer.Time = entry.Time.Time
 		}

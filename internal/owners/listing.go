@@ -83,7 +83,7 @@ func ListWhere[T manager.Manager](ctx context.Context, c cluster.Reader, match f
 // ListHeld returns the owners of any kind that unmoor may hold, and that match. Of all others it reads only the metadata.
 func ListHeld(ctx context.Context, c *cluster.Client, match func(manager.Owner) bool) Listing {
 	return listEach(Kinds[manager.Manager](), func(l *Listing, kind schema.GroupKind) {
-		held, err := c.ListMetaWhere(ctx, cluster.Query{Kind: kind}, hold.MayBeMarked)
+		held, err := c.ListMetaWhere(ctx, cluster.Query{Kind: kind}, func(m object.Meta) bool { return hold.MayBeMarked(ManagerOf(m.Ref), m) })
 		refs, once := make([]object.Ref, len(held)), cluster.ListingOnce(c)
 		for i, m := range held {
 			refs[i] = m.Ref

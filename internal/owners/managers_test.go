@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/manager/flux"
 	"github.com/unmoor-dev/unmoor/internal/manager/k3s"
@@ -26,6 +27,25 @@ func TestAbandoned(t *testing.T) {
 		"Flux's second try found nothing":   {manager.Owner{Manager: flux.Manager{}, RequestToken: "resumed", Meta: deleted, HandledToken: "resumed", Ready: failed}, true},
 	} {
 		if got := c.owner.Abandoned(); got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+func TestWhichOwnersADrainReadsWhole(t *testing.T) {
+	unmanaged := map[string]string{k3s.Unmanaged: "true"}
+	for name, c := range map[string]struct {
+		by   manager.Manager
+		meta object.Meta
+		want bool
+	}{
+		"fenced":                     {flux.Manager{}, object.Meta{Finalizers: []string{hold.Fence}}, true},
+		"suspended by unmoor":        {flux.Manager{}, object.Meta{Writers: []object.Writer{{Name: "unmoor", Spec: true}}}, true},
+		"repaired earlier":           {flux.Manager{}, object.Meta{Writers: []object.Writer{{Name: "flux", Spec: true}, {Name: "unmoor"}}}, false},
+		"unmanaged, by unmoor":       {k3s.Manager{}, object.Meta{Annotations: unmanaged, Writers: []object.Writer{{Name: "unmoor"}}}, true},
+		"unmanaged, by someone else": {k3s.Manager{}, object.Meta{Annotations: unmanaged, Writers: []object.Writer{{Name: "kubectl"}}}, false},
+	} {
+		if got := hold.MayBeMarked(c.by, c.meta); got != c.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

@@ -1,6 +1,5 @@
 // Package owners has the list of managers, and is the only importer of their packages. It reads owners of any kind,
-// finds the owner of a release, and
-// gives the client that reaches an owner's release.
+// finds the owner of a release, and gives the client that reaches an owner's release.
 package owners
 
 import (

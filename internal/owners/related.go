@@ -2,7 +2,6 @@ package owners
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,7 +18,7 @@ func LiveParents(ctx context.Context, c cluster.Reader, o manager.Owner) ([]mana
 	var parents []manager.Parent
 	for _, parent := range o.Parents {
 		live, err := atWork(ctx, c, parent)
-		if err != nil && !missing(err) {
+		if err != nil && !cluster.Absent(err) {
 			return nil, fmt.Errorf("looking for what would make %s again: %w", o.Ref, err)
 		}
 		if live {
@@ -52,7 +51,7 @@ func Belongings(ctx context.Context, c cluster.Reader, o manager.Owner) ([]objec
 	var live []object.Meta
 	for _, ref := range o.Belongings {
 		m, err := c.GetMeta(ctx, ref)
-		if err != nil && !missing(err) {
+		if err != nil && !cluster.Absent(err) {
 			return nil, err
 		}
 		if err == nil && o.Owns(m) {
@@ -60,8 +59,4 @@ func Belongings(ctx context.Context, c cluster.Reader, o manager.Owner) ([]objec
 		}
 	}
 	return live, nil
-}
-
-func missing(err error) bool {
-	return errors.Is(err, cluster.ErrAbsent) || errors.Is(err, cluster.ErrNotServed)
 }

@@ -1,7 +1,3 @@
-// Package recovery makes a wedged Helm release upgradable again, under plain Helm, Flux or k3s.
-//
-// [Observe] takes a snapshot, [Decide] turns it into a plan without any I/O, and [Apply] carries the plan out.
-// [MayBeWedged] and [Classify] are for callers that only want to know.
 package recovery
 
 import (

@@ -44,13 +44,13 @@ func stepsOf(asked []manager.RepairStep) (steps []Step) {
 }
 
 // repairHeld reports whether the hold on an owner is a repair's, and not a teardown's or a standing fence. A suspension
-// with no claim counts too: it is left when someone who had shared it gives it up.
+// with no term counts too: it is left when someone who had shared it gives it up.
 func repairHeld(o manager.Owner) bool {
-	claim, claimed := hold.ClaimOn(o.Meta)
-	if !claimed {
+	term, hasTerm := hold.TermOn(o.Meta)
+	if !hasTerm {
 		return hold.SuspensionOf(o) == hold.Ours
 	}
-	return claim.Holder == hold.Controller || claim.Holder.Verb() == Verb
+	return term.Holder == hold.Controller || term.Holder.Verb() == Verb
 }
 
 // checkOtherManager refuses a release whose manager unmoor only recognizes, and so cannot stop or predict.

@@ -80,7 +80,7 @@ func owned(name manager.Manager, adjust func(*manager.Owner)) change {
 
 func held(holder hold.Holder) func(*manager.Owner) {
 	return func(o *manager.Owner) {
-		o.Annotations = map[string]string{hold.ClaimAnnotation: fmt.Sprintf(`{"holder":%q}`, holder)}
+		o.Annotations = map[string]string{hold.TermAnnotation: fmt.Sprintf(`{"holder":%q}`, holder)}
 	}
 }
 

@@ -89,7 +89,7 @@ type Write struct {
 func (p Plan) Writes(actor Actor) ([]Write, error) {
 	var writes []Write
 	if p.writesOwner() {
-		writes = append(writes, Write{actor.Keeper.Client, p.owner.Meta, p.owner.Annotate(map[string]string{hold.ClaimAnnotation: "{}"})})
+		writes = append(writes, Write{actor.Keeper.Client, p.owner.Meta, p.owner.Annotate(map[string]string{hold.TermAnnotation: "{}"})})
 	}
 	for _, step := range p.Steps {
 		switch step.Action {

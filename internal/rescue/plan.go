@@ -1,5 +1,6 @@
 // Package rescue saves a claim that was deleted by mistake. It retains the volume at once, waits until the claim is gone,
-// and makes it again on the same volume. It stops no Pod.
+// and makes it again on the same volume. It stops no Pod. The new claim has no owner references, since an owner may be
+// what deleted the old one.
 package rescue
 
 import (

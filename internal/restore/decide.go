@@ -195,7 +195,7 @@ func (d *decision) terminating(o *saved) {
 
 // actionForSame is for the very object that was saved.
 func (d *decision) actionForSame(o *saved, live *unstructured.Unstructured) Action {
-	switch _, held := live.GetAnnotations()[hold.ClaimAnnotation]; {
+	switch _, held := live.GetAnnotations()[hold.TermAnnotation]; {
 	case owners.Is(o.Ref) && held:
 		return LiftHold
 	case owners.Is(o.Ref) && live.GetLabels()[object.ForgottenLabel] == "":

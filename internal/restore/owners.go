@@ -21,7 +21,7 @@ import (
 
 // transient are the annotations that last only as long as a command of unmoor's. A resumed run saves objects that have them.
 var transient = []string{
-	hold.ClaimAnnotation, manager.JournalAnnotation, object.ClaimedAnnotation, "unmoor.dev/one-of-several", "unmoor.dev/selected-by",
+	hold.TermAnnotation, manager.JournalAnnotation, object.ClaimedAnnotation, "unmoor.dev/one-of-several", "unmoor.dev/selected-by",
 }
 
 // wanted returns an object as it is to be, without what an earlier attempt had put on it.

@@ -2,6 +2,14 @@
 //
 // [Prepare] reads the cluster and decides, and [Run] acts. Whatever a run has begun on has the field manager
 // unmoor-restore until it is complete, so the cluster itself is the journal.
+//
+// The order is namespaces and CRDs; accounts, configuration and claims; workloads; webhooks; custom resources; records;
+// owners. A run waits for a CRD to be served and for a webhook to answer.
+//
+// Objects get their old field managers, so that the next upgrade meets no conflict. A HelmRelease gets its status back, so
+// that Flux has nothing to upgrade; another custom resource only if no controller had cleaned up after it. The record of
+// a rollback is deleted. --only adds the namespaces, CRDs and volumes that it needs. --overwrite never replaces data, a
+// CRD, a Job, a Pod, an owner, or a StatefulSet that would delete claims, and needs --only in a release that has moved on.
 package restore
 
 import (

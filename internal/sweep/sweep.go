@@ -1,5 +1,8 @@
 // Package sweep is the backstop behind the controller's drain: it stops the controller, and lifts every hold of
 // unmoor's that is still there, so that removing unmoor leaves nothing that blocks.
+//
+// A deleted owner keeps its fence while its manager or its Job may still finish, until [drain.LastCall]. The sweep fails
+// if it cannot scale down or list, and has then touched no hold; or if a hold is left, or a new one has appeared.
 package sweep
 
 import (

@@ -1,8 +1,3 @@
-// Package teardown deletes releases, their owners, CRDs, namespaces and other objects in a safe order, and confirms
-// that they are gone.
-//
-// It only joins the packages below it, in one direction: observe reads, selection, cascade, needs and plan decide,
-// and run acts.
 package teardown
 
 import (

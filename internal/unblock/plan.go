@@ -1,7 +1,8 @@
 // Package unblock is the last resort: it removes one named blocker whose controller is gone. That is a finalizer, on
 // one object or on all that wait under a namespace or CRD, or a webhook configuration or APIService with no backend.
 //
-// [Prepare] reads and decides, and [Apply] acts. Neither judges a controller itself: package diagnose does.
+// [Prepare] reads and decides, and [Apply] acts. Neither judges a controller itself: package diagnose does, and once
+// more after the question. One object that must be refused refuses the whole run.
 package unblock
 
 import (

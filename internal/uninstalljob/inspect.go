@@ -1,5 +1,9 @@
 // Package uninstalljob makes "the owner is gone" mean "the release is gone". It finds out what a manager left of a
 // release, and keeps the Jobs that finish the uninstall, each of which belongs to one owner's UID.
+//
+// A Job has an account of its own, and takes the owner's, where there is one, before it reads a record. It honours
+// spec.uninstall. If the release has nested ones, it runs only hooks that stay in their namespace and grant nothing. For
+// k3s it also removes the chart's binding, ServiceAccount and Jobs.
 package uninstalljob
 
 import (

@@ -1,4 +1,15 @@
 // Package upgrade works out what Helm would send to the API server for a manifest, and sends the same as dry runs.
+//
+// That is a server-side apply under Helm's field manager, or Helm 3's patch. With the output of helm template, a first
+// install is tried as plain creates, and an upgrade by the last record's apply method. A custom resource is not tried if its
+// CRD cannot be read, since an aggregated API could ignore the dry run.
+//
+// Helm's JSON names its release, and cannot be cut short unnoticed. The output of helm template is compared with the stored
+// manifest instead, and is refused if it ends inside a stored object. If it only lacks the end, that is a note, and a blind
+// spot if no workload is left or a hook that may be data is missing.
+//
+// The server's messages quote values. Only field paths and reasons are printed, and the object's values and the release's
+// Secret values are taken out of a webhook's or a policy's message. About a Secret or a ConfigMap no message is printed.
 package upgrade
 
 import (

@@ -1,5 +1,10 @@
 // Package waiting waits for objects, selections and releases. What a release or a selector stands for can change
 // meanwhile, so it works in rounds. The public package wait does each round's waiting.
+//
+// A pending record is waited out, and any other that is not deployed fails. A manifest's Job that has a TTL and is already
+// gone is skipped for ready, and fails jobs, since its outcome is unknown. For hooks, the record gives the outcome of those
+// that have ended. A release with no record is unverified if Flux's objects of a release of that name are in another
+// namespace: they may be this one's, under targetNamespace. So is an owner whose objects are in another cluster.
 package waiting
 
 import (

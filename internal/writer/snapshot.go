@@ -1,6 +1,9 @@
 // Package writer answers one question about a locked release: may the Helm that locked it still be at work? Helm has
 // no heartbeat and stores no timeout, so the answer rests on the live hooks and objects, and on the server's clock.
 //
+// Helm may be waiting for an object that is missing, unready, only just ready, being deleted or unreadable; a Job that has
+// not finished; a load balancer with no address; or a hook that is being deleted or no longer exists.
+//
 // [Observe] reads, and [Judge] decides.
 package writer
 

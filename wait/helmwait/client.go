@@ -5,6 +5,15 @@
 // WaitStrategy chooses between waiting for everything and for hooks alone,
 // WaitOptions carries contexts and kstatus readers, and a zero Timeout is 30
 // seconds. [kube.LegacyStrategy] stays with Helm.
+//
+// It differs from the waiter of Helm 4.3 in these cases:
+//
+//   - A hook Job with a TTL of 0 that is gone before the wait has its real outcome. Helm times out.
+//   - An observedGeneration that is a string is ready once it is current. Helm times out.
+//   - A Ready condition for an earlier generation is waited out. Helm succeeds.
+//   - A Pod in phase Failed fails. Helm succeeds.
+//   - For a user who may only get, it polls. Helm fails.
+//   - A StatefulSet whose Pod crash-loops is waited for, and the timeout names the Pod. Helm fails at once.
 package helmwait
 
 import (

@@ -76,6 +76,7 @@ securityContext:
 
 {{/* The rules with which both the controller and the sweep lift a hold. */}}
 {{- define "unmoor.holdRules" -}}
+# Holds, and requests for a reconcile.
 - apiGroups: [helm.toolkit.fluxcd.io]
   resources: [helmreleases]
   verbs: [get, list, patch]
@@ -88,22 +89,27 @@ securityContext:
 - apiGroups: [helm.cattle.io]
   resources: [helmcharts]
   verbs: [get, list, patch]
+# The effective failurePolicy.
 - apiGroups: [helm.cattle.io]
   resources: [helmchartconfigs]
   verbs: [get]
+# Records of both drivers, and kubeconfigs.
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get, list]
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [list]
+# k3s's binding.
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [clusterrolebindings]
   verbs: [get]
+# Events, and counting repeats.
 - apiGroups: [""]
   resources: [events]
   verbs: [create, get, patch]
 {{- if .Values.rbac.listObjects }}
+# Whether Helm may still be waiting, and whether a release's objects are gone.
 # Never get: on every resource, that would include exec and a node's proxy.
 - apiGroups: ["*"]
   resources: ["*"]

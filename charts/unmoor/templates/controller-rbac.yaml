@@ -15,6 +15,7 @@ metadata:
   labels: {{- $labels }}
 rules:
 {{ include "unmoor.holdRules" . }}
+# The cache.
 - apiGroups: [helm.toolkit.fluxcd.io]
   resources: [helmreleases]
   verbs: [watch]
@@ -27,24 +28,30 @@ rules:
 - apiGroups: [helm.cattle.io]
   resources: [helmcharts]
   verbs: [watch]
+# Whether a chart was renamed, which makes Flux uninstall.
 - apiGroups: [source.toolkit.fluxcd.io]
   resources: [helmcharts]
   verbs: [get]
+# The unmoor.dev labels.
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [list, watch]
+# Records, of which the cache has only the labels. Create and delete set an unreadable one aside.
 - apiGroups: [""]
   resources: [secrets]
   verbs: [watch, create, patch, delete]
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, watch, patch, delete]
+# Hooks, k3s's stale Jobs, and uninstall Jobs.
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [get, list, watch, delete]
+# Hooks, and why a Job failed.
 - apiGroups: [""]
   resources: [pods]
   verbs: [get, list, delete]
+# Acting as the tenant. Holds and Events are always written as unmoor.
 - apiGroups: [""]
   resources: [serviceaccounts]
   verbs: [get, impersonate]
@@ -63,6 +70,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- $labels }}
 rules:
+# Leader election.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [create]
@@ -70,6 +78,7 @@ rules:
   resources: [leases]
   resourceNames: [{{ $name }}]
   verbs: [get, update]
+# Uninstall Jobs.
 - apiGroups: [""]
   resources: [podtemplates]
   resourceNames: [{{ $name }}-uninstaller]
@@ -78,6 +87,8 @@ rules:
   resources: [jobs]
   verbs: [create]
 {{- if .Values.uninstaller.enabled }}
+# k3s removes a chart's binding before unmoor's turn comes, so the controller notes it when it first sees it, in a
+# ConfigMap unmoor-grant-UID. That is deleted with the HelmChart.
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [create]

@@ -38,6 +38,7 @@ metadata:
   labels: {{- $labels }}
   annotations: {{- $rights }}
 rules:
+# Stopping the controller, and waiting for its Pods and its uninstall Jobs.
 - apiGroups: [apps]
   resources: [deployments]
   resourceNames: [{{ $controller }}]

@@ -1,5 +1,3 @@
-// Package controllers finds the controller behind a finalizer or a Service, and says whether it works, is unfit or is
-// gone. It is a function of the facts, and does no I/O.
 package controllers
 
 import (

@@ -1,5 +1,17 @@
 // Package argo holds the rules of Argo CD's application controller: what an Application has applied, when Argo CD would
 // delete it, and how to keep it from that.
+//
+// An object is tracked if its tracking id names the Application and the object itself. A label alone is weak evidence,
+// since Helm charts set the same one. A destination is this cluster if its server, or that of the cluster that it names,
+// is https://kubernetes.default.svc.
+//
+// In a teardown, each object that stays gets helm.sh/resource-policy: keep. One write then sets the fence and removes
+// Argo CD's finalizers. A sync that runs is ended, with its hooks, and there is a new plan. skip-reconcile is of no use: a
+// queued retry still syncs. A sweep leaves Delete=confirm, and the same delete finishes the job.
+//
+// Delete hooks are only in Git, so Argo CD runs them, and unmoor then deletes their objects. When the source cannot be
+// rendered, no hook is known. Argo CD deletes nothing for an Application that has no finalizer, whose cluster was removed,
+// or whose project no longer allows the objects.
 package argo
 
 import (

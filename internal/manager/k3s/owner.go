@@ -5,7 +5,6 @@ package k3s
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -60,7 +59,7 @@ type helmChart struct {
 // ReadOverride reads a HelmChart's HelmChartConfig.
 func ReadOverride(ctx context.Context, c cluster.Reader, chart object.Ref) Override {
 	config, err := cluster.Get[helmChart](ctx, c, object.NewRef(ChartConfig, chart.Namespace, chart.Name))
-	if errors.Is(err, cluster.ErrAbsent) || errors.Is(err, cluster.ErrNotServed) {
+	if cluster.Absent(err) {
 		return Override{}
 	}
 	return Override{FailurePolicy: config.Spec.FailurePolicy, Unreadable: err}

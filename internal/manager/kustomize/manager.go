@@ -1,5 +1,13 @@
 // Package kustomize holds the rules of Flux's kustomize-controller: what a Kustomization has applied, when Flux would
 // prune it, and how to keep it from that.
+//
+// In a teardown, each object that stays gets prune: disabled. One write then sets the fence, a suspension,
+// deletionPolicy: Orphan and prune: false. If the inventory has grown when Flux answers, there is a new plan. A
+// Kustomization that is being deleted already takes no fence, and Flux may prune beside the teardown.
+//
+// Flux deletes nothing if the Kustomization is suspended or its account is missing. If the account may not delete, it tries
+// for ever, and still says Ready. "reconcile: disabled" that is added in Git never reaches an object that exists, because
+// Flux then skips it.
 package kustomize
 
 import (

@@ -1,7 +1,3 @@
-// Package needs works out the one relation "A needs B", where B is deleted in a teardown. If A is deleted too, the
-// relation orders the two. If A stays, it still uses the target.
-//
-// [Of] is a function of a snapshot, and does no I/O. docs/in-use.md has the table for users.
 package needs
 
 import (

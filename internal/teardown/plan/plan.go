@@ -1,5 +1,11 @@
 // Package plan decides what a teardown does, and in which order. A plan is a function of a snapshot: nothing here has
 // a client or a clock, so a dry run and a real run share one plan.
+//
+// The volume of a claim that stays is set to Retain if the teardown runs a hook Job or Pod; deletes a custom resource or a
+// workload with an operator's finalizer, in the claim's namespace or in none; or deletes a custom resource there that
+// owns a StatefulSet or a claim. A StatefulSet with no operator and no hook needs no edit.
+//
+// Few users may list every kind, so of the kinds that could hide a dependent only claims and Pods are a reason to refuse.
 package plan
 
 import (

@@ -71,7 +71,7 @@ func (r *run) conclude(ctx context.Context, failures []failure) Result {
 	if len(held) > 0 {
 		result.stalled(plan.StageHistory, finding.Finding{
 			ID: StillHeld, Objects: held, Summary: "The hold stays, so that the manager does not uninstall in its own order",
-			Fix: "Running the same command again finishes the job and lifts it; unmoor sweep lifts it without finishing",
+			Fix: "Running the same command again finishes the job, and removes the hold. unmoor sweep only removes the hold",
 		})
 	}
 	for _, f := range r.plan.Unverifiable {

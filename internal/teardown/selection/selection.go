@@ -1,5 +1,9 @@
 // Package selection turns --all, -l and --except into targets. It leaves out what a cluster cannot do without, and
 // every target that would take such a thing with it. It is a function of a snapshot, and does no I/O.
+//
+// The type release also selects a HelmRelease or HelmChart that has no release. What is left out stays whole: pvc --all
+// leaves the claims of such a release. The network plugin and DNS are known by a DaemonSet that mounts a host folder
+// named cni, or by a well-known name; unmoor by the label app.kubernetes.io/name=unmoor on a workload.
 package selection
 
 import (
@@ -127,8 +131,8 @@ func releases(s *snapshot.Snapshot, request cascade.Request, selector labels.Sel
 		if o.Remote || recorded[o.Release()] || selection.Namespace != "" && o.StorageNamespace != selection.Namespace {
 			continue
 		}
-		claim, _ := hold.ClaimOn(o.Meta)
-		if begun := o.Terminating() && claim.Holder.Verb() == "delete"; begun || selector.Matches(labels.Set(o.Labels)) {
+		term, _ := hold.TermOn(o.Meta)
+		if begun := o.Terminating() && term.Holder.Verb() == "delete"; begun || selector.Matches(labels.Set(o.Labels)) {
 			found = append(found, o.Ref)
 		}
 	}

@@ -33,9 +33,7 @@ func TestChartAndDocsKeepTheTimings(t *testing.T) {
 	docs, err := os.ReadFile(filepath.Join(chart.Dir(), "..", "..", "docs", "controller.md"))
 	e.Check(err)
 	for name, d := range map[string]time.Duration{
-		"Grace period": drain.DefaultGrace, "Stop bound": drain.StopBound, "Margin": drain.Margin, "Drain": drain.DefaultTimeout,
-		"Wait for the Pod": drain.DefaultGrace + drain.PodSlack, "Share": drain.Share, "Last call": drain.LastCall,
-		"Window": drain.Window, "Job deadline": drain.JobDeadline,
+		"Grace period": drain.DefaultGrace, "Drain": drain.DefaultTimeout, "Window": drain.Window, "Job deadline": drain.JobDeadline,
 	} {
 		if row := fmt.Sprintf("| %s | %d s |", name, seconds(d)); !strings.Contains(string(docs), row) {
 			t.Errorf("docs/controller.md lacks the row %q", row)

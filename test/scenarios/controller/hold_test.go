@@ -70,11 +70,11 @@ func TestWatchedHoldIsExtended(t *testing.T) {
 	s := newScene(t)
 	s.owner("web")
 	h := s.hold("web", hold.Command("test"), 15*time.Second)
-	first := h.Owner().Annotations[hold.ClaimAnnotation]
+	first := h.Owner().Annotations[hold.TermAnnotation]
 	_, stop := h.Watch(s.Ctx)
 	defer stop()
 	s.Eventually("a later expiry", func() bool {
-		return !slices.Contains([]string{"", first}, s.Get(web).GetAnnotations()[hold.ClaimAnnotation])
+		return !slices.Contains([]string{"", first}, s.Get(web).GetAnnotations()[hold.TermAnnotation])
 	})
 }
 

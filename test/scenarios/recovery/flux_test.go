@@ -58,7 +58,7 @@ func wantNoUninstall(e *cluster.Env) {
 
 func wantUnheld(e *cluster.Env, release *helmv2.HelmRelease) {
 	e.T.Helper()
-	if release.Spec.Suspend || slices.Contains(release.Finalizers, hold.Fence) || release.Annotations[hold.ClaimAnnotation] != "" {
+	if release.Spec.Suspend || slices.Contains(release.Finalizers, hold.Fence) || release.Annotations[hold.TermAnnotation] != "" {
 		e.T.Errorf("a hold is left: suspend %v, finalizers %v, annotations %v", release.Spec.Suspend, release.Finalizers, release.Annotations)
 	}
 }

@@ -107,16 +107,13 @@ func TestCRDWithNoServedVersionIsUnknown(t *testing.T) {
 	refused(e, kind.crd()).Says("unknown, not absent")
 }
 
-// This runs the hook exactly as the manual gives it.
 func TestInstancesOnlyAsAPreDeleteHook(t *testing.T) {
 	e := cluster.Parallel(t)
-	page, err := os.ReadFile("../../../docs/deleting.md")
+	example, err := os.ReadFile("../../../examples/pre-delete-hook.yaml")
 	e.Check(err)
-	_, example, _ := strings.Cut(string(page), "```yaml\n")
-	example, _, _ = strings.Cut(example, "```")
 	op := operator.New(e, operator.Options{
 		Widgets: map[string]operator.Spec{"own": {}},
-		Files:   map[string]string{"templates/hook.yaml": strings.ReplaceAll(example, "example.com", e.Group())},
+		Files:   map[string]string{"templates/hook.yaml": strings.ReplaceAll(string(example), "example.com", e.Group())},
 	})
 	op.Install("op")
 	op.Create(e.In(e.NewNamespace()), "theirs", operator.Spec{})

@@ -54,7 +54,7 @@ func TestReleaseCannotBeUpgraded(t *testing.T) {
 
 func TestPipelineAsPrinted(t *testing.T) {
 	e := cluster.Parallel(t)
-	script := e.Manual("docs/pipelines.md")[0]
+	script := e.Manual("docs/upgrades.md")[0]
 	shop := e.CreateNamespace("shop")
 	deploy := func(manifests string) *cluster.Result {
 		e.File("chart/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n")

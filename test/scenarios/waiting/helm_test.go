@@ -100,7 +100,7 @@ func TestHelmActionsRunOnHelmwait(t *testing.T) {
 	}
 }
 
-// docs/waiting.md lists the rows in which the two differ.
+// helmwait's package comment lists the rows in which the two differ.
 func TestBothWaiters(t *testing.T) {
 	t.Parallel()
 	type method func(kube.Waiter, kube.ResourceList, time.Duration) error
