@@ -37,7 +37,7 @@ type mirror[T any] struct {
 	trim  func(metav1.Object) T
 	// keys are what a T is looked up by, beside its name.
 	keys func(*T) []object.Ref
-	// changed is told of each change. One of its arguments is nil when an object comes or goes.
+	// changed is told of each change. One of its arguments is nil when an object is created or deleted.
 	changed func(before, after *T)
 
 	informer atomic.Pointer[cache.SharedIndexInformer]

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Graph orders nodes, numbered from zero. Graph[a] lists the nodes that a must go before.
+// Graph orders nodes, numbered from zero. Graph[a] lists the nodes that a must come before.
 type Graph [][]int
 
 // Add adds an edge.
@@ -36,7 +36,7 @@ func (g Graph) reaches(from, to int, seen map[int]bool) bool {
 	return slices.ContainsFunc(g[from], func(next int) bool { return g.reaches(next, to, seen) })
 }
 
-// Levels gives each node the earliest level that is after all that must go before it. The nodes of a cycle share a
+// Levels gives each node the earliest level that is after all that must come before it. The nodes of a cycle share a
 // level, and are also returned.
 func (g Graph) Levels() (level []int, cycles [][]int) {
 	level = make([]int, len(g))

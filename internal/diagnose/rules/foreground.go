@@ -12,7 +12,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
-// OwnerCycle means that objects which own each other each wait for the other to go first.
+// OwnerCycle means that objects which own each other each wait for the other to be deleted first.
 const OwnerCycle finding.ID = "owner-cycle"
 
 // dependents explains a foreground deletion, which waits for every dependent that has blockOwnerDeletion.

@@ -180,56 +180,6 @@ func paused(o manager.Owner) finding.Finding {
 	return f
 }
 
-// terminatingOwner finds what keeps a manager from uninstalling an owner's release.
-func terminatingOwner(s *facts.Facts, d facts.Detail) []finding.Finding {
-	o, err := readOwner(s, d.Ref)
-	if err != nil || s.Within[d.UID] {
-		return nil
-	}
-	// A release can hold its own owner, as a chart that manages itself does.
-	s.Within[d.UID] = true
-	defer delete(s.Within, d.UID)
-	if o.GitOps() != nil {
-		return terminatingApplier(s, o)
-	}
-	causes := slices.Concat(ownersRelease(s, o), missingAccount(s, o), managerJob(s, o))
-	if hold.SuspensionOf(o).Foreign() && len(causes) == 0 {
-		causes = append(causes, paused(o))
-	}
-	return causes
-}
-
-// managerJob explains the Job in which a manager runs Helm for an owner, if that has not succeeded.
-func managerJob(s *facts.Facts, o manager.Owner) []finding.Finding {
-	jobs, job := o.Helm().Jobs(), o.InstallJob
-	if jobs == nil {
-		return nil
-	}
-	if o.Terminating() {
-		job = jobs.UninstallJob(o.Ref)
-	}
-	d, err := s.DetailOf(job)
-	if err != nil {
-		return nil
-	}
-	if o.Terminating() && jobs.Stale(d.Meta, &o.Meta) {
-		return []finding.Finding{staleJob(o.Manager, d.Meta, o.Ref)}
-	}
-	return unready(s, d)
-}
-
-func missingAccount(s *facts.Facts, o manager.Owner) []finding.Finding {
-	account := object.NewRef(object.ServiceAccount, o.Namespace, o.ServiceAccount)
-	// Impersonation needs no ServiceAccount object, so its absence matters only once something fails.
-	if o.Admin || o.ServiceAccount == "" || o.Remote || o.Ready.True && !o.Terminating() || !s.Absent(account) {
-		return nil
-	}
-	return []finding.Finding{{
-		ID: AccountMissing, Object: account, Summary: fmt.Sprintf("%s acts for %s as %s, which does not exist", o.Manager, o.Ref, account),
-		Fix: "Restore the account and its bindings. To remove the release with your own rights instead, use unmoor delete.",
-	}}
-}
-
 // unreadyDependencies names the HelmReleases that an owner waits for, each with what it says itself.
 func unreadyDependencies(s *facts.Facts, o manager.Owner) []finding.Finding {
 	var findings []finding.Finding
@@ -250,45 +200,4 @@ func unreadyDependencies(s *facts.Facts, o manager.Owner) []finding.Finding {
 		}
 	}
 	return findings
-}
-
-func fence(s *facts.Facts, d facts.Detail) finding.Finding {
-	f := finding.Finding{ID: Fenced, Object: d.Ref, Summary: "unmoor's fence keeps " + d.String() + " until what it deployed is confirmed gone"}
-	if term, ok := hold.TermOn(d.Meta); ok && term.Commanded(s.Now) {
-		f.Evidence = []string{"it is held by " + string(term.Holder)}
-	}
-	if !s.Overdue(d.Deleted) {
-		f.ID = InProgress
-		return f
-	}
-	f.Fix, f.Command = "Finish the teardown, which removes the fence:", advice.Delete(d.Ref)
-	f.Caution = advice.LossByUnblock(d.GroupKind(), hold.Fence)
-	return f
-}
-
-func expiredHold(s *facts.Facts, o manager.Owner) []finding.Finding {
-	term, hasTerm := hold.TermOn(o.Meta)
-	if hasTerm && term.Expires.After(s.Now) && o.GitOps() != nil && !o.Terminating() {
-		return []finding.Finding{{
-			ID: InProgress, Object: o.Ref, Summary: fmt.Sprintf("%s is held by %s", o.Ref, term.Holder),
-			Fix: "If that command was interrupted, run it again.",
-		}}
-	}
-	if o.Terminating() || hasTerm && term.Expires.After(s.Now) || !hasTerm && hold.SuspensionOf(o) != hold.Ours {
-		return nil
-	}
-	f := finding.Finding{
-		ID: HoldExpired, Object: o.Ref, Summary: "unmoor's hold on " + o.String() + " has expired, and is still on it",
-		Fix: "Finish the repair, which removes it:", Command: advice.Recover(o.Ref, false),
-	}
-	if o.GitOps() != nil || term.Holder != hold.Controller && term.Holder.Verb() != recovery.Verb {
-		f.Fix, f.Command = "Run the interrupted command again. To only remove the hold:", advice.Sweep()
-	}
-	if term.Holder != "" {
-		f.Evidence = append(f.Evidence, fmt.Sprintf("it was taken by %s, and expired %s ago", term.Holder, s.Age(term.Expires)))
-	}
-	if o.Suspended {
-		f.Evidence = append(f.Evidence, fmt.Sprintf("%s does nothing for it meanwhile", o.Manager))
-	}
-	return []finding.Finding{f}
 }

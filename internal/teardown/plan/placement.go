@@ -122,7 +122,7 @@ func (p placement) placeUrgent() {
 	}
 }
 
-// urgent reports whether an object must be gone before its controller or its CRD goes.
+// urgent reports whether an object must be gone before its controller or its CRD is deleted.
 func (p placement) urgent(item *cascade.Item) bool {
 	if ofOwnStage(item) || isPostDelete(item) || data.IsVolumeOrClaim(item.Meta) ||
 		item.Is(object.Namespace, object.CRD, object.Pod) {
@@ -168,7 +168,7 @@ func sharedBelow(i, ancestor *cascade.Item) bool {
 	return false
 }
 
-// stageOf returns a carrier's stage, or none if it goes with its namespace.
+// stageOf returns a carrier's stage, or none if it is deleted with its namespace.
 func (p placement) stageOf(item *cascade.Item) Stage {
 	switch {
 	case item.Reason == cascade.AsRecord:

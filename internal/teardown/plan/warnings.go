@@ -19,13 +19,13 @@ import (
 
 // Notes on what a teardown will break without deleting it.
 const (
-	// BackendGoes notes a webhook or an APIService that stays while its Service goes.
-	BackendGoes finding.ID = "backend-goes"
-	// ConverterGoes notes a CRD that stays while its conversion webhook goes.
-	ConverterGoes finding.ID = "converter-goes"
-	// OperatorGoes notes instances that stay while the release that brought their CRD, and likely serves them, goes.
-	OperatorGoes finding.ID = "operator-goes"
-	// ReleaseLosesObjects notes a release that stays while some of its objects go.
+	// BackendDeleted notes a webhook or an APIService that stays while its Service is deleted.
+	BackendDeleted finding.ID = "backend-goes"
+	// ConverterDeleted notes a CRD that stays while its conversion webhook is deleted.
+	ConverterDeleted finding.ID = "converter-goes"
+	// OperatorDeleted notes instances that stay while the release that brought their CRD, and likely serves them, is deleted.
+	OperatorDeleted finding.ID = "operator-goes"
+	// ReleaseLosesObjects notes a release that stays while some of its objects are deleted.
 	ReleaseLosesObjects finding.ID = "release-loses-objects"
 	// MayComeBack notes a target that a controller is likely to make again.
 	MayComeBack finding.ID = "may-come-back"
@@ -35,7 +35,7 @@ func warnings(s *snapshot.Snapshot, c *cascade.Cascade, e extensions) []finding.
 	var notes []finding.Finding
 	for _, extension := range e.stranded(c) {
 		note := finding.Finding{
-			ID: BackendGoes, Object: extension.Ref, Fix: "Delete it too, by adding it as a target: " + extension.Args()[0],
+			ID: BackendDeleted, Object: extension.Ref, Fix: "Delete it too, by adding it as a target: " + extension.Args()[0],
 			Summary: fmt.Sprintf("%s is not part of the target and stays, but the Service that it calls is deleted", extension.Ref),
 		}
 		if len(extension.Required) > 0 {
@@ -69,7 +69,7 @@ func lostOperators(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
 		return nil
 	}
 	note := finding.Finding{
-		ID: OperatorGoes, Objects: instances, Summary: "Instances of the chart's CRDs stay, and will probably have no operator",
+		ID: OperatorDeleted, Objects: instances, Summary: "Instances of the chart's CRDs stay, and will probably have no operator",
 		Fix: "If they are not wanted, delete them first", Command: advice.DeleteInstances(crds),
 	}
 	if held > 0 {
@@ -95,7 +95,7 @@ func lostConverters(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding 
 		return nil
 	}
 	return []finding.Finding{{
-		ID: ConverterGoes, Objects: crds, Summary: "CRDs stay, but their conversion webhook is deleted",
+		ID: ConverterDeleted, Objects: crds, Summary: "CRDs stay, but their conversion webhook is deleted",
 		Caution: "Their instances may become unreadable, and a namespace that holds one may never finish deleting.",
 		Fix:     "Delete these CRDs too, or their instances first, or install the converter again",
 	}}
