@@ -17,8 +17,8 @@ dist: $(GORELEASER) ## Build archives, checksums, the krew manifest, the chart a
 		sha256sum $$file 2>/dev/null || shasum -a 256 $$file; \
 	done >> checksums.txt
 
-test-dist: test-tools ## Run the install tests on what make dist has built
-	UNMOOR_TEST_DIST=$(CURDIR)/dist go test -count=1 -parallel 6 ./test/scenarios/install
+test-dist: test-tools ## Run the install tests on what make dist has built, and on go install from a git URL
+	UNMOOR_TEST_DIST=$(CURDIR)/dist go test -tags dist -count=1 -parallel 6 ./test/scenarios/install
 
 bin/goreleaser/bin/goreleaser:
 	if command -v micromamba >/dev/null; then \

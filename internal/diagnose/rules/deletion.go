@@ -21,9 +21,9 @@ import (
 const (
 	// ObjectHeld means that an object's deletion has begun and has not ended.
 	ObjectHeld finding.ID = "object-held"
-	// DeletionBlocked means that an object which has to go is not being deleted, and that something is in the way.
+	// DeletionBlocked means that an object which has to be deleted is not being deleted, and that something is in the way.
 	DeletionBlocked finding.ID = "deletion-blocked"
-	// NotDeleted means that an object which was expected to go is not being deleted, though nothing is in the way.
+	// NotDeleted means that an object which was expected to be deleted is not being deleted, though nothing is in the way.
 	NotDeleted finding.ID = "not-deleted"
 	// InProgress means that something is under way, and that nothing was seen to stop it.
 	InProgress finding.ID = "in-progress"
@@ -49,7 +49,7 @@ func (p place) below(d facts.Detail) place {
 	return p
 }
 
-// deletions explains objects that have to go, whether or not their deletion has begun. Objects that wait for the
+// deletions explains objects that have to be deleted, whether or not their deletion has begun. Objects that wait for the
 // same thing share a finding.
 func deletions(s *facts.Facts, objects []facts.Detail, at place) []finding.Finding {
 	var findings []finding.Finding
@@ -160,7 +160,7 @@ func finalizer(s *facts.Facts, name string, d facts.Detail, group []facts.Detail
 	return []finding.Finding{controller(s, name, d, group, at)}
 }
 
-// undeleted explains like objects that have to go and are not being deleted. Under a namespace or CRD that is usual
+// undeleted explains like objects that have to be deleted and are not being deleted. Under a namespace or CRD that is usual
 // for a while, so there it speaks only of what is in the way.
 func undeleted(s *facts.Facts, group []facts.Detail, at place) []finding.Finding {
 	d := group[0]

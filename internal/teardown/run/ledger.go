@@ -27,7 +27,7 @@ type ledger struct {
 	// between rounds.
 	planned, kept map[types.UID]*object.Meta
 	gone          map[types.UID]object.Ref
-	// pending are dependents that have not been seen to go yet.
+	// pending are dependents that are not confirmed gone yet.
 	pending  []*cascade.Item
 	journals map[*cascade.Unit]manager.Journal
 	// holds and made are by the unit's ref, which lasts from round to round. Made is what its hooks made.
@@ -90,7 +90,7 @@ func (l *ledger) confirm(m *object.Meta) {
 	})
 }
 
-// stillPending adds some dependents to the pending, and returns all that have not been seen to go.
+// stillPending adds some dependents to the pending, and returns all that are not confirmed gone.
 func (l *ledger) stillPending(more ...*cascade.Item) (pending []*cascade.Item) {
 	l.locked(func() {
 		l.pending = slices.DeleteFunc(append(l.pending, more...), func(item *cascade.Item) bool { _, gone := l.gone[item.UID]; return gone })
