@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -16,15 +17,16 @@ import (
 // Again is the user's own command once more.
 func Again(words []string) Command { return safe(words...) }
 
-// Recover repairs a release's records, and first waits for its writer if that may be alive.
-func Recover(target object.Ref, wait bool) Command {
-	if wait {
-		return unmoor("recover", target, "--wait")
-	}
-	return unmoor("recover", target)
+// Recover repairs a release's records.
+func Recover(target object.Ref) Command { return unmoor("recover", target) }
+
+// RecoverAfter is [Recover] that first waits for a Helm that may be alive, for as long as that can stay silent.
+func RecoverAfter(target object.Ref, silence time.Duration) Command {
+	const repair = 4 * time.Minute
+	return unmoor("recover", target, "--wait", fmt.Sprintf("--timeout=%dm", (silence+repair)/time.Minute))
 }
 
-// Sweep lifts every hold.
+// Sweep removes every hold.
 func Sweep() Command {
 	return safe("unmoor", "sweep").losing("This removes all of unmoor's holds in the cluster, guards too. The manager of an owner that is being deleted then uninstalls its release.")
 }

@@ -158,11 +158,11 @@ func (a *app) runDelete(ctx context.Context, f *deleteFlags, args []string) erro
 		left = append(left, f.Objects...)
 	}
 	document.Outside, document.selected = a.readOutside(ctx, s, request.Selection, left), f.selects()
-	exit := a.reportDelete(&document, *outcome.Result)
-	// Who empties a cluster has to see last what stays on the bill.
-	if !f.selects() {
+	// Who empties a cluster has to see last what stays on the bill. Anyone else needs the result last.
+	if a.progress.Done(); !f.selects() {
 		a.printOutside(document.Outside)
 	}
+	exit := a.reportDelete(&document, *outcome.Result)
 	if document.undoing = a.printUndo(s, &f.writing, irreversible(outcome.Plan)); f.selects() {
 		a.printOutside(document.Outside)
 	}

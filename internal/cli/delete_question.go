@@ -6,6 +6,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/report"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
 	"github.com/unmoor-dev/unmoor/internal/teardown/plan"
 )
@@ -18,7 +19,25 @@ func deleteQuestion(s *session, p *plan.Plan) question {
 			q.name = p.Targets[0].Name
 		}
 	}
+	if kept := keptData(p); len(kept) > 0 {
+		q.effects = append(q.effects, effect{label: "Kept", text: "The data in: " + report.Briefly(kept)})
+	}
 	return q
+}
+
+// keptData returns the data that stays, and the data whose volume or cloud resource outlives its object.
+func keptData(planned *plan.Plan) (kept []object.Ref) {
+	for _, p := range withRemotes(planned) {
+		for _, item := range p.Where(func(item *cascade.Item) bool { return item.Data && p.Options.Data == cascade.KeepData }) {
+			kept = append(kept, item.Ref)
+		}
+		for _, staying := range p.Stays {
+			if staying.IsData() {
+				kept = append(kept, staying.Objects...)
+			}
+		}
+	}
+	return kept
 }
 
 const inUseLabel = "Still in use"
@@ -37,7 +56,7 @@ func withRemotes(p *plan.Plan) []*plan.Plan {
 func deletedCounts(planned *plan.Plan) string {
 	releases, objects := 0, 0
 	for _, p := range withRemotes(planned) {
-		objects += len(p.Where(func(item *cascade.Item) bool { return item.Reason != cascade.AsRecord && !item.Derived() }))
+		objects += len(p.Items) + len(p.Volumes)
 		for _, u := range p.Units {
 			if u.ID.Is(object.Release) && !u.Elsewhere() {
 				releases++

@@ -214,7 +214,7 @@ func irreversible(p *plan.Plan) string {
 	lost["what hooks removed"] = slices.ContainsFunc(p.Steps, func(step plan.Step) bool {
 		return step.Stage == plan.StagePreDelete || step.Stage == plan.StagePostDelete
 	})
-	lost["what Pods held"] = len(p.OfKind(object.Pod)) > 0
+	lost["files that Pods kept outside their claims"] = len(p.OfKind(object.Pod)) > 0
 	maps.DeleteFunc(lost, func(_ string, applies bool) bool { return !applies })
 	return strings.Join(slices.Sorted(maps.Keys(lost)), ", or ")
 }

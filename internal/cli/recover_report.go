@@ -212,6 +212,8 @@ func (r *recoverRun) printResult(result recoverResult) {
 	switch outcome := result.Outcome; {
 	case outcome == outcomeFailed:
 		r.out.Findings(report.Bad, result.Failures)
+	case outcome == outcomeTimedOut && r.interrupted:
+		r.out.Linef(report.Bad, "Interrupted while waiting for %s.", result.Release)
 	case outcome == outcomeTimedOut:
 		r.out.Linef(report.Bad, "Gave up waiting for %s: --timeout is %s.", result.Release, r.timeout)
 	case outcome == outcomeSound && !r.flags.all && result.Newest.UID == "":

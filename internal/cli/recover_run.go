@@ -34,6 +34,8 @@ type recoverRun struct {
 	unlisted error
 	// refusals are those of the run as a whole, such as a missing --yes.
 	refusals []finding.Finding
+	// interrupted is whether a signal ended --wait.
+	interrupted bool
 	// spent is how much of --timeout went before the prompt.
 	spent time.Duration
 }
@@ -188,6 +190,7 @@ func (r *recoverRun) await(ctx context.Context) {
 		}
 		select {
 		case <-ctx.Done():
+			r.interrupted = errors.Is(ctx.Err(), context.Canceled)
 			for _, job := range waiting {
 				job.timedOut = job.plan.AskAgain > 0
 			}

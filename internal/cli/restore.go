@@ -49,7 +49,7 @@ It leaves an object that has been made again since, unless you give --overwrite.
 	}
 	flags := cmd.Flags()
 	f.addFlagsForNoTarget(flags)
-	flags.BoolVar(&f.last, "last", false, "Restore the newest backup of this cluster")
+	flags.BoolVar(&f.last, "last", false, "Restore the newest backup of this cluster that no restore wrote")
 	flags.BoolVar(&f.list, "list", false, "List the backups, the newest first")
 	flags.BoolVar(&f.overwrite, "overwrite", false, "Replace objects that have been made again since; never data, CRDs or owners")
 	flags.StringArrayVar(&f.only, "only", nil, "Restore only this `TYPE/NAME`, with what it holds or owns")

@@ -54,7 +54,7 @@ everything could be seen.`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "Scan the whole cluster")
-	flags.DurationVar(&f.olderThan, "older-than", diagnose.DefaultOlderThan, "Leave out what began more recently than this")
+	flags.DurationVar(&f.olderThan, "older-than", diagnose.DefaultOlderThan, "Only note what began more recently than this")
 	flags.BoolVar(&f.remote, "remote", false, "Follow HelmReleases into the clusters that their kubeConfig names")
 	return cmd
 }
@@ -66,7 +66,7 @@ func (a *app) scan(ctx context.Context, f scanFlags) error {
 	}
 	namespace, subject := s.namespace, "namespace "+s.namespace
 	if f.allNamespaces {
-		namespace, subject = "", "all of "+s.where
+		namespace, subject = "", s.where
 	}
 	a.progress.Status("Scanning " + subject)
 	options := s.diagnosisOptions()
@@ -81,6 +81,6 @@ func (a *app) scan(ctx context.Context, f scanFlags) error {
 			return s.notFound(ctx, ref)
 		}
 	}
-	exit := a.printDiagnosis(subject, diagnosis)
+	exit := a.printDiagnosis(" in "+subject, diagnosis)
 	return finish(a, scanDocument{report.NewHeader("Scan"), namespace, diagnosis}, exit)
 }

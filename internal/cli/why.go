@@ -59,7 +59,7 @@ stuck; 4 nothing stuck was seen, but not everything could be seen.`,
 				}
 				return err
 			}
-			exit := a.printDiagnosis(ref.String(), diagnosis)
+			exit := a.printDiagnosis(": "+ref.String(), diagnosis)
 			document := whyDocument{Header: report.NewHeader("Diagnosis"), Target: ref, Report: diagnosis}
 			if hints := rules.UpgradeHint(ref, slices.Concat(diagnosis.Findings, diagnosis.Notes)); len(hints) > 0 {
 				a.localize(hints)

@@ -15,7 +15,7 @@ import (
 // afterthought bounds the diagnosis that ends a command whose own time has run out.
 const afterthought = 20 * time.Second
 
-// printDiagnosis prints a report on a subject, such as "Namespace shop", and returns the exit status that it means.
+// printDiagnosis prints a report on a subject, such as ": Pod shop/web" or " in namespace shop", and returns the exit status that it means.
 func (a *app) printDiagnosis(subject string, r diagnose.Report) status {
 	a.progress.Done()
 	a.localize(r.Findings)
@@ -33,17 +33,17 @@ func (a *app) printDiagnosis(subject string, r diagnose.Report) status {
 		exit = statusStuck
 		a.out.Findings(report.Warn, r.Findings)
 		a.out.Blank()
-		a.out.Linef(report.Bad, "Stuck: %s, %s.", subject, finding.Count(len(r.RootCauses()), "root cause"))
+		a.out.Linef(report.Bad, "Stuck%s, %s.", subject, finding.Count(len(r.RootCauses()), "root cause"))
 	case r.State == diagnose.Slow:
 		a.out.Findings(report.Heading, r.Findings)
 		a.out.Blank()
-		a.out.Linef(report.Good, "Slow, not stuck: %s. Nothing was seen to block it.", subject)
+		a.out.Linef(report.Good, "Slow, not stuck%s. Nothing was seen to block it.", subject)
 	case len(r.Notes) > 0 && exit == statusOK:
-		a.out.Linef(report.Warn, "Nothing stuck: %s. Read the %s above.", subject, finding.Count(len(r.Notes), "note"))
+		a.out.Linef(report.Warn, "Nothing stuck%s. Read the %s above.", subject, finding.Count(len(r.Notes), "note"))
 	case exit == statusBlind:
-		a.out.Linef(report.Warn, "Nothing stuck in what could be seen: %s.", subject)
+		a.out.Linef(report.Warn, "Nothing stuck%s, in what could be seen.", subject)
 	default:
-		a.out.Linef(report.Good, "Nothing stuck: %s.", subject)
+		a.out.Linef(report.Good, "Nothing stuck%s.", subject)
 	}
 	a.printBlindSpots(r.BlindSpots)
 	return exit

@@ -93,7 +93,7 @@ func (p *repair) try(ctx context.Context, reach func() (*cluster.Client, error))
 		p.refuse(ctx, reasonRefused, describe(plan.Notes))
 	case wedged && plan.Newest.UID == p.note.repaired:
 		p.refuse(ctx, reasonWedgedAgain, fmt.Sprintf("%s. That record was repaired once, so someone may want it this way. If not: %s",
-			plan.Faults[0].Summary, advice.Recover(p.key, false)))
+			plan.Faults[0].Summary, advice.Recover(p.key)))
 	default:
 		return p.idle(), p.apply(ctx, client, plan)
 	}
@@ -157,7 +157,7 @@ func (p *repair) warnFrozen(ctx context.Context, plan recovery.Plan) {
 			state, advice.Delete(o.Release())))
 	} else {
 		p.warn(ctx, p.note, o.Meta, reasonNotOwned, fmt.Sprintf("%s. unmoor removes only its own suspensions: resume it, or run %s",
-			state, advice.Recover(o.Ref, false)))
+			state, advice.Recover(o.Ref)))
 	}
 }
 

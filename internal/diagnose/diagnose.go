@@ -71,7 +71,7 @@ func ExplainRelease(ctx context.Context, c cluster.Reader, o manager.Owner, opti
 func Scan(ctx context.Context, c cluster.Reader, namespace string, options facts.Options) (Report, error) {
 	return facts.Gather(ctx, c, options, func(s *facts.Facts) Report {
 		s.Lenient = s.OlderThan > 0
-		return newReport(s, slices.DeleteFunc(rules.ScanNamespace(s, namespace, s.OlderThan), rules.Slow))
+		return newReport(s, rules.Scan(s, namespace))
 	})
 }
 

@@ -37,6 +37,11 @@ const (
 	rewrittenMark = "unmoor rewrote APIs that are no longer served"
 )
 
+// Unlocked reports whether a record is failed because a repair marked it so.
+func Unlocked(record history.Record) bool {
+	return strings.HasPrefix(record.Payload.Description, unlockedFrom)
+}
+
 // MayBeWedged reports, from the records' labels alone, whether a release deserves a closer look. It cannot see what
 // only a payload shows: one that is junk, that contradicts a sound label, or that names a removed API.
 func MayBeWedged(release history.Release) bool {

@@ -57,7 +57,7 @@ func (p *Plan) checkOwner(s Snapshot, options Options) {
 			ID: OwnerUnproven, Object: o.Ref,
 			Summary:  fmt.Sprintf("%s points at records in namespace %s, but none of them was written for it", o.Ref, s.Release.Namespace),
 			Evidence: []string{fmt.Sprintf("%s labels every object of a manifest with its %s, and no revision has that label", o.Manager, o.Kind)},
-			Fix:      "If that release is yours to repair, name it yourself:", Command: advice.Recover(s.Release, false),
+			Fix:      "If that release is yours to repair, name it yourself:", Command: advice.Recover(s.Release),
 		})
 	}
 	if options.Rollback {

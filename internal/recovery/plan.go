@@ -130,7 +130,7 @@ func (s Snapshot) limits(options Options) writer.Limits {
 
 // unwanted returns why a wedged release that nobody named is to be left as it is.
 func (s Snapshot) unwanted(found Classification) (finding.Finding, bool) {
-	note := finding.Finding{ID: LeftAlone, Object: s.Release, Command: advice.Recover(s.Release, false)}
+	note := finding.Finding{ID: LeftAlone, Object: s.Release, Command: advice.Recover(s.Release)}
 	switch {
 	case s.Named != object.Ref{} || len(found.Faults) == 0:
 		return note, false
@@ -139,7 +139,7 @@ func (s Snapshot) unwanted(found Classification) (finding.Finding, bool) {
 		note.Fix = "To finish that, use unmoor delete. To keep the release, name it:"
 	case s.Owner != nil && s.suspendedByOthers():
 		note.Summary = fmt.Sprintf("%s is left alone, since someone has suspended %s", s.Release, s.Owner.Ref)
-		note.Fix, note.Command = "To repair it anyway, name it:", advice.Recover(s.Owner.Ref, false)
+		note.Fix, note.Command = "To repair it anyway, name it:", advice.Recover(s.Owner.Ref)
 	default:
 		return note, false
 	}

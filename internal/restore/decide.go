@@ -182,7 +182,7 @@ func (d *decision) terminating(o *saved) {
 		f.Fix, f.Command = "Remove it without an uninstall, and then run this again:", advice.Forget(o.Ref, false)
 	case o.Is(object.Claim):
 		f.Summary = fmt.Sprintf("%s is being deleted, and its volume may be destroyed with it", o.Ref)
-		f.Fix, f.Command = "Rescue it, and then run this again:", advice.Recover(o.Ref, false)
+		f.Fix, f.Command = "Rescue it, and then run this again:", advice.Recover(o.Ref)
 	default:
 		tell(&d.Blocked, finding.Finding{
 			ID: StillTerminating, Summary: "These are still being deleted, and Kubernetes cannot take that back",

@@ -73,7 +73,7 @@ func (d *decision) noteOn(o *saved) {
 	case isData:
 		f.Summary = "These are created again, empty. No backup holds " + row.Holds
 	case o.IsCustom() && len(o.meta.OutsideFinalizers()) > 0:
-		f.Summary = "Their operators create these again. What they removed outside the cluster does not come back"
+		f.Summary = "These are created again, but what their operators removed outside the cluster does not come back"
 	default:
 		return
 	}

@@ -35,6 +35,7 @@ var adviceShapes = map[string]string{
 	"PreviewUnblock":     `^unmoor unblock .* --dry-run`,
 	"Reapply":            `^helm rollback `,
 	"Recover":            `^unmoor recover `,
+	"RecoverAfter":       `^unmoor recover .* --wait --timeout=\d+m`,
 	"Restart":            `^kubectl rollout restart `,
 	"RetainWhenScaled":   `^kubectl patch .*"whenScaled":"Retain"`,
 	"Resume":             `^kubectl patch .*"suspend":null`,

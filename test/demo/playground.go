@@ -14,7 +14,8 @@ func playground(ctx context.Context, e *cluster.Env) {
 	fmt.Println("\nBreaking things.")
 	lockRelease(e.CreateNamespace("shop"))
 	wedgeHelmRelease(e.CreateNamespace("apps"))
-	installOperator(e.CreateNamespace("tenant")).Create(e.CreateNamespace("team"), "theirs", operator.Spec{})
+	e.CreateNamespace("tenant").Helm("install", "blog", e.ChartOf(cluster.Claim("posts"), cluster.ConfigMap("settings"))).OK()
+	installOperator(e.CreateNamespace("operators")).Create(e.CreateNamespace("team"), "theirs", operator.Spec{})
 	abandon(e.CreateNamespace("stuck"))
 
 	path := ""
@@ -29,11 +30,12 @@ The playground is ready. In another terminal:
   export KUBECONFIG=%s
   export PATH=%s$PATH
 
-  unmoor scan -A
+  unmoor scan -A --older-than=0s
   unmoor why namespace/stuck
-  unmoor recover release/web -n shop
+  unmoor recover release/web -n shop --assume-dead
   unmoor recover helmrelease/web -n apps
-  unmoor delete release/db -n tenant
+  unmoor delete release/db -n operators
+  unmoor delete namespace/tenant --keep-data
 
 Ctrl-C here stops the cluster and removes it.
 `, e.Kubeconfig, path)

@@ -24,7 +24,7 @@ func controller(s *facts.Facts, finalizer string, d facts.Detail, group []facts.
 	target := unblockTarget(s, group, at)
 	switch v.Fitness {
 	case controllers.Gone:
-		f.Fix, f.Command = "Reinstall it, and it cleans up. To continue without it:", advice.Unblock(target, finalizer, d.GroupKind())
+		f.Fix, f.Command = "Reinstall the controller, which then cleans up. To continue without it:", advice.Unblock(target, finalizer, d.GroupKind())
 	case controllers.Unfit:
 		f.Fix = "Restore it, and it cleans up. If it is not coming back, remove it first; unmoor unblock then acts."
 	case controllers.Unknown:

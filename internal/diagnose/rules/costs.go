@@ -53,14 +53,14 @@ func costsAndGrants(s *facts.Facts, namespace string, in facts.Contents, aged fu
 		volumes, err := data.ListVolumes(s.Snapshot)
 		s.Unseen("persistentvolumes", err)
 		for _, volume := range facts.Where(volumes.All, func(v data.Volume) bool { return due(v.Meta) }) {
-			found = append(found, unclaimed(volume)...)
+			found = append(found, unclaimed(s, volume)...)
 		}
 	}
 	return found
 }
 
 // unclaimed gives no command that deletes: the PersistentVolume may be all that names the disk.
-func unclaimed(v data.Volume) []finding.Finding {
+func unclaimed(s *facts.Facts, v data.Volume) []finding.Finding {
 	f := finding.Finding{
 		ID: VolumeReleased, Note: true, Object: v.Ref, Summary: fmt.Sprintf("%s (%s) is %s, and its disk still exists", v.Ref, v.Size, v.Phase),
 		Evidence: []string{fmt.Sprintf("its claim was %s, and its reclaim policy is %s", v.Claim.Path(), v.Policy)},
@@ -68,7 +68,10 @@ func unclaimed(v data.Volume) []finding.Finding {
 		Caution: "Deleting the PersistentVolume leaves the disk, with nothing that names it.",
 	}
 	if v.Policy == corev1.PersistentVolumeReclaimRetain && v.Phase == corev1.VolumeReleased {
-		f.Fix, f.Command = "To use its data again, give it its claim back:", advice.Recover(v.Ref, false)
+		f.Fix, f.Command = "To use its data again, give it its claim back:", advice.Recover(v.Ref)
+		if s.NamespaceGone(v.Claim.Namespace) {
+			f.Fix = fmt.Sprintf("To use its data again, put the namespace %s back: unmoor restore does that, if unmoor deleted it. Or create the namespace, and run:", v.Claim.Namespace)
+		}
 		f.Evidence = append(f.Evidence, "its handle in the storage system is "+cmp.Or(v.Handle, "unknown"))
 	} else if v.Policy == corev1.PersistentVolumeReclaimDelete {
 		f.Fix = fmt.Sprintf("Check that its provisioner, %s, runs. The volume's Events say what it has tried:", cmp.Or(v.Provisioner, "which is not named"))
@@ -92,7 +95,7 @@ func awaitedVolume(s *facts.Facts, d facts.Detail) []finding.Finding {
 	if err != nil || volume.Policy != corev1.PersistentVolumeReclaimDelete {
 		return nil
 	}
-	findings := unclaimed(volume)
+	findings := unclaimed(s, volume)
 	for i := range findings {
 		if f := &findings[i]; f.ID == VolumeReleased {
 			f.ID, f.Note, f.Summary = VolumeNotDeleted, false, fmt.Sprintf("The claim of %s is gone, and its provisioner has not deleted it", d.Ref)

@@ -11,6 +11,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/recovery"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/upgrade"
 )
@@ -31,8 +32,10 @@ func failedRelease(s *facts.Facts, release history.Release, record history.Recor
 		Fix:    "It needs no repair: fix the cause, then upgrade again. helm history gives Helm's own message.",
 		Causes: slices.Concat(rejectedAgain(s, release, record, owner), stuckHooks(s, release, record), unwell),
 	}
-	if s.TryUpgrades && len(f.Causes) == 0 {
-		f.Evidence = []string{"The server now rejects nothing that could be tried of that revision. If Helm ran as another user, run this again with --as."}
+	if len(f.Causes) == 0 && recovery.Unlocked(record) {
+		f.Evidence, f.Fix = []string{"Helm was interrupted, and unmoor marked the revision failed"}, "It is repaired. Upgrade it again."
+	} else if s.TryUpgrades && len(f.Causes) == 0 {
+		f.Evidence = []string{"The server now accepts a dry run of that revision. If Helm ran as another user, run this again with --as."}
 	}
 	return f
 }
@@ -92,6 +95,6 @@ func UpgradeHint(target object.Ref, findings []finding.Finding) []finding.Findin
 	return []finding.Finding{{
 		ID: NoFailureRecorded, Object: target, Command: advice.Check(target),
 		Summary: "No record shows a failed upgrade. Helm stores none if it fails before its first write, as for a missing kind or another's object",
-		Fix:     "If an upgrade has failed, save the output of helm template as next.yaml, and try that:",
+		Fix:     "Only if an upgrade has failed: save the output of helm template as next.yaml, and run:",
 	}}
 }

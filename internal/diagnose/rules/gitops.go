@@ -116,7 +116,7 @@ func operation(s *facts.Facts, o manager.Owner) []finding.Finding {
 	case AllSlow(f.Causes) && op.Retries == 0:
 		f.ID = InProgress
 	default:
-		f.Fix, f.Command = "No newer commit is synced before it ends. To end it:", advice.Recover(o.Ref, false)
+		f.Fix, f.Command = "No newer commit is synced before it ends. To end it:", advice.Recover(o.Ref)
 	}
 	return []finding.Finding{f}
 }

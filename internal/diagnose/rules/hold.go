@@ -38,7 +38,7 @@ func expiredHold(s *facts.Facts, o manager.Owner) []finding.Finding {
 	}
 	f := finding.Finding{
 		ID: HoldExpired, Object: o.Ref, Summary: "unmoor's hold on " + o.String() + " has expired, and is still on it",
-		Fix: "Finish the repair, which removes it:", Command: advice.Recover(o.Ref, false),
+		Fix: "Finish the repair, which removes it:", Command: advice.Recover(o.Ref),
 	}
 	if o.GitOps() != nil || term.Holder != hold.Controller && term.Holder.Verb() != recovery.Verb {
 		f.Fix, f.Command = "Run the interrupted command again. To only remove the hold:", advice.Sweep()

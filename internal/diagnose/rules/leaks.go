@@ -91,6 +91,9 @@ func leftovers(s *facts.Facts, marks object.Marks, objects []*object.Meta) []fin
 		Fix:     "Delete them:", Command: advice.Delete(release.Ref()),
 		Causes: deletions(s, s.Detailed(facts.Where(objects, (*object.Meta).Terminating)), place{}),
 	}
+	if !AllSlow(f.Causes) {
+		f.Fix = "Fix the causes below first. Then delete what is left:"
+	}
 	for _, m := range objects {
 		f.Objects = append(f.Objects, m.Ref)
 	}

@@ -91,7 +91,7 @@ func ownerFailure(s *facts.Facts, o manager.Owner) (f finding.Finding, failing b
 	case o.Stalled.True:
 		f.Summary, says = fmt.Sprintf("%s has given up on %s", o.Manager, o.Ref), o.Stalled
 		if o.Helm() != nil && o.Helm().Jobs() == nil && !o.Suspended {
-			f.Fix, f.Command = "Fix the cause, then make it try again:", advice.Recover(o.Ref, false)
+			f.Fix, f.Command = "Fix the cause, then make it try again:", advice.Recover(o.Ref)
 		}
 	case o.Ready.True || o.Suspended || o.Helm() != nil && o.Helm().Jobs() != nil: // Then the Job tells.
 		return f, false
@@ -158,7 +158,7 @@ func underOwner(f *finding.Finding, o manager.Owner) {
 	case o.Terminating():
 		f.Fix, f.Command = "Finish the deletion, which its manager cannot:", advice.Delete(o.Ref)
 	case f.ID == recovery.Uninstalling: // An owner that stays wants its release.
-		f.Fix, f.Command = "Repair its records; no object is touched:", advice.Recover(o.Ref, true)
+		f.Fix, f.Command = "Repair its records; no object is touched:", advice.RecoverAfter(o.Ref, writer.Limits{OlderThan: writer.DefaultOlderThan, HelmTimeout: o.Timeout}.LongestWait())
 	}
 	if o.UninstallRisk != "" && !o.Terminating() {
 		f.Fix = fmt.Sprintf("%s could uninstall it next, because %s. Change that first. Then:", o.Manager, o.UninstallRisk)

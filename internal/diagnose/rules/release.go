@@ -93,7 +93,7 @@ func wedges(s *facts.Facts, release history.Release, owner *manager.Owner) []fin
 	findings := slices.Clone(classification.Faults)
 	for i := range findings {
 		f := &findings[i]
-		f.Fix, f.Command = "Repair its records; no object is touched:", advice.Recover(target, false)
+		f.Fix, f.Command = "Repair its records; no object is touched:", advice.Recover(target)
 		if f.ID == recovery.Locked || f.ID == recovery.Uninstalling {
 			explainLock(s, f, release, target, limits, s.Lenient || owner != nil && atWork(s, *owner) && f.ID == recovery.Locked)
 		}
@@ -121,13 +121,13 @@ func explainLock(s *facts.Facts, f *finding.Finding, release history.Release, ta
 	s.Unseen("the objects of "+release.Ref().String(), err)
 	if verdict := writer.Judge(seen, limits); err != nil || !verdict.Dead() {
 		for _, refusal := range verdict.Refusals {
-			f.Evidence = append(f.Evidence, "Helm may still be running: "+refusal.Summary)
+			f.Evidence = append(f.Evidence, refusal.Summary)
 		}
 		if lenient && !s.Elapsed(record.Written, limits.HelmTimeout) {
 			*f = finding.Finding{ID: InProgress, Object: f.Object, Summary: f.Summary, Evidence: f.Evidence}
 			return
 		}
-		f.Fix, f.Command = "Repair its records, once Helm is known to have stopped:", advice.Recover(target, true)
+		f.Fix, f.Command = "Repair its records, once Helm is known to have stopped. This waits for that:", advice.RecoverAfter(target, limits.LongestWait())
 	}
 	if f.ID == recovery.Uninstalling {
 		f.Fix = fmt.Sprintf("To keep the release, run unmoor recover on it. To finish the uninstall of %s:", release.Name)

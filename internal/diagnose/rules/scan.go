@@ -18,9 +18,9 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
-// ScanNamespace runs every rule over a namespace, or over the cluster if that is empty. It leaves out what began less than
+// scanNamespace runs every rule over a namespace, or over the cluster if that is empty. It leaves out what began less than
 // minAge ago, so that work in flight is not taken for a fault.
-func ScanNamespace(s *facts.Facts, namespace string, minAge time.Duration) []finding.Finding {
+func scanNamespace(s *facts.Facts, namespace string, minAge time.Duration) []finding.Finding {
 	in := s.ContentsOf(namespace)
 	if slices.ContainsFunc(s.Everything(), func(scope snapshot.Scope) bool { return errors.Is(in.Failed[scope.Kind], snapshot.ErrPending) }) {
 		return nil // All else is asked for in the light of these lists.

@@ -39,7 +39,7 @@ const (
 // dataAtRisk says what becomes of a deleted claim's data. That comes before any word on how to finish the deletion.
 func dataAtRisk(s *facts.Facts, claim *object.Meta) (f finding.Finding, atRisk bool) {
 	f = finding.Finding{
-		ID: DataAtRisk, Object: claim.Ref, Command: advice.Recover(claim.Ref, false),
+		ID: DataAtRisk, Object: claim.Ref, Command: advice.Recover(claim.Ref),
 		Fix: "To keep the data, run this before any Pod stops. It retains the volume at once, and makes the claim again:",
 	}
 	switch volume, err := data.VolumeOf(s.Snapshot, claim.Ref); {
@@ -155,7 +155,7 @@ func volumeClaim(s *facts.Facts, d facts.Detail, at place) []finding.Finding {
 		f.Fix = "Delete the claim once its data is no longer needed. Until then the volume keeps working."
 		f.Caution = fmt.Sprintf("The volume's reclaim policy is %s.", volume.Spec.PersistentVolumeReclaimPolicy)
 		if volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
-			f.Fix, f.Command = f.Fix+" To keep the disk when the claim is deleted:", advice.Recover(d.Ref, false)
+			f.Fix, f.Command = f.Fix+" To keep the disk when the claim is deleted:", advice.Recover(d.Ref)
 		}
 	}
 	return []finding.Finding{f}

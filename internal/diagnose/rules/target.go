@@ -31,7 +31,7 @@ func ExplainTargets(s *facts.Facts, targets []object.Ref) (findings []finding.Fi
 			own = vanished(s, ref, func(*object.Meta) bool { return true })
 		case gone[ref]:
 		case !ok && ref.Is(object.Namespace):
-			own = ScanNamespace(s, ref.Name, 0) // A tenant may see into a namespace, and not the Namespace.
+			own = scanNamespace(s, ref.Name, 0) // A tenant may see into a namespace, and not the Namespace.
 		case !ok:
 			own = unreadable(s, ref)
 		case d.Terminating() || s.Deleting:
@@ -54,7 +54,7 @@ func ExplainTargets(s *facts.Facts, targets []object.Ref) (findings []finding.Fi
 func standing(s *facts.Facts, d facts.Detail) []finding.Finding {
 	switch {
 	case d.Is(object.Namespace):
-		return ScanNamespace(s, d.Name, 0)
+		return scanNamespace(s, d.Name, 0)
 	case d.Is(object.CRD):
 		return slices.Concat(unready(s, d), instances(s, d, place{under: d.Ref}))
 	case d.Is(object.APIService):

@@ -159,6 +159,9 @@ func foreignRefusal(s *snapshot.Snapshot, c *cascade.Cascade, items []*cascade.I
 	}
 	if !slices.ContainsFunc(causes, func(ref object.Ref) bool { return !keepable(ref) }) {
 		refusal.Fix, refusal.Command = "Or keep them, by keeping what holds them", advice.Keep(causes...)
+		if slices.ContainsFunc(causes, func(ref object.Ref) bool { return ref.Is(object.CRD) }) {
+			refusal.Fix = "Or keep them, by keeping their CRD. If this deletes their operator, you then need --even-if-in-use, and nothing manages them:"
+		}
 	}
 	return refusal
 }

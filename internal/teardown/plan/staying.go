@@ -226,3 +226,8 @@ func beginsWithAny(holder string, names map[string]bool) bool {
 	}
 	return false
 }
+
+// IsData reports whether the objects stay because they are data.
+func (s Staying) IsData() bool {
+	return s.ID == keptData || s.ID == unreachedClaim
+}

@@ -25,12 +25,14 @@ func TestWedgedRelease(t *testing.T) {
 
 	why(e, "release/web").has("release-locked", "pending-upgrade", "unmoor recover release/web")
 
-	diagnose(e, 0, "scan", "--older-than=1h")
+	e.Unmoor("scan", "--older-than=1h").OK().Says("[too-recent]", "unmoor why release/web").Omits("healthy")
 	d := scan(e)
 	d.run.Omits("healthy")
-	repair := d.has("release-locked")
+	d.has("release-locked")
+	repair := why(e, "release/web").has("release-locked", "--timeout=20m")
 	repair.Command += " --assume-dead" // The alternative is to wait for a minute.
-	e.Follow("Recover", repair.Command).OK()
+	e.Follow("RecoverAfter", repair.Command).OK()
+	why(e, "release/web").has("release-failed", "It is repaired")
 	e.Helm("upgrade", "web", chart).OK()
 	diagnose(e, 0, "scan", "--older-than=0")
 }

@@ -129,6 +129,7 @@ func TestPromptOnATerminal(t *testing.T) {
 func TestK9sPlugins(t *testing.T) {
 	e := cluster.Parallel(t)
 	e.Apply(cluster.ConfigMap("settings"))
+	e.Helm("install", "web", e.ChartOf(cluster.ConfigMap("a"))).OK()
 	e.Kubectl("create", "clusterrole", e.Namespace, "--verb=get", "--resource=configmaps").OK()
 	dir := unpack(e)
 	text, err := os.ReadFile(filepath.Join(dir, "k9s-plugins.yaml"))
@@ -141,15 +142,15 @@ func TestK9sPlugins(t *testing.T) {
 	}
 	e.Check(yaml.Unmarshal(text, &file))
 	e.Check(os.WriteFile(filepath.Join(dir, "less"), []byte("#!/bin/sh\nexec cat\n"), 0o700))
-	e = e.WithEnv("PATH=" + dir + ":/usr/bin:/bin")
+	e = e.WithEnv("PATH="+dir+":/usr/bin:/bin", "KUBECONFIG="+e.File("other-kubeconfig", "not a kubeconfig"))
 	for name, says := range map[string]string{"unmoor-why": "Nothing stuck", "unmoor-delete-dry-run": "Dry run"} {
-		for _, selected := range [][]string{{"configmaps", "", e.Namespace, "settings"}, {"clusterroles", "rbac.authorization.k8s.io", "-", e.Namespace}} {
-			variables := strings.NewReplacer("$RESOURCE_NAME", selected[0], "$RESOURCE_GROUP", selected[1], "$NAMESPACE", selected[2], "$NAME", selected[3], "$CONTEXT", "test")
+		for _, selected := range [][]string{{"configmaps", "", e.Namespace, "settings"}, {"clusterroles", "rbac.authorization.k8s.io", "-", e.Namespace}, {"helm", "", e.Namespace, "web"}} {
+			variables := strings.NewReplacer("$RESOURCE_NAME", selected[0], "$RESOURCE_GROUP", selected[1], "$NAMESPACE", selected[2], "$NAME", selected[3], "$CONTEXT", "test", "$KUBECONFIG", e.Kubeconfig)
 			var args []string
 			for _, arg := range file.Plugins[name].Args {
 				args = append(args, variables.Replace(arg))
 			}
-			e.Start(at("/bin/"+file.Plugins[name].Command), args...).Wait().OK().Says(says, selected[3]).WroteNothing()
+			e.Start(at("/usr/bin/"+file.Plugins[name].Command), args...).Wait().OK().Says(says, selected[3]).WroteNothing()
 		}
 	}
 }

@@ -48,6 +48,7 @@ func TestScreens(t *testing.T) {
 	shop.SetStatus("locked", "pending-upgrade")
 	for name, args := range map[string]string{
 		"delete-data":    "delete namespace/tenant-blue --delete-data",
+		"delete-kept":    "delete namespace/tenant-blue --keep-data",
 		"delete-refused": "delete release/orders -n tenant-blue",
 		"delete-routine": "delete release/web",
 		"recover":        "recover release/locked --assume-dead",
@@ -82,7 +83,8 @@ func TestScreens(t *testing.T) {
 			t.Errorf("the last 24 rows lack %q:\n%s", want, last)
 		}
 	}
-	terminal.WithStdin("tenant-blue\n").Unmoor("delete", "namespace/tenant-blue", "--delete-data").OK().Says("1/")
+	terminal.WithStdin("tenant-blue\n").Unmoor("delete", "namespace/tenant-blue", "--delete-data").OK().
+		Says("1/", "This will delete 6 releases and 27 objects", "Gone, and confirmed: 6 releases and 27 objects")
 	e.Absent("namespace/tenant-blue")
 }
 
