@@ -75,7 +75,7 @@ func takeListed(ctx context.Context, c Reader, scope object.Ref, wanted map[stri
 			page, err = c.ListPage(ctx, kind, scope.Namespace, options)
 			return err
 		}); {
-		case apierrors.IsResourceExpired(err), apierrors.IsGone(err):
+		case apierrors.IsResourceExpired(err), apierrors.IsGone(err), apierrors.IsForbidden(err):
 			return nil
 		case err != nil:
 			return fmt.Errorf("listing %s: %w", kind.FullName(), err)

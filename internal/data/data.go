@@ -56,6 +56,15 @@ func table() []Row {
 	}
 }
 
+// Kinds returns the kinds that the table names one by one. Others are data by their group, their CRD or a label.
+func Kinds() []schema.GroupKind {
+	all := []schema.GroupKind{object.Claim, object.Volume}
+	for _, b := range []binding{volumeSnapshot, groupSnapshot, objectBucket, cosiBucket} {
+		all = append(all, b.claim, b.content)
+	}
+	return all
+}
+
 // Labelled reports whether the row is that of a user's label, of which unmoor knows nothing more.
 func (r Row) Labelled() bool {
 	return r.Holds == labelled

@@ -47,6 +47,8 @@ type Item struct {
 	Data bool
 	// HasDependents is whether any object names it as an owner.
 	HasDependents bool
+	// DeletesClaims is whether it is a StatefulSet that is set to do so.
+	DeletesClaims bool
 	// BeyondManager is the evidence for a member that its manager's own uninstall would leave. Else it is empty.
 	BeyondManager string
 	// Defines is the kind of a CRD's instances, if it can have any.

@@ -169,6 +169,7 @@ func (w walk) expand(item *Item) {
 			unit = item.Unit.Unit
 		}
 		set, _ := observe.Set(w.s, item.Ref) // The plan refuses a set that cannot be read.
+		item.DeletesClaims = inventory.DeletesClaims(set)
 		for _, claim := range inventory.ClaimsOf(w.s, set, unit, w.Options.data(), w.takesDependents) {
 			w.addJudged(claim, item.Unit)
 		}

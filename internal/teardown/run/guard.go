@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/history"
@@ -19,15 +16,10 @@ import (
 )
 
 // guard looks once more at what a step's deletes will take with them, and fails if that is more than the plan showed.
-func (r *run) guard(ctx context.Context, step plan.Step) error {
+func (r *run) guard(ctx context.Context, step plan.Step, deleted []*cascade.Item) error {
 	c := r.plan
-	scopes := snapshot.Scopes{}
-	dataKinds := map[schema.GroupKind]bool{object.Claim: true}
-	for _, m := range c.Seen.All() {
-		if m.IsCustom() && data.MayBe(c.Seen.APIs, m) {
-			dataKinds[m.GroupKind()] = true
-		}
-	}
+	deleted = slices.Concat(deleted, step.Along)
+	scopes := r.dataScopes(deleted)
 	var crds, namespaces []*cascade.Item
 	for _, item := range slices.Concat(step.Items, step.Along, step.Emptied) {
 		switch {
@@ -41,12 +33,6 @@ func (r *run) guard(ctx context.Context, step plan.Step) error {
 			namespaces = append(namespaces, item)
 			for _, scope := range c.Seen.Namespace(item.Name) {
 				scopes.Add(object.NewRef(scope.Kind, item.Name, ""))
-			}
-		case c.Options.Data != cascade.DeleteData && (item.IsCustom() || item.Is(object.StatefulSet)):
-			for kind := range dataKinds {
-				if served, _ := c.Seen.APIs.Kind(kind); served.Namespaced || item.Namespace == "" {
-					scopes.Add(object.NewRef(kind, item.Namespace, ""))
-				}
 			}
 		}
 	}
@@ -69,11 +55,8 @@ func (r *run) guard(ctx context.Context, step plan.Step) error {
 			}
 		}
 	}
-	for _, m := range now.All() {
-		owned := slices.ContainsFunc(m.Owners, func(owner metav1.OwnerReference) bool { return r.due(owner.UID) })
-		if owned && data.MayBe(now.APIs, m) && c.Item(m.UID) == nil && c.Staying[m.UID].Meta == nil && (m.Is(object.Claim) || !c.Existed[m.UID]) {
-			return &manager.ChangedError{Object: m.Ref, How: "has appeared, and would be deleted with its owner"}
-		}
+	if err := r.ownsNoData(ctx, now, deleted); err != nil {
+		return err
 	}
 	return r.guardData(ctx, slices.Concat(step.Items, step.Along))
 }

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
@@ -49,7 +51,7 @@ func (r *run) deleteObjects(ctx context.Context, step plan.Step) error {
 			return err
 		}
 	}
-	if err := r.guard(ctx, step); err != nil {
+	if err := r.guard(ctx, step, items); err != nil {
 		return err
 	}
 	var along []*cascade.Item
@@ -134,10 +136,13 @@ func (r *run) remove(ctx context.Context, item *cascade.Item) error {
 			if err == nil && live.UID == item.UID {
 				if how := change(item, live); how != "" {
 					return &manager.ChangedError{Object: item.Ref, How: how}
-				} else if attempt < carefulAttempts {
+				} else if item.Is(object.StatefulSet) {
+					err = r.setChange(ctx, item)
+				}
+				if err == nil && attempt < carefulAttempts {
 					continue
 				}
-				err = fmt.Errorf("deleting %s: %w", item.Ref, cluster.ErrChanged)
+				err = cmp.Or(err, fmt.Errorf("deleting %s: %w", item.Ref, cluster.ErrChanged))
 			}
 		}
 		if errors.Is(err, cluster.ErrAbsent) {
@@ -158,6 +163,8 @@ func change(planned *cascade.Item, live object.Meta) string {
 		return "has another owner now"
 	case live.Annotations[object.ResourcePolicyAnnotation] != planned.Annotations[object.ResourcePolicyAnnotation]:
 		return "has another resource policy now"
+	case live.Labels[data.Label] != planned.Labels[data.Label]:
+		return "has another label " + data.Label + " now"
 	case !owners.SameMarks(&live, planned.Meta), manager.Recognize(&live) != manager.Recognize(planned.Meta):
 		return "has another manager, or another opt-out, now"
 	case planned.Reason == cascade.AsDependent && !slices.EqualFunc(planned.Owners, live.Owners, sameOwner):

@@ -156,6 +156,9 @@ func (r *run) heldBy(u *cascade.Unit) *held {
 }
 
 func (r *run) finishOwners(ctx context.Context, step plan.Step) error {
+	if err := r.guardOwned(ctx, slices.Concat(step.Items, step.Along)); err != nil {
+		return err
+	}
 	if err := eachUnit(ctx, step, r.finishOwner); err != nil {
 		return err
 	}

@@ -78,9 +78,10 @@ func (r *run) conclude(ctx context.Context, failures []failure) Result {
 		result.stalled(plan.StageHistory, f)
 		result.Releases, result.Unverified = slices.DeleteFunc(result.Releases, func(ref object.Ref) bool { return ref == f.Object }), append(result.Unverified, f.Object)
 	}
-	if lost := r.lostData(ctx); len(lost) > 0 {
+	lost := r.lostData(ctx)
+	if len(lost) > 0 {
 		result.stalled(plan.StageKeepData, finding.Finding{
-			ID: DataLost, Objects: lost, Summary: "A hook, an operator or a manager deleted data objects that were to be kept",
+			ID: DataLost, Objects: lost, Summary: "Data objects that were to be kept have been deleted: by a hook, an operator or a manager, or with an owner",
 			Fix: "Look for their volumes, which stay if their reclaim policy is Retain", Command: advice.List(object.Volume),
 		})
 	}
@@ -94,6 +95,10 @@ func (r *run) conclude(ctx context.Context, failures []failure) Result {
 		return item != nil && r.isGone(item.UID)
 	})
 	result.Staying = mergeStaying(result.Staying, r.plan.Stays)
+	for i, staying := range result.Staying {
+		result.Staying[i].Objects = slices.DeleteFunc(slices.Clone(staying.Objects), func(ref object.Ref) bool { return slices.Contains(lost, ref) })
+	}
+	result.Staying = slices.DeleteFunc(result.Staying, func(staying plan.Staying) bool { return staying.IsData() && len(staying.Objects) == 0 })
 	var spared []object.Ref
 	for uid, m := range r.planned {
 		switch live := r.plan.Seen.ByUID(uid); {

@@ -70,6 +70,8 @@ type run struct {
 	Tools
 	client *cluster.Client
 	plan   *Prepared
+	// dataKinds are those of the plan.
+	dataKinds []cluster.Kind
 	// lose ends the run when a hold is lost.
 	lose context.CancelCauseFunc
 	// round ends when the waits of this round are to be given up for a new plan.
@@ -139,6 +141,7 @@ const patience = 3 * time.Second
 // execute runs each step of the plan when it is ready.
 func (r *run) execute(ctx context.Context, mayPlanAgain bool) (failures []failure) {
 	r.beginRound(r.plan.Plan)
+	r.dataKinds = dataKindsOf(r.plan.Seen)
 	var endRound context.CancelFunc
 	r.round, endRound = context.WithCancel(context.WithoutCancel(ctx))
 	defer endRound()

@@ -95,7 +95,9 @@ func (r *run) runHooks(ctx context.Context, step plan.Step) error {
 // endHistory verifies units once more, and only then purges their records or marks them as uninstalled.
 func (r *run) endHistory(ctx context.Context, step plan.Step) error {
 	local := slices.DeleteFunc(slices.Clone(step.Units), (*cascade.Unit).Elsewhere)
-	if err := r.verify(ctx, local); err != nil {
+	guarded := make(chan error, 1)
+	go func() { guarded <- r.guardOwned(ctx, slices.Concat(step.Items, step.Along)) }()
+	if err := cmp.Or(r.verify(ctx, local), <-guarded); err != nil {
 		return err
 	}
 	var older, journals []*cascade.Item

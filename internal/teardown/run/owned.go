@@ -1,0 +1,124 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/data"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
+	"github.com/unmoor-dev/unmoor/internal/manager"
+	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
+	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
+)
+
+// Kubernetes deletes an object with its last owner, and no precondition covers that. So before each step that deletes,
+// the data near it is listed again.
+
+// dataScopes returns where data could be that one of some items owns.
+func (r *run) dataScopes(items []*cascade.Item) snapshot.Scopes {
+	namespaces, scopes := map[string]bool{}, snapshot.Scopes{}
+	for _, item := range items {
+		namespaces[item.Namespace] = namespaces[item.Namespace] || !r.isGone(item.UID)
+	}
+	for namespace, due := range namespaces {
+		for _, kind := range r.dataKinds {
+			if due && (kind.Namespaced || namespace == "") {
+				scopes.Add(object.NewRef(kind.GroupKind, namespace, ""))
+			}
+		}
+	}
+	return scopes
+}
+
+// dataKindsOf returns the kinds that are always data, and those of which a plan has seen data.
+func dataKindsOf(seen *snapshot.Snapshot) (kinds []cluster.Kind) {
+	names := map[schema.GroupKind]bool{}
+	for _, name := range data.Kinds() {
+		names[name] = true
+	}
+	for _, m := range seen.All() {
+		names[m.GroupKind()] = names[m.GroupKind()] || data.MayBe(seen.APIs, m)
+	}
+	for name, isData := range names {
+		if kind, err := seen.APIs.Kind(name); isData && err == nil {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
+}
+
+// guardOwned is [run.ownsNoData] with a look of its own.
+func (r *run) guardOwned(ctx context.Context, items []*cascade.Item) error {
+	now, err := r.look(ctx, r.dataScopes(items))
+	if err != nil {
+		return err
+	}
+	return r.ownsNoData(ctx, now, items)
+}
+
+// ownsNoData fails if deleting some items would make Kubernetes delete data that the plan does not delete.
+func (r *run) ownsNoData(ctx context.Context, now *snapshot.Snapshot, items []*cascade.Item) error {
+	deleted := map[types.UID]bool{}
+	for _, item := range items {
+		deleted[item.UID] = !item.LeavesDependents() && !r.isGone(item.UID)
+	}
+	owned := slices.DeleteFunc(slices.Clone(now.All()), func(m *object.Meta) bool {
+		return len(m.Owners) == 0 || m.Terminating() || r.plan.Item(m.UID) != nil || !data.MayBe(now.APIs, m)
+	})
+	atRisk, err := snapshot.Decide(ctx, r.client, now, func(s *snapshot.Snapshot) (atRisk *object.Meta) {
+		for _, m := range owned {
+			// An operator may take a detached claim back for ever. If its volume is retained, that must not stop the run.
+			detached := func(other *object.Meta) bool { return other.UID == m.UID }
+			if r.collected(s, m, deleted, mostOwners) && (!slices.ContainsFunc(r.plan.Protection.Detach, detached) || data.Of(s, m).Destroys()) {
+				atRisk = m
+			}
+		}
+		return atRisk
+	})
+	if err == nil && atRisk != nil {
+		return &manager.ChangedError{Object: atRisk.Ref, How: "is data, and would be deleted with its owner"}
+	}
+	return err
+}
+
+// mostOwners bounds a chain of new owners, which may be a cycle.
+const mostOwners = 8
+
+// collected reports whether some deletions take an object's last owner. It reads only owners that the plan has not seen.
+func (r *run) collected(s *snapshot.Snapshot, m *object.Meta, deleted map[types.UID]bool, depth int) (loses bool) {
+	for _, reference := range m.Owners {
+		switch _, followed := snapshot.OwnerOf(s.APIs, m, reference); {
+		case !followed || depth == 0:
+			return false
+		case deleted[reference.UID]:
+			loses = true
+		case r.isGone(reference.UID):
+		case r.plan.Existed[reference.UID]:
+			return false
+		default:
+			owner, err := s.Owner(m, reference)
+			if err == nil && r.collected(s, owner, deleted, depth-1) {
+				loses = true
+			} else if !errors.Is(err, cluster.ErrAbsent) {
+				return false
+			}
+		}
+	}
+	return loses
+}
+
+// setChange says so if a StatefulSet that has been edited would now delete claims that the plan does not.
+func (r *run) setChange(ctx context.Context, item *cascade.Item) error {
+	set, err := cluster.Get[*appsv1.StatefulSet](ctx, r.client, item.Ref)
+	if err == nil && set.UID == item.UID && inventory.DeletesClaims(set) && (!item.DeletesClaims || r.plan.Options.Data == cascade.KeepData) {
+		return &manager.ChangedError{Object: item.Ref, How: "is set to delete its claims now"}
+	}
+	return err
+}
