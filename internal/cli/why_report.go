@@ -39,7 +39,7 @@ func (a *app) printDiagnosis(subject string, r diagnose.Report) status {
 		a.out.Blank()
 		a.out.Linef(report.Good, "Slow, not stuck%s. Nothing was seen to block it.", subject)
 	case len(r.Notes) > 0 && exit == statusOK:
-		a.out.Linef(report.Warn, "Nothing stuck%s. Read the %s above.", subject, finding.Count(len(r.Notes), "note"))
+		a.out.Linef(report.Warn, "Nothing stuck%s. Read what is noted above.", subject)
 	case exit == statusBlind:
 		a.out.Linef(report.Warn, "Nothing stuck%s, in what could be seen.", subject)
 	default:

@@ -144,6 +144,11 @@ func (c *Client) Now() time.Time {
 	return c.clock.now()
 }
 
+// Queueing returns how long a request may have to wait for its turn under the configuration's QPS.
+func (c *Client) Queueing() time.Duration {
+	return time.Duration(max(MostInFlight*float32(time.Second)/c.config.QPS, 0))
+}
+
 // Version returns the version of Kubernetes.
 func (c *Client) Version(ctx context.Context) (*version.Version, error) {
 	var info apiversion.Info

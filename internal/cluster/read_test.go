@@ -51,3 +51,21 @@ func TestPatienceEndsARequestThatHangs(t *testing.T) {
 		t.Errorf("got %v, want %v", err, ErrNoAnswer)
 	}
 }
+
+func TestPatienceDoesNotCountTheWaitForATurn(t *testing.T) {
+	fast := answering(t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"apiVersion": "v1", "kind": "ConfigMapList", "metadata": {"resourceVersion": "7"}}`)
+	})
+	slow, err := New(&rest.Config{Host: fast.config.Host, QPS: 20})
+	if err != nil {
+		t.Fatal(err)
+	}
+	slow.served = fast.served
+	ctx := WithPatience(t.Context(), time.Millisecond)
+	if err := FirstError(Each(ctx, make([]Query, 5), func(int, Query) error {
+		_, err := slow.ListMeta(ctx, Query{Kind: object.ConfigMap})
+		return err
+	})); err != nil {
+		t.Error(err)
+	}
+}

@@ -58,6 +58,9 @@ func Send(ctx context.Context, request func(context.Context) error) error {
 // sendThrough is [Send] for a request about one kind, which can fail for good while the server works, as behind a dead
 // webhook. So it is sent again for as long as other requests fail too, whatever the form, expired credentials included.
 func sendThrough(ctx context.Context, c Reader, write bool, request func(context.Context) error) error {
+	if limit, limited := ctx.Value(patience{}).(time.Duration); limited {
+		ctx = context.WithValue(ctx, patience{}, limit+c.Queueing()) // The server is not to blame for that wait.
+	}
 	began, lastChance := time.Now(), false
 	return send(ctx, request, func(ctx context.Context, err error) bool {
 		if apierrors.IsTooManyRequests(err) || outage(err) && (write || time.Since(began) < outageLimit) {

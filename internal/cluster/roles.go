@@ -21,6 +21,7 @@ type Reader interface {
 	Rediscover(context.Context) (*APIs, error)
 	Kind(context.Context, schema.GroupKind) (Kind, error)
 	Now() time.Time
+	Queueing() time.Duration
 
 	ListMeta(context.Context, Query) ([]object.Meta, error)
 	ListPage(ctx context.Context, kind Kind, namespace string, options metav1.ListOptions) (*unstructured.UnstructuredList, error)

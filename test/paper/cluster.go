@@ -181,3 +181,6 @@ func (c *Cluster) String() string {
 	}
 	return text.String()
 }
+
+// Queueing is zero, since no request is sent.
+func (*Cluster) Queueing() time.Duration { return 0 }

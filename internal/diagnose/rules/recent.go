@@ -44,6 +44,6 @@ func Scan(s *facts.Facts, namespace string) []finding.Finding {
 	const why = " locked or being deleted, and it is too early to call that stuck"
 	refs := slices.SortedFunc(maps.Keys(recent), object.Compare)
 	note := facts.About(TooRecent, refs, "is"+why, "are"+why)
-	note.Note, note.Fix, note.Command = true, "To look now, run why on each:", advice.Why(refs[0])
+	note.Note, note.Fix, note.Command = true, "To judge them now, run why on each:", advice.Why(refs[0])
 	return append(findings, note)
 }
