@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
@@ -88,11 +89,33 @@ var errNoList = errors.New("the answer is not a list from an API server")
 // ListPage sends one request of [Collect]. It takes an empty answer for a list only if it has a version or, as from
 // some aggregated APIs, at least the list's kind.
 func (c *Client) ListPage(ctx context.Context, kind Kind, namespace string, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
-	page, err := c.Dynamic.Resource(kind.GVR()).Namespace(kind.scope(namespace)).List(ctx, options)
-	if err == nil && len(page.Items) == 0 && page.GetResourceVersion() == "" && page.GetKind() != kind.Kind+"List" {
+	namespace = kind.scope(namespace)
+	result := c.raw.Get().AbsPath(kind.root(kind.Version)).NamespaceIfScoped(namespace, namespace != "").Resource(kind.Resource).
+		SetHeader("Accept", runtime.ContentTypeJSON).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	// The dynamic client would go over the text ten times, which is most of what a large list costs.
+	var answer struct {
+		Kind     string           `json:"kind"`
+		Metadata metav1.ListMeta  `json:"metadata"`
+		Items    []map[string]any `json:"items"`
+	}
+	text, _ := result.Raw() // Its error is the one above.
+	if utiljson.Unmarshal(text, &answer) != nil || len(answer.Items) == 0 && answer.Metadata.ResourceVersion == "" && answer.Kind != kind.Kind+"List" {
 		return nil, errNoList
 	}
-	return page, err
+	page := &unstructured.UnstructuredList{Items: make([]unstructured.Unstructured, len(answer.Items))}
+	page.SetResourceVersion(answer.Metadata.ResourceVersion)
+	page.SetContinue(answer.Metadata.Continue)
+	page.SetRemainingItemCount(answer.Metadata.RemainingItemCount)
+	for i, item := range answer.Items {
+		// The items of a built-in kind do not name it.
+		if page.Items[i].Object = item; page.Items[i].GetKind() == "" {
+			page.Items[i].SetGroupVersionKind(kind.WithVersion(kind.Version))
+		}
+	}
+	return page, nil
 }
 
 // confirmEmpty asks again for whole objects, since a list of metadata does not say what it is a list of.

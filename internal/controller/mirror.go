@@ -105,11 +105,10 @@ func (m *mirror[T]) start(ctx context.Context, c *cluster.Client, kind cluster.K
 }
 
 func (m *mirror[T]) source(c *cluster.Client, kind cluster.Kind) cache.ListerWatcher {
-	whole := c.Dynamic.Resource(kind.GVR()).Namespace(m.query.Namespace)
 	metadata := c.Metadata.Resource(kind.GVR()).Namespace(m.query.Namespace)
 	open := metadata.Watch
 	if m.whole {
-		open = whole.Watch
+		open = c.Dynamic.Resource(kind.GVR()).Namespace(m.query.Namespace).Watch
 	}
 	// An informer answers any one failed request by listing from the first page again, so each is retried here.
 	return &cache.ListWatch{
@@ -128,7 +127,7 @@ func (m *mirror[T]) source(c *cluster.Client, kind cluster.Kind) cache.ListerWat
 			options = metav1.ListOptions{LabelSelector: m.query.Labels, Limit: pageSize, Continue: options.Continue}
 			err = cluster.Send(ctx, func(ctx context.Context) (err error) {
 				if m.whole {
-					list, err = m.trimPage(whole.List(ctx, options))
+					list, err = m.trimPage(c.ListPage(ctx, kind, m.query.Namespace, options))
 				} else {
 					list, err = m.trimPage(metadata.List(ctx, options))
 				}

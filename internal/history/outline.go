@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -27,18 +29,28 @@ type Outline struct {
 }
 
 // Outlines reads the deployed records of a namespace, or of all if it is empty, and keeps no payload.
-func Outlines(ctx context.Context, c cluster.Reader, kind schema.GroupKind, namespace string) ([]Outline, error) {
+func Outlines(ctx context.Context, c cluster.Reader, kind schema.GroupKind, namespace string) ([]*Outline, error) {
 	query := cluster.Query{Kind: kind, Namespace: namespace, Labels: Selector + ",status=" + string(Deployed), Page: limitsOf(ctx).Page}
-	return cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (Outline, bool, error) {
-		record, err := FromObject(ctx, u)
-		outline := Outline{UID: u.GetUID(), Err: err}
-		if p := record.Payload; p != nil {
-			outline.Marks, outline.Sound = object.Marks{Name: record.Labels["name"], Namespace: cmp.Or(p.Namespace, record.Namespace)}, p.Status == Deployed
-			outline.Entries = outlineOf(p.Manifest)
-		}
+	var decoding errgroup.Group
+	decoding.SetLimit(decodedAtOnce)
+	outlines, err := cluster.Collect(ctx, c, query, func(u *unstructured.Unstructured) (*Outline, bool, error) {
+		outline := &Outline{UID: u.GetUID()}
+		decoding.Go(func() error {
+			record, err := FromObject(ctx, u)
+			if outline.Err = err; record.Payload != nil {
+				p := record.Payload
+				outline.Marks, outline.Sound = object.Marks{Name: record.Labels["name"], Namespace: cmp.Or(p.Namespace, record.Namespace)}, p.Status == Deployed
+				outline.Entries = outlineOf(p.Manifest)
+			}
+			return nil
+		})
 		return outline, true, nil
 	})
+	return outlines, cmp.Or(decoding.Wait(), err)
 }
+
+// decodedAtOnce is small, since each record may unpack to its limit.
+const decodedAtOnce = 2
 
 // plainValue matches a key whose value is one word, with or without quotes.
 var plainValue = regexp.MustCompile(`^ *\w+: +["']?([\w./:-]+)["']?\s*$`)

@@ -67,7 +67,7 @@ func (s *Facts) Outline(release history.Release, namespace string) (history.Outl
 		outlines, err := history.Outlines(ctx, c, newest.GroupKind(), namespace)
 		byUID := make(map[types.UID]history.Outline, len(outlines))
 		for _, outline := range outlines {
-			byUID[outline.UID] = outline
+			byUID[outline.UID] = *outline
 		}
 		return byUID, err
 	})

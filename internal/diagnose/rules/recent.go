@@ -18,6 +18,10 @@ const TooRecent finding.ID = "too-recent"
 // Scan finds what is stuck or leaked in a namespace, or in the cluster if that is empty. What may still be under way is
 // named in one note.
 func Scan(s *facts.Facts, namespace string) []finding.Finding {
+	in := s.ContentsOf(namespace)
+	if listsPending(s, in) {
+		return nil
+	}
 	var findings []finding.Finding
 	recent := map[object.Ref]bool{}
 	for _, f := range scanNamespace(s, namespace, s.OlderThan) {
@@ -32,7 +36,7 @@ func Scan(s *facts.Facts, namespace string) []finding.Finding {
 		recent[r.Ref()] = true
 	}
 	// Pods are deleted all the time, so an object counts only if it waits for a controller.
-	for _, m := range s.ContentsOf(namespace).Objects {
+	for _, m := range in.Objects {
 		if m.Terminating() && !s.Overdue(m.Deleted) && (m.Is(object.Namespace, object.CRD) || len(m.OutsideFinalizers()) > 0) {
 			recent[m.Ref] = true
 		}

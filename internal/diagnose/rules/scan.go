@@ -22,8 +22,8 @@ import (
 // minAge ago, so that work in flight is not taken for a fault.
 func scanNamespace(s *facts.Facts, namespace string, minAge time.Duration) []finding.Finding {
 	in := s.ContentsOf(namespace)
-	if slices.ContainsFunc(s.Everything(), func(scope snapshot.Scope) bool { return errors.Is(in.Failed[scope.Kind], snapshot.ErrPending) }) {
-		return nil // All else is asked for in the light of these lists.
+	if listsPending(s, in) {
+		return nil
 	}
 	aged := func(since time.Time) bool { return s.Elapsed(since, minAge) }
 	findings := slices.Concat(
@@ -36,6 +36,11 @@ func scanNamespace(s *facts.Facts, namespace string, minAge time.Duration) []fin
 	}
 	findings = withoutRepeats(findings)
 	return append(findings, costsAndGrants(s, namespace, in, aged, findings)...)
+}
+
+// listsPending reports whether the lists of a scan are yet to be read. A rule that ran before that would send lists of its own.
+func listsPending(s *facts.Facts, in facts.Contents) bool {
+	return slices.ContainsFunc(s.Everything(), func(scope snapshot.Scope) bool { return errors.Is(in.Failed[scope.Kind], snapshot.ErrPending) })
 }
 
 // wedgedReleases reads the payloads of only those releases whose labels, outline or owner give cause.
