@@ -40,6 +40,6 @@
 // # Stopping
 //
 // The drain leaves guard fences, and the fence of a deleted owner whose release is not confirmed gone. If the owners cannot
-// be listed in half of its time, it removes the holds in the cache, and says that there may be more. The Lease is given up
+// be listed until shortly before its end, it removes the holds in the cache, and says that there may be more. The Lease is given up
 // last. Package drain has the timings.
 package controller

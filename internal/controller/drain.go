@@ -11,6 +11,9 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/manager"
 )
 
+// keptForLifting is the part of a drain that the listing may not use. The API server needs most of the rest to list 50,000 owners.
+const keptForLifting = 5 * time.Second
+
 // drain waits for the reconcilers, so that none takes a hold behind its back, and then gives up the repair holds.
 func (r *reconciler) drain(ctx context.Context) {
 	stopped := make(chan struct{})
@@ -26,8 +29,7 @@ func (r *reconciler) drain(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, r.DrainTimeout)
 	defer cancel()
 	drainer := &drain.Drainer{Keeper: r.keeper, Reach: r.Rights.Reach}
-	// Half of the time is kept for lifting, should the listing not end.
-	listing, stop := context.WithTimeout(ctx, r.DrainTimeout/2)
+	listing, stop := context.WithTimeout(ctx, r.DrainTimeout-min(r.DrainTimeout/2, keptForLifting))
 	defer stop()
 	held, err := drainer.List(listing)
 	if err != nil {
