@@ -53,7 +53,7 @@ metrics:
 
 # For the controller and the sweep.
 resources:
-  requests: {cpu: 20m, memory: 128Mi}
+  requests: {cpu: 20m, memory: 160Mi}
   limits: {memory: 512Mi}
 
 # For every Pod of the chart.
