@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -37,9 +38,9 @@ func (r *run) dataScopes(items []*cascade.Item) snapshot.Scopes {
 	return scopes
 }
 
-// dataKindsOf returns the kinds that are always data, and those of which a plan has seen data.
-func dataKindsOf(seen *snapshot.Snapshot) (kinds []cluster.Kind) {
-	names := map[schema.GroupKind]bool{}
+// dataKindsOf returns the kinds that are always data, those that are labelled so, and those of which a plan has seen data.
+func dataKindsOf(seen *snapshot.Snapshot, labelled map[schema.GroupKind]bool) (kinds []cluster.Kind) {
+	names := maps.Clone(labelled)
 	for _, name := range data.Kinds() {
 		names[name] = true
 	}
@@ -49,6 +50,22 @@ func dataKindsOf(seen *snapshot.Snapshot) (kinds []cluster.Kind) {
 	for name, isData := range names {
 		if kind, err := seen.APIs.Kind(name); isData && err == nil {
 			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
+}
+
+// labelledKinds returns the kinds whose CRD says that every instance is data.
+func labelledKinds(seen *snapshot.Snapshot) map[schema.GroupKind]bool {
+	crds, kinds := map[string]bool{}, map[schema.GroupKind]bool{}
+	for _, m := range seen.All() {
+		if m.Is(object.CRD) && m.Labels[data.Label] == "true" {
+			crds[m.Name] = true
+		}
+	}
+	for _, kind := range seen.APIs.Kinds() {
+		if crds[kind.FullName()] {
+			kinds[kind.GroupKind] = true
 		}
 	}
 	return kinds
@@ -70,7 +87,7 @@ func (r *run) ownsNoData(ctx context.Context, now *snapshot.Snapshot, items []*c
 		deleted[item.UID] = !item.LeavesDependents() && !r.isGone(item.UID)
 	}
 	owned := slices.DeleteFunc(slices.Clone(now.All()), func(m *object.Meta) bool {
-		return len(m.Owners) == 0 || m.Terminating() || r.plan.Item(m.UID) != nil || !data.MayBe(now.APIs, m)
+		return len(m.Owners) == 0 || m.Terminating() || r.plan.Item(m.UID) != nil || !data.MayBe(now.APIs, m) && !r.labelled[m.GroupKind()]
 	})
 	atRisk, err := snapshot.Decide(ctx, r.client, now, func(s *snapshot.Snapshot) (atRisk *object.Meta) {
 		for _, m := range owned {

@@ -90,6 +90,22 @@ func TestDataThatIsPutAtRiskDuringTheRun(t *testing.T) {
 	}
 }
 
+func TestNewInstanceOfALabelledCRDIsKept(t *testing.T) {
+	e := cluster.Parallel(t)
+	define(e, "meanwhile.example.org", "Topic", "Namespaced", "", `labels: {unmoor.dev/data: "true"}`)
+	install(e, database, cluster.ConfigMap("a"))
+	const topic = "topics.meanwhile.example.org/late"
+
+	removeAround(e, http.MethodDelete, "/statefulsets/db", func() {
+		e.Apply(object("meanwhile.example.org/v1 Topic", "name: late", ""))
+		e.Patch(topic, ownedBy(e, "configmap/a"))
+	}, "--keep-data").OK().Says("Planning again")
+
+	if kept := e.Get(topic); len(kept.GetOwnerReferences()) > 0 {
+		t.Error("it still has its owner")
+	}
+}
+
 func TestNewClaimWithAnOwnerThatStaysChangesNothing(t *testing.T) {
 	e := cluster.Parallel(t)
 	install(e, database, cluster.ConfigMap("a"))
