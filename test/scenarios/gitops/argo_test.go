@@ -234,6 +234,7 @@ func TestApplicationOfASet(t *testing.T) {
 		e.Namespace, cd.Home.Get(set).GetUID())
 	o := application(e, "web", cluster.ConfigMap("a"), owned)
 	application(e, "sibling", cluster.ConfigMap("theirs"), owned)
+	e.NoticeCRDs() // Until the garbage collector knows Applications, it orphans none, and collects them later.
 	e.Planted("configmap/theirs")
 	remove(o.Env, 3, set).has("owner-would-return", "ApplicationSet")
 
