@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -60,6 +61,8 @@ func endPlugins(inherited []int) {
 	if os.Getpid() == 1 {
 		return
 	}
+	// Requests wait in line for credentials, and the next one would run the plugin again. The lock stays until the exit.
+	syscall.ForkLock.Lock()
 	for _, id := range descendants("self", inherited) {
 		if process, err := os.FindProcess(id); err == nil {
 			_ = process.Kill() // It may have ended by itself.

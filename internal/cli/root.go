@@ -39,7 +39,7 @@ type app struct {
 	backstop
 }
 
-// Run runs one command and returns its exit status.
+// Run runs one command and returns its exit status. The process has to exit then: it can start no other.
 func Run(ctx context.Context, process Process) int {
 	// client-go logs what unmoor reports itself, and does not clean it.
 	klog.SetLogger(logr.Discard())

@@ -38,6 +38,10 @@ func TestCredentialPlugin(t *testing.T) {
 	scenario(t, "that hangs until the timeout", func(e *cluster.Env) {
 		withPlugin(e, "exec sleep 600").Unmoor("delete", "release/web", "--yes", "--timeout=2s").Exits(1).Says("no answer")
 	})
+	// While its children are killed, the next request that waited for credentials has time to run the plugin again.
+	scenario(t, "that hangs and has children", func(e *cluster.Env) {
+		withPlugin(e, "for i in $(seq 50); do sleep 600 >/dev/null & done; wait").Unmoor("delete", "release/web", "--yes", "--timeout=2s").Exits(1).Says("no answer")
+	})
 	scenario(t, "that hangs until SIGTERM", func(e *cluster.Env) {
 		started := filepath.Join(e.Home, "started")
 		run := withPlugin(e, "touch "+started+"; exec sleep 600").StartUnmoor("wait", "release/web", "--timeout=1h")
