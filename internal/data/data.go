@@ -56,11 +56,15 @@ func table() []Row {
 	}
 }
 
-// Kinds returns the kinds that the table names one by one. Others are data by their group, their CRD or a label.
-func Kinds() []schema.GroupKind {
-	all := []schema.GroupKind{object.Claim, object.Volume}
-	for _, b := range []binding{volumeSnapshot, groupSnapshot, objectBucket, cosiBucket} {
-		all = append(all, b.claim, b.content)
+// Kinds returns the kinds whose objects can be data by their kind alone, as far as a snapshot has seen the CRDs. It asks
+// for nothing.
+func Kinds(s *snapshot.Snapshot) map[schema.GroupKind]bool {
+	all := map[schema.GroupKind]bool{}
+	for _, kind := range s.APIs.Stored() {
+		crd, err := s.Lookup(object.NewRef(object.CRD, "", kind.FullName()))
+		if MayBe(s.APIs, &object.Meta{Ref: object.NewRef(kind.GroupKind, "", "")}) || err == nil && crd.Labels[Label] == "true" {
+			all[kind.GroupKind] = true
+		}
 	}
 	return all
 }

@@ -34,7 +34,7 @@ var children = map[schema.GroupKind][]schema.GroupKind{
 // whose every owner is confirmed gone.
 func (r *run) reap(ctx context.Context, deleted, planned []*cascade.Item) error {
 	r.stillPending(planned...)
-	scopes := snapshot.Scopes{}
+	scopes := r.search.dependentScopes()
 	for _, item := range slices.Concat(deleted, planned) {
 		for _, kind := range children[item.GroupKind()] {
 			scopes.Add(object.NewRef(kind, item.Namespace, ""))

@@ -19,7 +19,10 @@ import (
 func (r *run) guard(ctx context.Context, step plan.Step, deleted []*cascade.Item) error {
 	c := r.plan
 	deleted = slices.Concat(deleted, step.Along)
-	scopes := r.dataScopes(deleted)
+	scopes, err := r.dataScopes(ctx, deleted)
+	if err != nil {
+		return err
+	}
 	var crds, namespaces []*cascade.Item
 	for _, item := range slices.Concat(step.Items, step.Along, step.Emptied) {
 		switch {

@@ -3,11 +3,9 @@ package run
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
@@ -22,58 +20,35 @@ import (
 // Kubernetes deletes an object with its last owner, and no precondition covers that. So before each step that deletes,
 // the data near it is listed again.
 
-// dataScopes returns where data could be that one of some items owns.
-func (r *run) dataScopes(items []*cascade.Item) snapshot.Scopes {
+// dataScopes returns where data could be that one of some items owns. It leaves out what the plan failed to list.
+func (r *run) dataScopes(ctx context.Context, items []*cascade.Item) (snapshot.Scopes, error) {
 	namespaces, scopes := map[string]bool{}, snapshot.Scopes{}
 	for _, item := range items {
-		namespaces[item.Namespace] = namespaces[item.Namespace] || !r.isGone(item.UID)
+		if !r.isGone(item.UID) {
+			namespaces[item.Namespace] = true
+		}
 	}
-	for namespace, due := range namespaces {
-		for _, kind := range r.dataKinds {
-			if due && (kind.Namespaced || namespace == "") {
-				scopes.Add(object.NewRef(kind.GroupKind, namespace, ""))
+	kinds, err := r.dataKinds(ctx)
+	for name := range kinds {
+		kind, unserved := r.plan.Seen.APIs.Kind(name)
+		for namespace := range namespaces {
+			scope := snapshot.Scope{Kind: name, Namespace: namespace}
+			blind := r.plan.Seen.Blind(scope)
+			if unserved == nil && (kind.Namespaced || namespace == "") && (blind == nil || errors.Is(blind, snapshot.ErrPending)) {
+				scopes[scope] = true
 			}
 		}
 	}
-	return scopes
-}
-
-// dataKindsOf returns the kinds that are always data, those that are labelled so, and those of which a plan has seen data.
-func dataKindsOf(seen *snapshot.Snapshot, labelled map[schema.GroupKind]bool) (kinds []cluster.Kind) {
-	names := maps.Clone(labelled)
-	for _, name := range data.Kinds() {
-		names[name] = true
-	}
-	for _, m := range seen.All() {
-		names[m.GroupKind()] = names[m.GroupKind()] || data.MayBe(seen.APIs, m)
-	}
-	for name, isData := range names {
-		if kind, err := seen.APIs.Kind(name); isData && err == nil {
-			kinds = append(kinds, kind)
-		}
-	}
-	return kinds
-}
-
-// labelledKinds returns the kinds whose CRD says that every instance is data.
-func labelledKinds(seen *snapshot.Snapshot) map[schema.GroupKind]bool {
-	crds, kinds := map[string]bool{}, map[schema.GroupKind]bool{}
-	for _, m := range seen.All() {
-		if m.Is(object.CRD) && m.Labels[data.Label] == "true" {
-			crds[m.Name] = true
-		}
-	}
-	for _, kind := range seen.APIs.Kinds() {
-		if crds[kind.FullName()] {
-			kinds[kind.GroupKind] = true
-		}
-	}
-	return kinds
+	return scopes, err
 }
 
 // guardOwned is [run.ownsNoData] with a look of its own.
 func (r *run) guardOwned(ctx context.Context, items []*cascade.Item) error {
-	now, err := r.look(ctx, r.dataScopes(items))
+	scopes, err := r.dataScopes(ctx, items)
+	if err != nil {
+		return err
+	}
+	now, err := r.look(ctx, scopes)
 	if err != nil {
 		return err
 	}
@@ -87,13 +62,13 @@ func (r *run) ownsNoData(ctx context.Context, now *snapshot.Snapshot, items []*c
 		deleted[item.UID] = !item.LeavesDependents() && !r.isGone(item.UID)
 	}
 	owned := slices.DeleteFunc(slices.Clone(now.All()), func(m *object.Meta) bool {
-		return len(m.Owners) == 0 || m.Terminating() || r.plan.Item(m.UID) != nil || !data.MayBe(now.APIs, m) && !r.labelled[m.GroupKind()]
+		return len(m.Owners) == 0 || m.Terminating() || r.plan.Item(m.UID) != nil || !m.IsCustom() && !data.MayBe(now.APIs, m)
 	})
 	atRisk, err := snapshot.Decide(ctx, r.client, now, func(s *snapshot.Snapshot) (atRisk *object.Meta) {
 		for _, m := range owned {
 			// An operator may take a detached claim back for ever. If its volume is retained, that must not stop the run.
 			detached := func(other *object.Meta) bool { return other.UID == m.UID }
-			if r.collected(s, m, deleted, mostOwners) && (!slices.ContainsFunc(r.plan.Protection.Detach, detached) || data.Of(s, m).Destroys()) {
+			if r.collected(s, m, deleted, mostOwners) && mayBeData(s, m) && (!slices.ContainsFunc(r.plan.Protection.Detach, detached) || data.Of(s, m).Destroys()) {
 				atRisk = m
 			}
 		}
@@ -108,7 +83,7 @@ func (r *run) ownsNoData(ctx context.Context, now *snapshot.Snapshot, items []*c
 // mostOwners bounds a chain of new owners, which may be a cycle.
 const mostOwners = 8
 
-// collected reports whether some deletions take an object's last owner. It reads only owners that the plan has not seen.
+// collected reports whether some deletions take an object's last owner. An owner that stays may have got an owner too.
 func (r *run) collected(s *snapshot.Snapshot, m *object.Meta, deleted map[types.UID]bool, depth int) (loses bool) {
 	for _, reference := range m.Owners {
 		switch _, followed := snapshot.OwnerOf(s.APIs, m, reference); {
@@ -117,8 +92,6 @@ func (r *run) collected(s *snapshot.Snapshot, m *object.Meta, deleted map[types.
 		case deleted[reference.UID]:
 			loses = true
 		case r.isGone(reference.UID):
-		case r.plan.Existed[reference.UID]:
-			return false
 		default:
 			owner, err := s.Owner(m, reference)
 			if err == nil && r.collected(s, owner, deleted, depth-1) {

@@ -12,8 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/unmoor-dev/unmoor/internal/backup"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
@@ -72,9 +70,7 @@ type run struct {
 	Tools
 	client *cluster.Client
 	plan   *Prepared
-	// dataKinds are those of the plan, and labelled those among them that are data by their CRD.
-	dataKinds []cluster.Kind
-	labelled  map[schema.GroupKind]bool
+	search *search
 	// lose ends the run when a hold is lost.
 	lose context.CancelCauseFunc
 	// round ends when the waits of this round are to be given up for a new plan.
@@ -144,8 +140,7 @@ const patience = 3 * time.Second
 // execute runs each step of the plan when it is ready.
 func (r *run) execute(ctx context.Context, mayPlanAgain bool) (failures []failure) {
 	r.beginRound(r.plan.Plan)
-	r.labelled = labelledKinds(r.plan.Seen)
-	r.dataKinds = dataKindsOf(r.plan.Seen, r.labelled)
+	r.search = newSearch(r.plan.Seen)
 	var endRound context.CancelFunc
 	r.round, endRound = context.WithCancel(context.WithoutCancel(ctx))
 	defer endRound()

@@ -60,6 +60,9 @@ func (r *run) runHooks(ctx context.Context, step plan.Step) error {
 		event = hooks.PreDelete
 		r.hooksRan.Store(true)
 	}
+	if !step.Idle() {
+		defer r.search.outdated.Store(true)
+	}
 	if u.GitOps() != nil {
 		return eachUnit(ctx, step, func(ctx context.Context, u *cascade.Unit) error { return r.awaitOwnHooks(ctx, u, event) })
 	}

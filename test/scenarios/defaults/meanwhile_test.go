@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
 )
@@ -90,19 +91,73 @@ func TestDataThatIsPutAtRiskDuringTheRun(t *testing.T) {
 	}
 }
 
-func TestNewInstanceOfALabelledCRDIsKept(t *testing.T) {
+var farewell = object("v1 ConfigMap", "name: farewell, annotations: {helm.sh/hook: pre-delete}", "")
+
+func TestFirstDataOfItsKindIsKept(t *testing.T) {
+	t.Parallel()
+	const group, label = "meanwhile.example.org", `labels: {unmoor.dev/data: "true"}`
+	for name, c := range map[string]struct {
+		group, kind, names, crd, metadata string
+		hook, slow                        bool
+	}{
+		"by its CRD":                      {group: group, kind: "Topic", crd: label},
+		"of Crossplane":                   {group: group, kind: "Cache", names: "categories: [crossplane, managed]"},
+		"of ACK":                          {group: "sqs.services.k8s.aws", kind: "Stream"},
+		"by its label, after a hook":      {group: group, kind: "Report", metadata: label, hook: true},
+		"by its label, after a long wait": {group: group, kind: "Ledger", metadata: label, slow: true},
+		"by a volume's handle":            {group: group, kind: "Disk", hook: true},
+	} {
+		scenario(t, name, func(e *cluster.Env) {
+			define(e, c.group, c.kind, "Namespaced", c.names, c.crd)
+			manifests, method, path := []string{database, cluster.ConfigMap("a")}, http.MethodDelete, "/statefulsets/db"
+			if c.hook {
+				manifests, method, path = append(manifests, farewell), http.MethodPost, "/configmaps"
+			}
+			install(e, manifests...)
+			late := strings.ToLower(c.kind) + "s." + c.group + "/" + e.Namespace
+
+			removeAround(e, method, path, func() {
+				if c.kind == "Disk" {
+					e.Apply(object("v1 PersistentVolume", "name: "+e.Namespace,
+						"spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, storageClassName: disks, csi: {driver: disks.example.org, volumeHandle: "+e.Namespace+"}}"))
+				}
+				e.Apply(object(c.group+"/v1 "+c.kind, "name: "+e.Namespace+", "+c.metadata, "spec: {}"))
+				e.Patch(late, ownedBy(e, "configmap/a"))
+				began := time.Now()
+				e.Eventually("the plan to grow old", func() bool { return !c.slow || time.Since(began) > 10*time.Second })
+			}, "--keep-data").OK().Says("Planning again")
+
+			if len(e.Get(late).GetOwnerReferences()) > 0 {
+				e.T.Errorf("it still has its owner")
+			}
+		})
+	}
+}
+
+func TestDependentThatAHookMadeIsConfirmedGone(t *testing.T) {
 	e := cluster.Parallel(t)
-	define(e, "meanwhile.example.org", "Topic", "Namespaced", "", `labels: {unmoor.dev/data: "true"}`)
+	install(e, cluster.ConfigMap("a"), farewell)
+
+	removeAround(e, http.MethodPost, "/configmaps", func() {
+		e.Apply(object("v1 PodTemplate", "name: late, finalizers: [example.org/slow]", "template: {spec: {containers: [{name: a, image: example.test/a}]}}"))
+		e.Patch("podtemplate/late", ownedBy(e, "configmap/a"))
+	}, "--timeout=10s").Exits(2).Says("example.org/slow")
+
+	e.Present(cluster.RecordRef("web", 1))
+}
+
+func TestOwnerOfAClaimGetsAMemberAsItsOwner(t *testing.T) {
+	e := cluster.Parallel(t)
 	install(e, database, cluster.ConfigMap("a"))
-	const topic = "topics.meanwhile.example.org/late"
+	e.Apply(cluster.Claim("old") + cluster.ConfigMap("between"))
+	e.Patch("pvc/old", ownedBy(e, "configmap/between"))
 
 	removeAround(e, http.MethodDelete, "/statefulsets/db", func() {
-		e.Apply(object("meanwhile.example.org/v1 Topic", "name: late", ""))
-		e.Patch(topic, ownedBy(e, "configmap/a"))
+		e.Patch("configmap/between", ownedBy(e, "configmap/a"))
 	}, "--keep-data").OK().Says("Planning again")
 
-	if kept := e.Get(topic); len(kept.GetOwnerReferences()) > 0 {
-		t.Error("it still has its owner")
+	if kept := e.Get("pvc/old"); kept.GetDeletionTimestamp() != nil || len(kept.GetOwnerReferences()) > 0 {
+		t.Error("the claim is not safe")
 	}
 }
 
