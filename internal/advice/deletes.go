@@ -16,12 +16,24 @@ const planned = " The plan is shown first, and data needs a flag."
 func Delete(targets ...object.Ref) Command {
 	command := safe(append([]string{"unmoor", "delete"}, several(targets)...)...)
 	if targets[0].Is(object.Release, object.HelmRelease, object.HelmChart) {
-		return command.losing("This deletes the release's objects and its history, and runs its delete hooks." + planned)
+		return command.losing(Finish(targets[0], nil).loses)
 	}
 	if targets[0].Is(object.Kustomization, object.Application) {
 		return command.losing("This deletes all that it has applied." + planned)
 	}
 	return command.losing("This deletes them, and all that they own." + planned)
+}
+
+// Finish is [Delete] for a release whose teardown may have been begun with --no-hooks or --keep-history.
+func Finish(target object.Ref, flags []string) Command {
+	loses := "This deletes the release's objects"
+	if !slices.Contains(flags, "--keep-history") {
+		loses += " and its history"
+	}
+	if !slices.Contains(flags, "--no-hooks") {
+		loses += ", and runs its delete hooks"
+	}
+	return unmoor("delete", target, flags...).losing(loses + "." + planned)
 }
 
 // DetachData is for an object that is being deleted already. It detaches the data that the object owns.

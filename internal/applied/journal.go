@@ -43,7 +43,7 @@ type journal struct {
 }
 
 // Begin writes nothing to an owner that is gone. Its objects are then found by their marks.
-func (j journal) Begin(ctx context.Context, owners []types.UID) error {
+func (j journal) Begin(ctx context.Context, owners []types.UID, _ manager.Omissions) error {
 	err := cluster.UntilSettled(func() error {
 		live, err := j.client.GetObject(ctx, j.owner.Ref)
 		if err != nil || live.GetUID() != j.owner.UID {

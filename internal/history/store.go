@@ -145,6 +145,9 @@ func index(ctx context.Context, c cluster.Reader, driver Driver, namespace, sele
 	found := make([][]object.Meta, len(driver.Kinds()))
 	if err := cluster.FirstError(cluster.Each(ctx, driver.Kinds(), func(i int, kind schema.GroupKind) (err error) {
 		found[i], err = c.ListMeta(ctx, cluster.Query{Kind: kind, Namespace: namespace, Labels: selector})
+		if apierrors.IsForbidden(err) && driver == AnyDriver && kind == object.ConfigMap {
+			err = fmt.Errorf("%w; if all records are Secrets, which is Helm's default, set HELM_DRIVER=secret", err)
+		}
 		return err
 	})); err != nil {
 		return nil, fmt.Errorf("%s: %w", doing, err)

@@ -73,6 +73,25 @@ type Progress struct {
 	Owners []types.UID
 	// RanPreDelete is whether a pre-delete hook has succeeded.
 	RanPreDelete bool
+	// Omits is what the last run of unmoor was told to leave out.
+	Omits Omissions
+}
+
+// Omissions are the parts of a teardown that a user can leave out.
+type Omissions struct {
+	Hooks   bool `json:"noHooks,omitempty"`
+	History bool `json:"keepHistory,omitempty"`
+}
+
+// Flags returns those of unmoor delete that ask for them.
+func (o Omissions) Flags() (flags []string) {
+	if o.Hooks {
+		flags = append(flags, "--no-hooks")
+	}
+	if o.History {
+		flags = append(flags, "--keep-history")
+	}
+	return flags
 }
 
 // MaxOwners keeps [Progress.Owners] within the 256 KiB that annotations may take.
@@ -154,8 +173,8 @@ type Doubt struct {
 type Journal interface {
 	// Protect makes the manager's own uninstall leave some objects.
 	Protect(ctx context.Context, objects []object.Ref) error
-	// Begin moves the unit to [Uninstalling], and adds to [Progress.Owners].
-	Begin(ctx context.Context, owners []types.UID) error
+	// Begin moves the unit to [Uninstalling], adds to [Progress.Owners], and sets [Progress.Omits].
+	Begin(ctx context.Context, owners []types.UID, omits Omissions) error
 	// PendingHooks and HookPhase are those that a [hooks.Runner] needs.
 	PendingHooks(ctx context.Context, event string) ([]hooks.Hook, error)
 	HookPhase(ctx context.Context, hook hooks.Hook, phase string) error

@@ -20,6 +20,7 @@ type journalEntry struct {
 	// Done is the last hook event that ran to its end.
 	Done   string      `json:"done,omitempty"`
 	Owners []types.UID `json:"owners,omitempty"`
+	manager.Omissions
 }
 
 // readEntry returns the journal of a teardown in progress. One on a record that has been revived is void.
@@ -36,9 +37,15 @@ func (e journalEntry) annotations() map[string]string {
 	return map[string]string{manager.JournalAnnotation: string(text)}
 }
 
+// Omitted returns what the teardown that has begun on a record was told to leave out.
+func Omitted(record history.Record) manager.Omissions {
+	entry, _ := readEntry(record)
+	return entry.Omissions
+}
+
 func progressOf(record history.Record) manager.Progress {
 	entry, _ := readEntry(record)
-	p := manager.Progress{Phase: manager.Installed, Record: record.Meta, Resumed: record.Annotations[manager.JournalAnnotation] != "", Owners: entry.Owners}
+	p := manager.Progress{Phase: manager.Installed, Record: record.Meta, Resumed: record.Annotations[manager.JournalAnnotation] != "", Owners: entry.Owners, Omits: entry.Omissions}
 	if record.Status() == history.Uninstalling {
 		p.Phase = manager.Uninstalling
 	} else if record.Ended() {
@@ -77,7 +84,7 @@ func (j *journal) Protect(ctx context.Context, objects []object.Ref) error {
 }
 
 // Begin marks the release as uninstalling, which also keeps Helm from upgrading it.
-func (j *journal) Begin(ctx context.Context, owners []types.UID) error {
+func (j *journal) Begin(ctx context.Context, owners []types.UID, omits manager.Omissions) error {
 	apis, err := j.client.APIs(ctx)
 	if err != nil {
 		return err
@@ -101,6 +108,7 @@ func (j *journal) Begin(ctx context.Context, owners []types.UID) error {
 		if record.Status() != history.Uninstalling || record.LabelStatus() != history.Uninstalling {
 			change.Status, change.Description = history.Uninstalling, "Teardown by unmoor in progress"
 		}
+		entry.Omissions = omits
 		for _, uid := range owners {
 			if len(entry.Owners) < manager.MaxOwners && !slices.Contains(entry.Owners, uid) {
 				entry.Owners = append(entry.Owners, uid)

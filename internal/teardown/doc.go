@@ -30,8 +30,9 @@
 //
 // Every later release has to read these annotations.
 //
-//   - unmoor.dev/teardown, on the newest record: JSON with "done", the last hook event that finished, and "owners", the
-//     UIDs of up to 5,000 objects whose dependents or volumes may outlast them.
+//   - unmoor.dev/teardown, on the newest record: JSON with "done", the last hook event that finished; "owners", the
+//     UIDs of up to 5,000 objects whose dependents or volumes may outlast them; and "noHooks" and "keepHistory", the flags
+//     of the last run, for advice to repeat.
 //   - unmoor.dev/one-of-several, "true" on each of several targets or its newest record, so that a resumed run takes a
 //     missing target for deleted, and not misspelt. Owners get none.
 //   - unmoor.dev/selected-by, the selection of --all or -l, on a record whose labels change and on a namespace or claim

@@ -25,6 +25,7 @@ var adviceShapes = map[string]string{
 	"ReplaceSetAlone":    `^kubectl delete statefulset.* --cascade=orphan`,
 	"Describe":           `^kubectl describe `,
 	"DetachData":         `^unmoor delete .* --keep-data`,
+	"Finish":             `^unmoor delete [^-]`,
 	"ForcePods":          `^kubectl delete pod/.* --force`,
 	"Grant":              `kubectl create clusterrolebinding `,
 	"Keep":               `^kubectl annotate .*=keep`,

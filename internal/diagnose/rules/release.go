@@ -15,6 +15,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/recovery"
+	helm "github.com/unmoor-dev/unmoor/internal/release"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/writer"
 )
@@ -131,7 +132,7 @@ func explainLock(s *facts.Facts, f *finding.Finding, release history.Release, ta
 	}
 	if f.ID == recovery.Uninstalling {
 		f.Fix = fmt.Sprintf("To keep the release, run unmoor recover on it. To finish the uninstall of %s:", release.Name)
-		f.Command = advice.Delete(target)
+		f.Command = advice.Finish(target, helm.Omitted(record).Flags())
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
@@ -29,6 +30,8 @@ const (
 	ReleaseLosesObjects finding.ID = "release-loses-objects"
 	// MayComeBack notes a target that a controller is likely to make again.
 	MayComeBack finding.ID = "may-come-back"
+	// BegunWithFlags notes a teardown that would do what an earlier run of it was told to leave out.
+	BegunWithFlags finding.ID = "begun-with-flags"
 )
 
 func warnings(s *snapshot.Snapshot, c *cascade.Cascade, e extensions) []finding.Finding {
@@ -43,7 +46,22 @@ func warnings(s *snapshot.Snapshot, c *cascade.Cascade, e extensions) []finding.
 		}
 		notes = append(notes, note)
 	}
-	return slices.Concat(notes, lostOperators(s, c), lostConverters(s, c), damagedReleases(s, c), comingBack(s, c))
+	return slices.Concat(notes, lostOperators(s, c), lostConverters(s, c), damagedReleases(s, c), comingBack(s, c), droppedFlags(c))
+}
+
+func droppedFlags(c *cascade.Cascade) (notes []finding.Finding) {
+	for _, u := range c.Units {
+		dropped := u.Progress.Omits
+		dropped.Hooks = dropped.Hooks && u.HookChoice(c.Options) == cascade.HooksUndecided && len(u.Hooks.Before)+len(u.Hooks.After) > 0
+		dropped.History = dropped.History && !u.KeepsHistory(c.Options)
+		if flags := strings.Join(dropped.Flags(), " "); flags != "" {
+			notes = append(notes, finding.Finding{
+				ID: BegunWithFlags, Object: u.ID, Summary: fmt.Sprintf("The teardown of %s was begun with %s, which this command lacks", u.ID, flags),
+				Fix: "To finish it as it was begun, add " + flags,
+			})
+		}
+	}
+	return notes
 }
 
 func lostOperators(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {

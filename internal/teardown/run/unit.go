@@ -51,7 +51,7 @@ func (r *run) begin(ctx context.Context, u *cascade.Unit) error {
 	if err := r.editAll(ctx, claims, setAnnotation(object.ClaimedAnnotation, u.Tie())); err != nil {
 		return err
 	}
-	return r.journal(u).Begin(ctx, unnamedOwners)
+	return r.journal(u).Begin(ctx, unnamedOwners, manager.Omissions{Hooks: r.plan.Options.Hooks == cascade.NoHooks, History: r.plan.Options.KeepHistory})
 }
 
 func (r *run) runHooks(ctx context.Context, step plan.Step) error {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/unmoor-dev/unmoor/test/cluster"
+	"github.com/unmoor-dev/unmoor/test/cluster/audit"
 	"github.com/unmoor-dev/unmoor/test/cluster/chart"
 	"github.com/unmoor-dev/unmoor/test/cluster/flux"
 )
@@ -14,10 +15,27 @@ func TestFixFinishesAnUninstall(t *testing.T) {
 	e.Helm("install", "web", simpleChart(e)).OK()
 	e.KillHelm("uninstalling", "uninstall", "web")
 
-	e.Follow("Delete", scan(e).has("release-uninstalling").Command).OK()
+	e.Follow("Finish", scan(e).has("release-uninstalling").Command).OK()
 
 	e.Absent("configmap/settings")
 	diagnose(e, 0, "scan", "--older-than=0")
+}
+
+func TestFixFinishesATeardownAsItWasBegun(t *testing.T) {
+	e := cluster.Parallel(t)
+	e.Helm("install", "web", e.ChartOf(cluster.ConfigMap("settings"),
+		"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: farewell, annotations: {helm.sh/hook: post-delete}}}\n")).OK()
+	e.Patch("configmap/settings", "metadata: {finalizers: [example.org/slow]}")
+	e.Unmoor("delete", "release/web", "--yes", "--no-hooks", "--keep-history", "--timeout=5s").Exits(2)
+	e.Patch("configmap/settings", "metadata: {finalizers: null}")
+
+	e.Unmoor("delete", "release/web", "--dry-run").OK().Says("[begun-with-flags]", "--no-hooks --keep-history")
+	finish := e.Follow("Finish", scan(e).has("release-uninstalling").Command).OK().Omits("[begun-with-flags]")
+
+	e.Helm("history", "web").OK().Says("uninstalled")
+	if made := finish.Writes().Where(func(r *audit.Request) bool { return r.Name == "farewell" }); len(made) > 0 {
+		t.Errorf("the hook has run:\n%s", made)
+	}
 }
 
 func TestFixRetriesAStalledOwner(t *testing.T) {
