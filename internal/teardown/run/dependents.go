@@ -1,9 +1,10 @@
 package run
 
 import (
-	"cmp"
 	"context"
+	"maps"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -31,8 +32,8 @@ var children = map[schema.GroupKind][]schema.GroupKind{
 
 // reap sees off the dependents of objects that are gone, a generation at a time. It deletes them itself, since the
 // garbage collector is slow, and stands still while any API is down. It takes only what the collector would: objects
-// whose every owner is confirmed gone.
-func (r *run) reap(ctx context.Context, deleted, planned []*cascade.Item) error {
+// whose every owner is confirmed gone. If it has to list anything, it also lists what the next step will ask for.
+func (r *run) reap(ctx context.Context, deleted, planned []*cascade.Item, next snapshot.Scopes) error {
 	r.stillPending(planned...)
 	scopes := r.search.dependentScopes()
 	for _, item := range slices.Concat(deleted, planned) {
@@ -49,10 +50,14 @@ func (r *run) reap(ctx context.Context, deleted, planned []*cascade.Item) error 
 		for _, item := range pending {
 			scopes.Add(item.Ref)
 		}
+		if len(scopes) > 0 {
+			maps.Copy(scopes, next)
+		}
 		now, err := r.look(ctx, scopes)
 		if err != nil {
 			return err
 		}
+		ended := time.Now()
 		for _, item := range pending {
 			if live, err := now.Lookup(item.Ref); cluster.Absent(err) || err == nil && live.UID != item.UID {
 				r.confirm(item.Meta)
@@ -64,6 +69,7 @@ func (r *run) reap(ctx context.Context, deleted, planned []*cascade.Item) error 
 			orphans = slices.DeleteFunc(orphans, func(item *cascade.Item) bool { return !own.has(now.APIs, item.Meta) })
 		}
 		if own.add(orphans); err != nil || len(orphans) == 0 {
+			r.lastLook.Store(&endingLook{now, ended})
 			return err
 		}
 		// One that cannot be deleted from here is the collector's, and one that changed shows in the next look.
@@ -127,8 +133,8 @@ func (r *run) orphans(now *snapshot.Snapshot) []*cascade.Item {
 		}
 		unplannedContainer := m.Is(object.Namespace, object.CRD) && r.planned[m.UID] == nil
 		ground := r.plan.Staying[m.UID].Ground
-		stays := ground == inventory.NeededByData || ground == inventory.KeptData || data.IsVolumeOrClaim(m) || r.planned[m.UID] == nil && data.MayBe(now.APIs, m)
-		if !ours || len(m.Owners) == 0 || stays || unplannedContainer || gone[m.UID].Name != "" {
+		stays := ground == inventory.NeededByData || ground == inventory.KeptData || data.IsVolumeOrClaim(m)
+		if !ours || len(m.Owners) == 0 || stays || unplannedContainer || gone[m.UID].Name != "" || r.planned[m.UID] == nil && mayBeData(now, m) {
 			continue
 		}
 		if len(others.Owners) == 0 || inventory.OwnersAreGone(now, &others) {
@@ -136,38 +142,6 @@ func (r *run) orphans(now *snapshot.Snapshot) []*cascade.Item {
 		}
 	}
 	return orphans
-}
-
-// look lists some scopes afresh, and perhaps more. A list that fails is an error, unless the plan was made without it too.
-func (r *run) look(ctx context.Context, set snapshot.Scopes) (*snapshot.Snapshot, error) {
-	before := r.plan.Seen
-	scopes := before.Fewest(set)
-	if len(scopes) == 0 {
-		return snapshot.New(before.APIs, before.Now), ctx.Err()
-	}
-	shared, err := r.looks.do(scopes, func(scopes []snapshot.Scope) (*snapshot.Snapshot, error) {
-		now := snapshot.New(before.APIs, before.Now)
-		for _, scope := range scopes {
-			if r.kindGone(scope.Kind) {
-				now.Record(scope, nil, nil)
-			}
-		}
-		_, err := snapshot.Decide(ctx, r.client, now, func(s *snapshot.Snapshot) int { return len(s.List(scopes...)) })
-		return now, err
-	})
-	own := map[schema.GroupKind]bool{}
-	for _, scope := range scopes {
-		if own[scope.Kind] = true; before.Blind(scope) == nil {
-			err = cmp.Or(err, shared.Blind(scope))
-		}
-	}
-	return shared.Without(func(kind schema.GroupKind) bool { return !own[kind] }), err
-}
-
-// kindGone reports whether a kind's CRD, or the APIService of its group, has been confirmed gone.
-func (r *run) kindGone(kind schema.GroupKind) bool {
-	crd, server := r.plan.Kinds[kind], r.plan.Servers[kind.Group]
-	return crd != nil && r.isGone(crd.UID) || server != "" && r.isGone(server)
 }
 
 // verifyPending fails if a dependent outlived its owner, of the given releases or, with nil, of any.

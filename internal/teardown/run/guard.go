@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
@@ -16,13 +17,11 @@ import (
 )
 
 // guard looks once more at what a step's deletes will take with them, and fails if that is more than the plan showed.
-func (r *run) guard(ctx context.Context, step plan.Step, deleted []*cascade.Item) error {
+// Near is where data could be that they own.
+func (r *run) guard(ctx context.Context, step plan.Step, deleted []*cascade.Item, near snapshot.Scopes) error {
 	c := r.plan
 	deleted = slices.Concat(deleted, step.Along)
-	scopes, err := r.dataScopes(ctx, deleted)
-	if err != nil {
-		return err
-	}
+	scopes := maps.Clone(near)
 	var crds, namespaces []*cascade.Item
 	for _, item := range slices.Concat(step.Items, step.Along, step.Emptied) {
 		switch {
@@ -42,7 +41,11 @@ func (r *run) guard(ctx context.Context, step plan.Step, deleted []*cascade.Item
 	if len(crds) > 0 {
 		r.Progress.Status(instancesCheck + ": looking for instances that remain")
 	}
-	now, err := r.look(ctx, scopes)
+	look := r.look
+	if len(crds)+len(namespaces) == 0 {
+		look = r.lookOrReuse
+	}
+	now, err := look(ctx, scopes)
 	if err != nil {
 		return err
 	}

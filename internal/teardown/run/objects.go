@@ -51,7 +51,11 @@ func (r *run) deleteObjects(ctx context.Context, step plan.Step) error {
 			return err
 		}
 	}
-	if err := r.guard(ctx, step, items); err != nil {
+	near, err := r.dataScopes(ctx, slices.Concat(items, step.Along))
+	if err == nil {
+		err = r.guard(ctx, step, items, near)
+	}
+	if err != nil {
 		return err
 	}
 	var along []*cascade.Item
@@ -68,7 +72,11 @@ func (r *run) deleteObjects(ctx context.Context, step plan.Step) error {
 		case <-ctx.Done():
 		}
 	}
-	return r.reap(ctx, items, step.Along)
+	// The next step is likely to look for data in the same places. A few more lists cost no time.
+	if step.Stage != plan.StageWorkloads || len(near) > cluster.Parallelism {
+		near = nil
+	}
+	return r.reap(ctx, items, step.Along, near)
 }
 
 // policyDelay is twice the interval at which an API server compiles its admission policies again.

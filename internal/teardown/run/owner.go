@@ -171,7 +171,7 @@ func (r *run) finishOwners(ctx context.Context, step plan.Step) error {
 		})
 		return err
 	}
-	return r.reap(ctx, step.Items, step.Along)
+	return r.reap(ctx, step.Items, step.Along, nil)
 }
 
 // finishOwner lets the manager see the deletion through, and lifts the fence once nothing of the owner's is left.

@@ -99,5 +99,5 @@ func (r *run) removeOwnHooks(ctx context.Context, u *cascade.Unit) error {
 	if err := r.removeAll(ctx, items, nil); err != nil {
 		return err
 	}
-	return r.reap(ctx, items, nil)
+	return r.reap(ctx, items, nil, nil)
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/unmoor-dev/unmoor/internal/backup"
@@ -68,9 +69,10 @@ func differs(err error) bool {
 // run is one teardown in one cluster, over all its rounds.
 type run struct {
 	Tools
-	client *cluster.Client
-	plan   *Prepared
-	search *search
+	client   *cluster.Client
+	plan     *Prepared
+	search   *search
+	lastLook atomic.Pointer[endingLook]
 	// lose ends the run when a hold is lost.
 	lose context.CancelCauseFunc
 	// round ends when the waits of this round are to be given up for a new plan.

@@ -139,7 +139,7 @@ func (r *run) endHistory(ctx context.Context, step plan.Step) error {
 			}
 		})
 	}
-	return r.reap(ctx, nil, step.Along)
+	return r.reap(ctx, nil, step.Along, nil)
 }
 
 func (r *run) deleteRecords(ctx context.Context, records []*cascade.Item) error {
