@@ -6,11 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
 // RestoreLabel is the label of what a restore saves before it edits.
@@ -71,6 +73,30 @@ func earlierAttempt(dir string, now Header, items []Item) string {
 		return ""
 	}
 	return filepath.Base(files[i].Path)
+}
+
+// earlierTeardown names the backup of another job that has left releases half deleted, which this one deletes.
+func earlierTeardown(dir string, now Header, items []Item) (name string, units []object.Ref) {
+	begun := map[types.UID]bool{}
+	for _, item := range items {
+		if history.IsRecord(item.Meta) && history.NewRecord(item.Meta).LabelStatus() == history.Uninstalling && strings.HasPrefix(now.Label, "delete") {
+			begun[item.UID], units = true, append(units, item.Units...)
+		}
+	}
+	if len(units) == 0 {
+		return "", nil
+	}
+	files, _ := List(dir) // Without it, each backup stands alone.
+	for _, file := range files {
+		if !file.Cluster.Is(now.Cluster) || !strings.HasPrefix(file.Label, "delete") || now.Time.Sub(file.Time) > attemptsWithin {
+			continue
+		}
+		f, _ := load(file.Path) // One that cannot be read has no object in common.
+		if slices.ContainsFunc(f.entries, func(entry Entry) bool { return begun[entry.UID] }) {
+			return filepath.Base(file.Path), units
+		}
+	}
+	return "", nil
 }
 
 // follow visits a file, and then those that it follows. It returns the first of those that does not exist.

@@ -5,8 +5,8 @@
 //
 // There is one file for each cluster. Each comment of the header is one line of JSON.
 //
-//   - "# backup:" has format; cluster, the UID of kube-system; server, command, time, follows, the number of objects, and
-//     a checksum. For a user who may not read kube-system, the server's address stands for the cluster.
+//   - "# backup:" has format; cluster, the UID of kube-system; server, command, time, follows, followsFor, the number of
+//     objects, and a checksum. For a user who may not read kube-system, the server's address stands for the cluster.
 //   - "# object:" has its name and uid; the change, which is deleted, edited or rewritten; its ownerReferences and
 //     managedFields; the policy or finished status that the document hides; and a checksum.
 //
@@ -80,6 +80,8 @@ type Header struct {
 	Time    time.Time `json:"time"`
 	// Follows names the file, in the same folder, that has the earlier part of the same job.
 	Follows string `json:"follows,omitempty"`
+	// FollowsFor, if set, are the only units that count of that file, which was of a job with other targets.
+	FollowsFor []object.Ref `json:"followsFor,omitempty"`
 	// Added is the record that a rollback was about to add.
 	Added   object.Ref `json:"added,omitzero"`
 	Objects int        `json:"objects"`

@@ -38,6 +38,7 @@ type Backup struct {
 func Open(ctx context.Context, path string) (b *Backup, err error) {
 	b = &Backup{}
 	index := map[object.Ref]int{}
+	var units []object.Ref
 	b.Missing, err = follow(path, func(path string) (Header, error) {
 		f, err := load(path)
 		if err != nil {
@@ -46,6 +47,11 @@ func Open(ctx context.Context, path string) (b *Backup, err error) {
 		objects, err := f.objects(ctx)
 		if err != nil {
 			return Header{}, fmt.Errorf("%s %w", path, err)
+		}
+		if len(units) > 0 {
+			objects = partOf(objects, units)
+		} else {
+			units = f.FollowsFor
 		}
 		for _, o := range objects {
 			i, later := index[o.Ref]
@@ -62,6 +68,20 @@ func Open(ctx context.Context, path string) (b *Backup, err error) {
 		return f.Header, nil
 	})
 	return b, err
+}
+
+// partOf returns the objects of some units, with the volumes of their claims.
+func partOf(objects []*Object, units []object.Ref) []*Object {
+	own := map[object.Ref]bool{}
+	for _, o := range objects {
+		if slices.ContainsFunc(o.Units, func(unit object.Ref) bool { return slices.Contains(units, unit) }) {
+			if own[o.Ref] = true; o.Is(object.Claim) {
+				volume, _, _ := unstructured.NestedString(o.Whole().Object, "spec", "volumeName")
+				own[object.NewRef(object.Volume, "", volume)] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(objects, func(o *Object) bool { return !own[o.Ref] })
 }
 
 // loaded is a file whose documents have not been parsed.

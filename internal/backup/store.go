@@ -118,6 +118,9 @@ func (s *Store) Save(ctx context.Context, c *cluster.Client, contents Contents) 
 	if file.Follows = s.last[file.Cluster]; file.Follows == "" {
 		file.Follows = earlierAttempt(s.Dir, file.Header, items)
 	}
+	if file.Follows == "" {
+		file.Follows, file.FollowsFor = earlierTeardown(s.Dir, file.Header, items)
+	}
 	if file.Path, err = s.write(file, objects); err != nil {
 		return fmt.Errorf("writing a backup: %w; give another --backup-dir, or --no-backup", err)
 	}

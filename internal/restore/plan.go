@@ -96,6 +96,9 @@ func Prepare(ctx context.Context, c *cluster.Client, request Request) (*Plan, er
 	if err != nil {
 		return nil, err
 	}
+	if err := findLateVolumes(ctx, c, request.Objects); err != nil {
+		return nil, err
+	}
 	objects, err := selected(apis, request)
 	if err != nil {
 		return nil, err

@@ -3,11 +3,13 @@ package restore
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/unmoor-dev/unmoor/internal/backup"
@@ -20,6 +22,32 @@ import (
 const retain = string(corev1.PersistentVolumeReclaimRetain)
 
 var policyField = data.Volume{}.Retain().Path
+
+// findLateVolumes names its volume in each claim that was Pending when it was saved, and was bound before it was deleted.
+func findLateVolumes(ctx context.Context, c cluster.Reader, objects []*backup.Object) error {
+	pending := map[object.Ref]*backup.Object{}
+	for _, o := range objects {
+		if o.Is(object.Claim) && text(o.Whole(), "spec", "volumeName") == "" {
+			pending[o.Ref] = o
+		}
+	}
+	if len(pending) == 0 {
+		return nil
+	}
+	_, err := cluster.Collect(ctx, c, cluster.Query{Kind: object.Volume}, func(volume *unstructured.Unstructured) (none struct{}, _ bool, err error) {
+		// One that an earlier run has reserved has no UID.
+		if claim := pending[claimOf(volume)]; claim != nil && slices.Contains([]string{"", string(claim.UID)}, text(volume, "spec", "claimRef", "uid")) {
+			u := claim.Whole()
+			_ = unstructured.SetNestedField(u.Object, volume.GetName(), "spec", "volumeName") // A spec is a map.
+			claim.JSON, err = json.Marshal(u.Object)
+		}
+		return none, false, err
+	})
+	if apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
+}
 
 // actionForAbsentVolume makes a volume again only if its disk should still exist.
 func (d *decision) actionForAbsentVolume(o *saved) Action {

@@ -173,6 +173,52 @@ func TestRestoreAfterTwoAttempts(t *testing.T) {
 	e.WantStatuses("web", "deployed")
 }
 
+func TestRestoreOfATeardownThatAnotherTargetFinished(t *testing.T) {
+	e := cluster.Parallel(t)
+	install(e, database, object("v1", "ConfigMap", "name: gate, finalizers: ["+holder+"]", ""))
+	e.Helm("install", "other", e.ChartOf(cluster.Deployment("other")), "--disable-openapi-validation").OK()
+	volume := e.VolumeOf(setClaim)
+	first := e.StartUnmoor("delete", "release/web", "release/other", "--keep-data", "--yes")
+	e.AwaitTerminating("configmap/gate")
+	first.Kill()
+	e.Patch("configmap/gate", `{"metadata":{"finalizers":null}}`)
+	yes(e, "delete", "release/other").OK()
+
+	yes(e, "restore", "--last").OK()
+
+	e.Present("deployment/other")
+	e.WantStatuses("other", "deployed")
+	e.WantStatuses("web", "uninstalling")
+	if got := e.VolumeOf(setClaim); got != volume {
+		t.Errorf("the claim has %s, want %s", got, volume)
+	}
+}
+
+func TestRestoreOfAClaimThatWasBoundAfterTheBackup(t *testing.T) {
+	t.Parallel()
+	for _, policy := range []string{"Delete", "Retain"} {
+		t.Run(policy, func(t *testing.T) {
+			e := cluster.Parallel(t)
+			install(e, cluster.Deployment("web"))
+			e.Patch("deployment/web", "metadata: {finalizers: ["+holder+"]}")
+			e.Apply(object("v1", "PersistentVolumeClaim", "name: late", "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, storageClassName: "+e.Namespace+"}"))
+			run := e.StartUnmoor("delete", "namespace/"+e.Namespace, "--keep-data", "--yes")
+			e.AwaitTerminating("deployment/web")
+			e.Apply(object("storage.k8s.io/v1", "StorageClass", "name: "+e.Namespace, "provisioner: volumes.test.unmoor.dev"))
+			volume := e.VolumeOf("pvc/late")
+			e.Patch(volume, "spec: {persistentVolumeReclaimPolicy: "+policy+"}")
+			e.Patch("deployment/web", "metadata: {finalizers: null}")
+
+			run.Wait().OK().Follow("Restore").OK()
+
+			if got := e.VolumeOf("pvc/late"); got != volume {
+				t.Errorf("the claim has %s, want %s", got, volume)
+			}
+			wantField(e, volume, policy, "spec", "persistentVolumeReclaimPolicy")
+		})
+	}
+}
+
 func TestBackupRerunsNoJob(t *testing.T) {
 	e := cluster.Parallel(t)
 	install(e, cluster.HookJob("migrate", "post-install"),
