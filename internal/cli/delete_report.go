@@ -161,7 +161,14 @@ func (a *app) reportDelete(document *deleteDocument, result run.Result) status {
 	}
 
 	a.localize(stall.Findings)
-	document.Outcome, document.StalledAt, document.Findings, document.Resume = deleteStalled, stall.Stage, stall.Findings, a.again()
+	document.Outcome, document.StalledAt, document.Findings = deleteStalled, stall.Stage, stall.Findings
+	if stall.OnlyLostData() && len(result.Left) == 0 {
+		a.out.Linef(report.Bad, "Gone: %s. But data is lost.", gone)
+		a.out.Findings(report.Warn, stall.Findings)
+		a.printClosing(result)
+		return statusStuck
+	}
+	document.Resume = a.again()
 	if len(document.Targets) > 1 && !document.selected && !slices.Contains(a.Args, "--ignore-not-found") {
 		document.Resume = a.again("--ignore-not-found")
 	}

@@ -30,7 +30,11 @@ func (p *Printer) finding(tone Tone, f finding.Finding, first, rest string) {
 			p.Hang(Faint, body+"log: ", body+"     ", line)
 		}
 	}
-	p.Objects(body, f.Objects)
+	if slices.ContainsFunc(f.Objects, func(ref object.Ref) bool {
+		return !slices.ContainsFunc(f.Evidence, func(evidence string) bool { return strings.HasPrefix(evidence, ref.String()+" ") })
+	}) {
+		p.Objects(body, f.Objects)
+	}
 	labelled := func(tone Tone, label, text string) {
 		if text != "" {
 			p.Hang(tone, body+p.paint(Heading, label), body+strings.Repeat(" ", len(label)), text)

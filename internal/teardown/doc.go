@@ -11,6 +11,9 @@
 // flags, at most five times. A plan that then needs another flag stops the run. A stall leaves all that could still
 // finish its stage, and a wait that cannot end stops within seconds.
 //
+// Data that gets an owner which the plan deletes leads to a new plan too, also while a finalizer holds that owner. The
+// kinds of data are listed before each stage and during waits, and every kind after hooks and after a long wait.
+//
 // # Hooks
 //
 // Hooks run by Helm's weights and policies. Without --run-hooks they must be Jobs, Pods, ConfigMaps, Secrets or

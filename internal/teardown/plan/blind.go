@@ -193,7 +193,13 @@ func unreadKinds(p *Plan, blind failures) []finding.Finding {
 		case kind == object.Pod:
 			refusal.Summary = "Pods cannot be listed, so they cannot be confirmed gone"
 		case kind == object.Claim && p.Options.Data != cascade.DeleteData:
-			refusal.Summary, refusal.Flags = "Claims cannot be listed, so it is not known whether data would be deleted", []string{"--delete-data"}
+			refusal.Summary = "Claims cannot be listed, so it is not known whether data would be deleted"
+			if p.Options.Data != cascade.KeepData {
+				refusal.Flags = []string{"--delete-data"}
+			}
+		}
+		if apierrors.IsForbidden(blind[kind]) {
+			refusal.Fix = "Ask for the right to list them"
 		}
 		refusals = append(refusals, refusal)
 	}

@@ -54,6 +54,7 @@ func dataRefusals(s *snapshot.Snapshot, c *cascade.Cascade) []finding.Finding {
 			refusal.Evidence = append(refusal.Evidence, describeData(s, item))
 		}
 	}
+	slices.Sort(held) // "What is labelled as data" reads best at the end.
 	refusal.Summary = fmt.Sprintf("%s would be deleted, and no backup holds %s", finding.Count(len(items), noun), strings.Join(held, " or "))
 	return []finding.Finding{refusal}
 }

@@ -169,7 +169,11 @@ func TestRefusals(t *testing.T) {
 		"unlistable claims": {func(s *scene, u *paper.Release) {
 			s.Add(widget, "ns", "w").In(u)
 			s.Fail(object.Claim, paper.ErrForbidden)
-		}, cascade.Options{Data: cascade.KeepData}, "cascade-unknown: --delete-data"},
+		}, cascade.Options{}, "cascade-unknown: --delete-data"},
+		"unlistable claims that are to be kept": {func(s *scene, u *paper.Release) {
+			s.Add(widget, "ns", "w").In(u)
+			s.Fail(object.Claim, paper.ErrForbidden)
+		}, cascade.Options{Data: cascade.KeepData}, "cascade-unknown: "},
 		"a kind whose list may work later": {func(s *scene, u *paper.Release) {
 			s.Add(object.ConfigMap, "ns", "c").In(u)
 			s.Fail(object.StatefulSet, paper.ErrUnavailable)

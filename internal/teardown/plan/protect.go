@@ -89,6 +89,7 @@ func (p *Protection) optOut(s *snapshot.Snapshot, c *cascade.Cascade) (refusals 
 			refusals = append(refusals, finding.Finding{
 				ID: DataCannotStay, Object: item.Ref, Evidence: []string{describeData(s, item), h.Obstacle},
 				Summary: fmt.Sprintf("%s is data, and what it holds cannot be kept when %s is deleted", item.Ref, item.Via),
+				Fix:     fmt.Sprintf("Copy what it holds, or leave %s and name only the targets that are to be deleted", item.Via),
 			})
 		}
 		for _, edit := range h.OptOut {

@@ -103,7 +103,9 @@ func (r *run) guardData(ctx context.Context, items []*cascade.Item) error {
 func (r *run) lostData(ctx context.Context) []object.Ref {
 	var kept []*object.Meta
 	for _, m := range r.kept {
-		kept = append(kept, m)
+		if r.plan.Item(m.UID) == nil {
+			kept = append(kept, m)
+		}
 	}
 	lost := make([]bool, len(kept))
 	cluster.Each(ctx, kept, func(i int, m *object.Meta) error {

@@ -23,10 +23,12 @@ type ledger struct {
 	hopeless atomic.Bool
 
 	mu sync.Mutex
-	// planned is every object that any round was to remove, and kept every data object that it was to keep. They change only
-	// between rounds.
+	// planned is every object that any round was to remove, and kept every data object that it was to keep. Planned changes
+	// only between rounds.
 	planned, kept map[types.UID]*object.Meta
 	gone          map[types.UID]object.Ref
+	// guarded is what the steps of this round have begun to delete.
+	guarded map[types.UID]*cascade.Item
 	// pending are dependents that are not confirmed gone yet.
 	pending  []*cascade.Item
 	journals map[*cascade.Unit]manager.Journal
@@ -60,7 +62,7 @@ func (l *ledger) locked(work func()) {
 func (l *ledger) beginRound(p *plan.Plan) {
 	l.progressed.Store(false)
 	l.hopeless.Store(false)
-	l.pending, l.journals = nil, map[*cascade.Unit]manager.Journal{}
+	l.pending, l.guarded, l.journals = nil, map[types.UID]*cascade.Item{}, map[*cascade.Unit]manager.Journal{}
 	for _, step := range p.Steps {
 		for _, item := range slices.Concat(step.Items, step.Along) {
 			l.planned[item.UID] = item.Meta
@@ -97,6 +99,14 @@ func (l *ledger) stillPending(more ...*cascade.Item) (pending []*cascade.Item) {
 		pending = slices.Clone(l.pending)
 	})
 	return pending
+}
+
+func (l *ledger) stillGuarded() (items []*cascade.Item) {
+	l.locked(func() {
+		maps.DeleteFunc(l.guarded, func(uid types.UID, _ *cascade.Item) bool { _, gone := l.gone[uid]; return gone })
+		items = slices.Collect(maps.Values(l.guarded))
+	})
+	return items
 }
 
 func (l *ledger) madeBy(u *cascade.Unit) (made []object.Meta) {

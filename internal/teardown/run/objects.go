@@ -51,7 +51,7 @@ func (r *run) deleteObjects(ctx context.Context, step plan.Step) error {
 			return err
 		}
 	}
-	near, err := r.dataScopes(ctx, slices.Concat(items, step.Along))
+	near, err := r.mustList(ctx, slices.Concat(items, step.Along))
 	if err == nil {
 		err = r.guard(ctx, step, items, near)
 	}

@@ -3,7 +3,9 @@ package run
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -18,7 +20,7 @@ import (
 )
 
 // Kubernetes deletes an object with its last owner, and no precondition covers that. So before each step that deletes,
-// the data near it is listed again.
+// the data near it is listed again, and so it is now and then while the step waits.
 
 // dataScopes returns where data could be that one of some items owns. It leaves out what the plan failed to list.
 func (r *run) dataScopes(ctx context.Context, items []*cascade.Item) (snapshot.Scopes, error) {
@@ -42,9 +44,16 @@ func (r *run) dataScopes(ctx context.Context, items []*cascade.Item) (snapshot.S
 	return scopes, err
 }
 
+// mustList is [run.dataScopes] without the kinds that the run itself may have made unreadable.
+func (r *run) mustList(ctx context.Context, items []*cascade.Item) (snapshot.Scopes, error) {
+	scopes, err := r.dataScopes(ctx, items)
+	maps.DeleteFunc(scopes, func(scope snapshot.Scope, _ bool) bool { return r.search.converted[scope.Kind] })
+	return scopes, err
+}
+
 // guardOwned is [run.ownsNoData] with a look of its own.
 func (r *run) guardOwned(ctx context.Context, items []*cascade.Item) error {
-	scopes, err := r.dataScopes(ctx, items)
+	scopes, err := r.mustList(ctx, items)
 	if err != nil {
 		return err
 	}
@@ -55,8 +64,16 @@ func (r *run) guardOwned(ctx context.Context, items []*cascade.Item) error {
 	return r.ownsNoData(ctx, now, items)
 }
 
-// ownsNoData fails if deleting some items would make Kubernetes delete data that the plan does not delete.
+// ownsNoData fails if deleting some items would make Kubernetes delete data that the plan does not delete. It lists
+// what the snapshot lacks, as far as that answers. From then on, [run.watchOwned] covers the items.
 func (r *run) ownsNoData(ctx context.Context, now *snapshot.Snapshot, items []*cascade.Item) error {
+	scopes, err := r.dataScopes(ctx, items)
+	if err == nil {
+		_, err = snapshot.DecideInTime(ctx, r.client, now, searchPatience, func(s *snapshot.Snapshot) int { return len(s.List(slices.Collect(maps.Keys(scopes))...)) })
+	}
+	if err != nil {
+		return err
+	}
 	deleted := map[types.UID]bool{}
 	for _, item := range items {
 		deleted[item.UID] = !item.LeavesDependents() && !r.isGone(item.UID)
@@ -69,7 +86,9 @@ func (r *run) ownsNoData(ctx context.Context, now *snapshot.Snapshot, items []*c
 			// An operator may take a detached claim back for ever. If its volume is retained, that must not stop the run.
 			detached := func(other *object.Meta) bool { return other.UID == m.UID }
 			if r.collected(s, m, deleted, mostOwners) && mayBeData(s, m) && (!slices.ContainsFunc(r.plan.Protection.Detach, detached) || data.Of(s, m).Destroys()) {
-				atRisk = m
+				if atRisk = m; data.Is(s, m) && !s.Pending() && r.plan.Options.Data != cascade.DeleteData {
+					r.locked(func() { r.kept[m.UID] = m }) // If the new plan comes too late, the result says so.
+				}
 			}
 		}
 		return atRisk
@@ -77,7 +96,46 @@ func (r *run) ownsNoData(ctx context.Context, now *snapshot.Snapshot, items []*c
 	if err == nil && atRisk != nil {
 		return &manager.ChangedError{Object: atRisk.Ref, How: "is data, and would be deleted with its owner"}
 	}
+	r.locked(func() {
+		for _, item := range items {
+			r.guarded[item.UID] = item
+		}
+	})
 	return err
+}
+
+// watchEvery is how long data can have an owner that is being deleted before the run sees that.
+const watchEvery = 2 * time.Second
+
+// watchOwned repeats [run.ownsNoData] for all that the steps have begun to delete, since a finalizer can hold an owner
+// for long. On a change it ends the round. Stop returns that change.
+func (r *run) watchOwned(ctx context.Context, endRound func()) (stop func() error) {
+	if r.plan.Options.Data == cascade.DeleteData {
+		return func() error { return nil }
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	changed := make(chan error, 1)
+	go func() {
+		defer close(changed)
+		for pause := watchEvery; ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(pause):
+			}
+			began, items := time.Now(), r.stillGuarded()
+			if len(items) == 0 {
+				continue
+			}
+			if err := r.ownsNoData(ctx, snapshot.New(r.plan.Seen.APIs, r.plan.Seen.Now), items); differs(err) {
+				changed <- err
+				endRound()
+				return
+			}
+			pause = pauseAfter(began, watchEvery)
+		}
+	}()
+	return func() error { cancel(); return <-changed }
 }
 
 // mostOwners bounds a chain of new owners, which may be a cycle.

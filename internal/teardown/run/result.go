@@ -50,6 +50,11 @@ type Stall struct {
 	Unfinished []object.Ref
 }
 
+// OnlyLostData reports whether the plan was carried out in full, so that there is nothing to resume.
+func (s *Stall) OnlyLostData() bool {
+	return len(s.Findings) == 1 && s.Findings[0].ID == DataLost && !s.Interrupted
+}
+
 // tidyLimit bounds what a run does after its context has ended.
 const tidyLimit = 15 * time.Second
 
@@ -80,10 +85,11 @@ func (r *run) conclude(ctx context.Context, failures []failure) Result {
 	}
 	lost := r.lostData(ctx)
 	if len(lost) > 0 {
-		result.stalled(plan.StageKeepData, finding.Finding{
-			ID: DataLost, Objects: lost, Summary: "Data objects that were to be kept have been deleted: by a hook, an operator or a manager, or with an owner",
-			Fix: "Look for their volumes, which stay if their reclaim policy is Retain", Command: advice.List(object.Volume),
-		})
+		f := finding.Finding{ID: DataLost, Objects: lost, Summary: "Data objects that were to be kept have been deleted: by a hook, an operator or a manager, or with an owner"}
+		if slices.ContainsFunc(lost, func(ref object.Ref) bool { return ref.Is(object.Claim) }) {
+			f.Fix, f.Command = "Look for their volumes, which stay if their reclaim policy is Retain", advice.List(object.Volume)
+		}
+		result.stalled(plan.StageKeepData, f)
 	}
 	for uid, ref := range r.gone {
 		if r.planned[uid] != nil || !ref.Is(object.VolumeAttachment) { // Those were only waited for.
@@ -105,6 +111,7 @@ func (r *run) conclude(ctx context.Context, failures []failure) Result {
 		case r.isGone(uid):
 		case r.plan.Item(uid) != nil:
 			result.Left = append(result.Left, m.Ref)
+		case r.kept[uid] != nil:
 		case live != nil:
 			spared = append(spared, m.Ref)
 		default:

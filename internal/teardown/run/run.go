@@ -142,11 +142,11 @@ const patience = 3 * time.Second
 // execute runs each step of the plan when it is ready.
 func (r *run) execute(ctx context.Context, mayPlanAgain bool) (failures []failure) {
 	r.beginRound(r.plan.Plan)
-	r.search = newSearch(r.plan.Seen)
+	r.search = newSearch(r.plan)
 	var endRound context.CancelFunc
 	r.round, endRound = context.WithCancel(context.WithoutCancel(ctx))
 	defer endRound()
-	positions := r.plan.Positions()
+	positions, stopWatch := r.plan.Positions(), r.watchOwned(ctx, endRound)
 	for _, f := range r.plan.Graph().Run(func(i int) error {
 		step := r.plan.Steps[i]
 		if err := r.round.Err(); err != nil {
@@ -162,6 +162,9 @@ func (r *run) execute(ctx context.Context, mayPlanAgain bool) (failures []failur
 		return err
 	}) {
 		failures = append(failures, failure{f.Node, r.plan.Steps[f.Node].Stage, f.Err})
+	}
+	if changed := stopWatch(); changed != nil && len(failures) > 0 && ctx.Err() == nil {
+		return []failure{{-1, failures[0].stage, changed}}
 	}
 	if len(failures) == 0 {
 		if err := r.verifyPending(nil); err != nil {

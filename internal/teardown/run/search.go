@@ -19,7 +19,7 @@ import (
 const (
 	// searchAfter is how long a list of every kind is trusted. A short run makes none but its plan's.
 	searchAfter = 10 * time.Second
-	// searchPatience bounds the wait for one kind, whose converter the run may have deleted.
+	// searchPatience bounds the wait for a list that may fail, as when the run has deleted the kind's backend.
 	searchPatience = 3 * time.Second
 )
 
@@ -32,15 +32,21 @@ type search struct {
 	mu   sync.Mutex
 	due  time.Time
 	data map[schema.GroupKind]bool
+	// converted are the kinds whose conversion webhook the plan deletes. A list of one may fail.
+	converted map[schema.GroupKind]bool
 	// dependents are the scopes in which the plan's objects have got dependents that the plan lacks.
 	dependents snapshot.Scopes
 }
 
-func newSearch(seen *snapshot.Snapshot) *search {
-	s := &search{due: time.Now().Add(searchAfter), data: data.Kinds(seen), dependents: snapshot.Scopes{}}
-	for _, m := range seen.All() {
-		if data.MayBe(seen.APIs, m) {
+func newSearch(p *Prepared) *search {
+	s := &search{due: time.Now().Add(searchAfter), data: data.Kinds(p.Seen), converted: map[schema.GroupKind]bool{}, dependents: snapshot.Scopes{}}
+	for _, m := range p.Seen.All() {
+		if data.MayBe(p.Seen.APIs, m) {
 			s.data[m.GroupKind()] = true
+		}
+		if m.Is(object.CRD) {
+			definition, _ := p.Seen.Definition(m.Name) // The plan has read those whose converter it could delete.
+			s.converted[definition.Kind] = p.At(definition.Converter) != nil
 		}
 	}
 	return s
@@ -75,9 +81,15 @@ func (r *run) dataKinds(ctx context.Context) (map[schema.GroupKind]bool, error) 
 		}
 		return struct{}{}
 	})
-	// On a large cluster, searching takes at most half of the run's time.
-	s.due = time.Now().Add(max(searchAfter, time.Since(began)))
+	if err == nil {
+		s.due = time.Now().Add(pauseAfter(began, searchAfter))
+	}
 	return maps.Clone(s.data), err
+}
+
+// pauseAfter returns a pause that keeps repeated reads to a tenth of the time, also on a large cluster.
+func pauseAfter(began time.Time, least time.Duration) time.Duration {
+	return max(least, 9*time.Since(began))
 }
 
 func (r *run) ownedByPlan(m *object.Meta) bool {

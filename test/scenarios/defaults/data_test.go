@@ -110,7 +110,7 @@ func TestClaimSaidToStay(t *testing.T) {
 		e.Delete(setClaim)
 		e.Patch("stores.cleanup.example.com/db", "metadata: {finalizers: null}")
 
-		teardown.Wait().Exits(2).Says("kept-data-deleted")
+		teardown.Wait().Exits(2).Says("kept-data-deleted").Omits("Stalled", "To resume")
 		wantField(e, volume, "Retain", policy...)
 	})
 

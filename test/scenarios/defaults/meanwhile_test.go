@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -146,6 +147,52 @@ func TestDependentThatAHookMadeIsConfirmedGone(t *testing.T) {
 	e.Present(cluster.RecordRef("web", 1))
 }
 
+func TestClaimGetsAnOwnerThatIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	begin := func(e *cluster.Env, claim string, flags ...string) *cluster.Command {
+		install(e, database, object("v1 ConfigMap", "name: gate, finalizers: [example.org/slow]", ""))
+		volumeOf(e, setClaim)
+		run := e.StartUnmoor(append([]string{"delete", "release/web", "--yes"}, flags...)...)
+		e.AwaitTerminating("configmap/gate")
+		e.Apply(cluster.Claim("late"))
+		e.Patch(claim, ownedBy(e, "configmap/gate"))
+		return run
+	}
+	for _, claim := range []string{"pvc/late", setClaim} {
+		scenario(t, claim, func(e *cluster.Env) {
+			run := begin(e, claim, "--keep-data")
+			run.Await("the claim to be detached", func() bool { return len(e.Get(claim).GetOwnerReferences()) == 0 })
+			e.Patch("configmap/gate", "metadata: {finalizers: null}")
+
+			run.Wait().OK()
+			e.Present(claim)
+		})
+	}
+	scenario(t, "with no flag", func(e *cluster.Env) {
+		begin(e, "pvc/late").Wait().Exits(2).Says("data-undecided", "late")
+	})
+}
+
+func TestConverterOfADataKindIsDeleted(t *testing.T) {
+	e := cluster.Parallel(t)
+	const group = "converted.example.org"
+	define(e, group, "Table", "Namespaced", "", `labels: {unmoor.dev/data: "true"}`)
+	install(e, cluster.Deployment("converter"), cluster.Service("converter"))
+	e.Patch("crd/tables."+group, "spec: {conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {name: converter, namespace: "+e.Namespace+"}}}}}")
+	var dead atomic.Bool
+	hanging := e.WithProxy(func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if dead.CompareAndSwap(false, r.Method == http.MethodDelete); dead.Load() && strings.HasSuffix(r.URL.Path, "/tables") {
+				<-r.Context().Done()
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	})
+
+	remove(hanging, "release/web", "--even-if-in-use").OK()
+}
+
 func TestOwnerOfAClaimGetsAMemberAsItsOwner(t *testing.T) {
 	e := cluster.Parallel(t)
 	install(e, database, cluster.ConfigMap("a"))
@@ -169,6 +216,14 @@ func TestNewClaimWithAnOwnerThatStaysChangesNothing(t *testing.T) {
 		e.Patch("pvc/late", ownedBy(e, "configmap/other"))
 	}).OK().Omits("Planning again")
 	e.Present("pvc/late")
+}
+
+func TestUserWhoKeepsDataIsNotToldToDeleteIt(t *testing.T) {
+	e := cluster.Parallel(t)
+	install(e, cluster.ConfigMap("a"))
+	user := e.As(e.User(cluster.Allow("", []string{"secrets", "configmaps"}, "*")))
+
+	remove(user, "release/web", "--keep-data").Exits(3).Says("the right to list").Omits("--delete-data").WroteNothing()
 }
 
 func TestUserWhoMayGetAndNotList(t *testing.T) {
