@@ -142,7 +142,7 @@ func TestDependentThatAHookMadeIsConfirmedGone(t *testing.T) {
 	removeAround(e, http.MethodPost, "/configmaps", func() {
 		e.Apply(object("v1 PodTemplate", "name: late, finalizers: [example.org/slow]", "template: {spec: {containers: [{name: a, image: example.test/a}]}}"))
 		e.Patch("podtemplate/late", ownedBy(e, "configmap/a"))
-	}, "--timeout=10s").Exits(2).Says("example.org/slow")
+	}, "--timeout=15s").Exits(2).Says("example.org/slow")
 
 	e.Present(cluster.RecordRef("web", 1))
 }

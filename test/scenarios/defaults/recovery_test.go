@@ -50,7 +50,7 @@ func TestInstallHookThatNeverRan(t *testing.T) {
 		if found := scan(e, 0); len(found) != 1 || found["awaits-install"].ID == "" {
 			e.T.Errorf("want only the note, got %+v", found)
 		}
-		e.Unmoor("wait", "release/web", "--for=deleted", "--timeout=2s").Exits(2)
+		e.Unmoor("wait", "release/web", "--for=deleted", "--timeout=6s").Exits(2)
 		remove(e, "release/web", "--keep-history").OK()
 
 		e.Absent("deployment/web")

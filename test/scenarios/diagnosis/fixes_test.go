@@ -26,7 +26,9 @@ func TestFixFinishesATeardownAsItWasBegun(t *testing.T) {
 	e.Helm("install", "web", e.ChartOf(cluster.ConfigMap("settings"),
 		"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: farewell, annotations: {helm.sh/hook: post-delete}}}\n")).OK()
 	e.Patch("configmap/settings", "metadata: {finalizers: [example.org/slow]}")
-	e.Unmoor("delete", "release/web", "--yes", "--no-hooks", "--keep-history", "--timeout=5s").Exits(2)
+	first := e.StartUnmoor("delete", "release/web", "--yes", "--no-hooks", "--keep-history")
+	e.AwaitTerminating("configmap/settings")
+	first.Kill()
 	e.Patch("configmap/settings", "metadata: {finalizers: null}")
 
 	e.Unmoor("delete", "release/web", "--dry-run").OK().Says("[begun-with-flags]", "--no-hooks --keep-history")

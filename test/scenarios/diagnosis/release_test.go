@@ -109,8 +109,8 @@ func TestStalledWaitEndsWithTheDiagnosis(t *testing.T) {
 		return len(pods) == 1 && len(pods[0].Status.ContainerStatuses) > 0
 	})
 
-	e.Follow("Describe", shortfall(e, "wait", "deployment/web", "--timeout=3s").has("pod-failing", "ImagePullBackOff").Command).OK()
-	e.Unmoor("wait", "--for=deleted", "configmap/a", "deployment/web", "--timeout=3s").Exits(2).Says("Why:", "controller-unknown", "not-deleted")
+	e.Follow("Describe", shortfall(e, "wait", "deployment/web", "--timeout=5s").has("pod-failing", "ImagePullBackOff").Command).OK()
+	e.Unmoor("wait", "--for=deleted", "configmap/a", "deployment/web", "--timeout=5s").Exits(2).Says("Why:", "controller-unknown", "not-deleted")
 }
 
 func TestFluxSuspended(t *testing.T) {

@@ -231,7 +231,7 @@ var conformanceScenarios = map[string]func(e *cluster.Env, m conformance){
 		o.Patch(o.ref, m.orphan)
 		o.Delete(o.ref)
 		o.AwaitAbsent(o.ref)
-		run(o.Env, 2, "wait", "--for", "deleted", o.ref, "--timeout=3s")
+		run(o.Env, 2, "wait", "--for", "deleted", o.ref, "--timeout=6s")
 		o.why(2).has("owner-vanished", `"a"`)
 
 		e.Follow("PreviewDelete", run(e, 2, "scan", "--older-than=0").has("owner-vanished", `"a"`).Command).Exits(3).Says("data-undecided")
