@@ -172,13 +172,19 @@ func lostReplies(clean recording) fault {
 	}}
 }
 
-// expiredTokens ends the first page of each list after one object, and lets the token for the next page expire.
+// expiredTokens ends the first page of each list after one object, and lets the token for the next page expire. It does
+// that once for each list, since the shared cluster can have more than a page of volumes.
 func expiredTokens() fault {
+	var expired sync.Map
 	return fault{kind: "expired-continue", passing: true, inject: func(c *call) bool {
 		query := c.request.URL.Query()
 		switch {
 		case c.verb != "list":
-		case query.Has("continue") && c.try == 1:
+		case query.Has("continue"):
+			query.Del("continue")
+			if _, again := expired.LoadOrStore(c.request.URL.Path+"?"+query.Encode(), true); again {
+				return false
+			}
 			c.strike()
 			c.refuse(apierrors.NewResourceExpired("the continue token is too old"))
 			return true

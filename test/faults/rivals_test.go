@@ -56,6 +56,9 @@ func (s *stage) raw() rest.Interface { return s.Client.Discovery().RESTClient() 
 
 // replaceable reports whether a write's object can be made again at once, and with no effect on others.
 func replaceable(w write) bool {
+	if w.name == "kube-root-ca.crt" {
+		return false // Kubernetes makes it again by itself.
+	}
 	return w.verb == "delete" && slices.Contains([]string{"configmaps", "secrets", "clusterroles", "things"}, w.resource) ||
 		w.verb == "patch" && w.resource == "secrets"
 }
