@@ -226,6 +226,14 @@ func TestUserWhoKeepsDataIsNotToldToDeleteIt(t *testing.T) {
 	remove(user, "release/web", "--keep-data").Exits(3).Says("the right to list").Omits("--delete-data").WroteNothing()
 }
 
+func TestUserWhoMayNotListConfigMaps(t *testing.T) {
+	e := cluster.Parallel(t)
+	user := e.As(e.User(cluster.Allow("", []string{"secrets"}, "*")))
+
+	user.Unmoor("recover", "--all", "--yes").Exits(1).Says("HELM_DRIVER=secret")
+	user.WithEnv("HELM_DRIVER=secret").Unmoor("recover", "--all", "--yes").OK()
+}
+
 func TestUserWhoMayGetAndNotList(t *testing.T) {
 	e := cluster.Parallel(t)
 	var manifests []string
