@@ -124,8 +124,11 @@ func (a *Argo) Deploy(name, manifests string, patches ...string) {
 // Refresh makes Argo CD look at an Application and its repository, and waits until it has.
 func (a *Argo) Refresh(name string) {
 	a.env.T.Helper()
+	answered := func(app *unstructured.Unstructured) bool { return app.GetAnnotations()[refreshKey] == "" }
+	// Requests all look alike. The answer to an open one can be from before the last commit.
+	a.Await(name, "done with an earlier refresh", answered)
 	a.Home.Patch(a.Ref(name), "metadata: {annotations: {"+refreshKey+": normal}}")
-	a.Await(name, "refreshed", func(app *unstructured.Unstructured) bool { return app.GetAnnotations()[refreshKey] == "" })
+	a.Await(name, "refreshed", answered)
 }
 
 // AwaitSynced waits until an Application is synced with the newest commit, and has no operation.
