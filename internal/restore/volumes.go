@@ -35,12 +35,17 @@ func findLateVolumes(ctx context.Context, c cluster.Reader, objects []*backup.Ob
 		return nil
 	}
 	_, err := cluster.Collect(ctx, c, cluster.Query{Kind: object.Volume}, func(volume *unstructured.Unstructured) (none struct{}, _ bool, err error) {
-		// One that an earlier run has reserved has no UID.
-		if claim := pending[claimOf(volume)]; claim != nil && slices.Contains([]string{"", string(claim.UID)}, text(volume, "spec", "claimRef", "uid")) {
-			u := claim.Whole()
-			_ = unstructured.SetNestedField(u.Object, volume.GetName(), "spec", "volumeName") // A spec is a map.
-			claim.JSON, err = json.Marshal(u.Object)
+		claim, uid := pending[claimOf(volume)], text(volume, "spec", "claimRef", "uid")
+		// An earlier run has taken the UID off the one that it reserved. Anyone can reserve another for the same name.
+		if claim == nil || uid == "" && !cluster.MetaOf(volume).WrittenBy(cluster.FieldManager) || uid != "" && uid != string(claim.UID) {
+			return none, false, nil
 		}
+		if uid != "" {
+			delete(pending, claim.Ref)
+		}
+		u := claim.Whole()
+		_ = unstructured.SetNestedField(u.Object, volume.GetName(), "spec", "volumeName") // A spec is a map.
+		claim.JSON, err = json.Marshal(u.Object)
 		return none, false, err
 	})
 	if apierrors.IsForbidden(err) {

@@ -196,27 +196,48 @@ func TestRestoreOfATeardownThatAnotherTargetFinished(t *testing.T) {
 
 func TestRestoreOfAClaimThatWasBoundAfterTheBackup(t *testing.T) {
 	t.Parallel()
+	setUp := func(t *testing.T, policy string) (e *cluster.Env, volume string, deleted *cluster.Result) {
+		e = cluster.Parallel(t)
+		install(e, cluster.Deployment("web"))
+		e.Patch("deployment/web", "metadata: {finalizers: ["+holder+"]}")
+		e.Apply(object("v1", "PersistentVolumeClaim", "name: late", "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, storageClassName: "+e.Namespace+"}"))
+		run := e.StartUnmoor("delete", "namespace/"+e.Namespace, "--keep-data", "--yes")
+		e.AwaitTerminating("deployment/web")
+		e.Apply(object("storage.k8s.io/v1", "StorageClass", "name: "+e.Namespace, "provisioner: volumes.test.unmoor.dev"))
+		volume = e.VolumeOf("pvc/late")
+		e.Patch(volume, "spec: {persistentVolumeReclaimPolicy: "+policy+"}")
+		e.Patch("deployment/web", "metadata: {finalizers: null}")
+		return e, volume, run.Wait().OK()
+	}
+	wantVolume := func(e *cluster.Env, volume, policy string) {
+		e.T.Helper()
+		if got := e.VolumeOf("pvc/late"); got != volume {
+			e.T.Errorf("the claim has %s, want %s", got, volume)
+		}
+		wantField(e, volume, policy, "spec", "persistentVolumeReclaimPolicy")
+	}
 	for _, policy := range []string{"Delete", "Retain"} {
 		t.Run(policy, func(t *testing.T) {
-			e := cluster.Parallel(t)
-			install(e, cluster.Deployment("web"))
-			e.Patch("deployment/web", "metadata: {finalizers: ["+holder+"]}")
-			e.Apply(object("v1", "PersistentVolumeClaim", "name: late", "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, storageClassName: "+e.Namespace+"}"))
-			run := e.StartUnmoor("delete", "namespace/"+e.Namespace, "--keep-data", "--yes")
-			e.AwaitTerminating("deployment/web")
-			e.Apply(object("storage.k8s.io/v1", "StorageClass", "name: "+e.Namespace, "provisioner: volumes.test.unmoor.dev"))
-			volume := e.VolumeOf("pvc/late")
-			e.Patch(volume, "spec: {persistentVolumeReclaimPolicy: "+policy+"}")
-			e.Patch("deployment/web", "metadata: {finalizers: null}")
-
-			run.Wait().OK().Follow("Restore").OK()
-
-			if got := e.VolumeOf("pvc/late"); got != volume {
-				t.Errorf("the claim has %s, want %s", got, volume)
-			}
-			wantField(e, volume, policy, "spec", "persistentVolumeReclaimPolicy")
+			e, volume, deleted := setUp(t, policy)
+			deleted.Follow("Restore").OK()
+			wantVolume(e, volume, policy)
 		})
 	}
+	t.Run("beside a volume that someone has reserved for its name", func(t *testing.T) {
+		e, volume, deleted := setUp(t, "Delete")
+		e.Apply(object("v1", "PersistentVolume", "name: spare-"+e.Namespace, fmt.Sprintf(
+			"spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /spare}, claimRef: {namespace: %s, name: late}}", e.Namespace)))
+
+		deleted.Follow("Restore").OK()
+
+		wantVolume(e, volume, "Delete")
+	})
+	t.Run("by a second run, after the first has reserved the volume", func(t *testing.T) {
+		e, volume, deleted := setUp(t, "Delete")
+		e.Kubectl("patch", volume, "--field-manager=unmoor", "--type=json", "--patch", `[{"op":"remove","path":"/spec/claimRef/uid"}]`).OK()
+		deleted.Follow("Restore").OK()
+		wantVolume(e, volume, "Delete")
+	})
 }
 
 func TestBackupRerunsNoJob(t *testing.T) {
