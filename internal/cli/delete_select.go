@@ -90,7 +90,7 @@ func (a *app) printOutside(outside *teardown.Outside) {
 		a.out.Linef(report.Good, "No load balancer and no volume is left%s.", where)
 		return
 	}
-	a.out.Linef(report.Warn, "Still exists outside the cluster%s:", where)
+	a.out.Linef(report.Warn, "What still exists%s, and can cost money even after the cluster is deleted:", where)
 	a.out.Table("  ", rows)
 	for _, failure := range outside.Unknown {
 		a.out.Linef(report.Warn, "  There may be more: %s", failure)

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -9,14 +10,21 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
-// Findings prints each finding as a tree, from the symptom down to its causes.
+// Findings prints each finding as a tree, from the symptom down to its causes. A printer that folds explains a cause
+// once, however many findings have it.
 func (p *Printer) Findings(tone Tone, findings []finding.Finding) {
+	explained := map[string]finding.Finding{}
 	for _, f := range findings {
-		p.finding(tone, f, "• ", "  ")
+		p.finding(tone, f, "• ", "  ", explained)
 	}
 }
 
-func (p *Printer) finding(tone Tone, f finding.Finding, first, rest string) {
+func (p *Printer) finding(tone Tone, f finding.Finding, first, rest string, explained map[string]finding.Finding) {
+	if p.Folds() && reflect.DeepEqual(explained[f.Summary], f) {
+		p.Hang(tone, first, rest, fmt.Sprintf("%s [%s]; see above", f.Summary, f.ID))
+		return
+	}
+	explained[f.Summary] = f
 	body := rest + "  "
 	if len(f.Causes) > 0 {
 		body = rest + "│ "
@@ -46,9 +54,9 @@ func (p *Printer) finding(tone Tone, f finding.Finding, first, rest string) {
 	labelled(Code, "$ ", f.Command.String())
 	for i, cause := range f.Causes {
 		if i < len(f.Causes)-1 {
-			p.finding(tone, cause, rest+"├─ ", rest+"│  ")
+			p.finding(tone, cause, rest+"├─ ", rest+"│  ", explained)
 		} else {
-			p.finding(tone, cause, rest+"└─ ", rest+"   ")
+			p.finding(tone, cause, rest+"└─ ", rest+"   ", explained)
 		}
 	}
 }
