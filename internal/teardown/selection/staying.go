@@ -25,7 +25,7 @@ func (l leftOut) partsOfStaying(s *snapshot.Snapshot, c *cascade.Cascade) (map[t
 		candidates[ref] = ref.Is(object.Release) || owners.Is(ref)
 	}
 	// The units to which the objects of no selected unit may belong.
-	for _, item := range c.Where(func(item *cascade.Item) bool { return item.Unit == nil }) {
+	for _, item := range c.Where(func(item *cascade.Item) bool { return item.Unit == nil || item.Foreign }) {
 		if addUnitsOf(s, item.Meta, candidates); item.Is(object.Claim) && !searched[item.Namespace] {
 			searched[item.Namespace] = true
 			sets, _ := list(s, object.StatefulSet, item.Namespace, "") // Their claims have no marks. The plan says what follows from a failure.
@@ -35,7 +35,9 @@ func (l leftOut) partsOfStaying(s *snapshot.Snapshot, c *cascade.Cascade) (map[t
 		}
 	}
 	maps.DeleteFunc(candidates, func(_ object.Ref, isUnit bool) bool { return !isUnit })
-	if len(candidates) == 0 || !slices.ContainsFunc(c.Items, func(item *cascade.Item) bool { return item.Unit == nil || item.Reason == cascade.InNamespace }) {
+	if len(candidates) == 0 || !slices.ContainsFunc(c.Items, func(item *cascade.Item) bool {
+		return item.Unit == nil || item.Foreign || item.Reason == cascade.InNamespace
+	}) {
 		return nil, nil //nolint:nilnil // Each object is its own unit's.
 	}
 	options := cascade.Options{Driver: c.Options.Driver, Data: cascade.DeleteData}

@@ -170,3 +170,14 @@ func TestEmptyingAsInTheManual(t *testing.T) {
 	e.Present("deployment/unmoor", "pvc/secrets")
 	system.Present("daemonset/agent", "deployment/coredns", "configmap/addon")
 }
+
+func TestExceptedReleaseKeepsItsInstancesOfAnothersCRD(t *testing.T) {
+	e := cluster.Parallel(t)
+	install(e, "crds", cluster.CRD("Thing", e.Group()))
+	e.AwaitCondition("crd/things."+e.Group(), "Established", "True")
+	install(e, "keeper", object(e.Group()+"/v1", "Thing", "name: kept", ""))
+
+	remove(e, "release", "--all", "--except", "release/keeper", "--delete-foreign").OK().WroteNothing().Says("Left out by --except")
+
+	e.Present("things." + e.Group() + "/kept")
+}
