@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/unmoor-dev/unmoor/internal/advice"
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hooks"
@@ -21,6 +22,8 @@ const (
 	RollbackOutside finding.ID = "rollback-outside-namespace"
 	// RollbackForeign means that a rollback would write over objects that are not, or may not be, the release's.
 	RollbackForeign finding.ID = "rollback-foreign"
+	// RollbackLacksData notes data that has been deleted, and that a rollback makes again without what it held.
+	RollbackLacksData finding.ID = "rollback-lacks-data"
 )
 
 const thenRollBack = "roll back"
@@ -107,6 +110,7 @@ func (p *Plan) planRollback(s Snapshot, options Options, found Classification) (
 	r.timeout = options.HelmTimeout
 	p.checkOverwrites(s, &r)
 	p.checkScale(s)
+	p.noteDeletedData(s, r)
 	if !options.AllowGrants {
 		r.grants = s.Grants
 		p.checkGrants(s, r)
@@ -181,6 +185,19 @@ func (p *Plan) checkOverwrites(s Snapshot, r *rollback) {
 			ID: RollbackForeign, Object: s.Release, Evidence: evidence,
 			Summary: "The rollback would write over objects that are not safely this release's to replace",
 			Fix:     "Leave out --strategy rollback, and upgrade afterwards.",
+		})
+	}
+}
+
+func (p *Plan) noteDeletedData(s Snapshot, r rollback) {
+	deleted := slices.DeleteFunc(slices.Clone(r.applies), func(ref object.Ref) bool {
+		live := s.Live[ref]
+		return live.Err != nil || live.Exists() && !live.Terminating() || !data.MayBe(s.APIs, &live.Meta)
+	})
+	if len(deleted) > 0 {
+		p.note(finding.Finding{
+			ID: RollbackLacksData, Object: s.Release, Objects: deleted, Summary: "These have been deleted. The rollback does not bring back the data that they held",
+			Fix: "If a claim still has its Pod, or its volume was retained, first run unmoor recover pvc/NAME.",
 		})
 	}
 }

@@ -19,13 +19,24 @@ func (s Snapshot) readScaledAway(ctx context.Context, c cluster.Reader, r rollba
 	before := s.sets(r.from)
 	for ref, wanted := range s.sets(r.to.Payload.Manifest) {
 		live, err := c.GetJSON(ctx, ref, "v1")
-		if err != nil {
-			if !cluster.Absent(err) {
-				lost = append(lost, ref)
-			}
-			continue
+		var claims []object.Ref
+		if err == nil {
+			claims = upgrade.ScaledAway(before[ref], wanted, live, false)
+		} else if cluster.Absent(err) {
+			err = nil
+			claims = upgrade.AdoptedAway(ref, wanted, func() (pods []*object.Meta) {
+				var listed []object.Meta
+				listed, err = c.ListMeta(ctx, cluster.Query{Kind: object.Pod, Namespace: ref.Namespace})
+				for i := range listed {
+					pods = append(pods, &listed[i])
+				}
+				return pods
+			})
 		}
-		for claim, read := range writer.Read(ctx, c, upgrade.ScaledAway(before[ref], wanted, live, false)) {
+		if err != nil {
+			lost = append(lost, ref)
+		}
+		for claim, read := range writer.Read(ctx, c, claims) {
 			if read.Exists() || read.Err != nil {
 				lost = append(lost, claim)
 			}

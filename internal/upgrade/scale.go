@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +38,26 @@ func ScaledAway(original, wanted, live []byte, serverSide bool) (claims []object
 		for i := lost[0]; i < min(lost[1], lost[0]+maxScaledAway); i++ {
 			for _, template := range now.Spec.VolumeClaimTemplates {
 				claims = append(claims, object.NewRef(object.Claim, now.Namespace, fmt.Sprintf("%s-%s-%d", template.Name, now.Name, i)))
+			}
+		}
+	}
+	return claims
+}
+
+// AdoptedAway returns the claims that a StatefulSet deletes when it is made. It adopts the Pods that an earlier set has
+// left, and scales down those for which it has no replica. Pods is called only if that matters.
+func AdoptedAway(ref object.Ref, wanted []byte, pods func() []*object.Meta) (claims []object.Ref) {
+	var set appsv1.StatefulSet
+	_ = json.Unmarshal(wanted, &set) // The server rejects what cannot be decoded.
+	if policy := set.Spec.PersistentVolumeClaimRetentionPolicy; policy == nil || policy.WhenScaled != appsv1.DeletePersistentVolumeClaimRetentionPolicyType {
+		return nil
+	}
+	first, end := ordinals(set.Spec.Ordinals, set.Spec.Replicas)
+	for _, pod := range pods() {
+		number, named := strings.CutPrefix(pod.Name, ref.Name+"-")
+		if i, err := strconv.ParseUint(number, 10, 31); named && err == nil && pod.Namespace == ref.Namespace && (int(i) < first || int(i) >= end) {
+			for _, template := range set.Spec.VolumeClaimTemplates {
+				claims = append(claims, object.NewRef(object.Claim, ref.Namespace, template.Name+"-"+pod.Name))
 			}
 		}
 	}

@@ -56,8 +56,8 @@ func CheckUpgrade(s *facts.Facts, records history.Release, owner *manager.Owner,
 // lossesOf returns all that an upgrade destroys once the server takes it.
 func lossesOf(s *facts.Facts, records history.Release, owner *manager.Owner, u *upgrade.Upgrade, trials []trial) plan.Losses {
 	drop := plan.Drop{Unit: release.New(s.Snapshot, records, owner), Dropped: u.Dropped(), Others: map[object.Ref]string{}}
-	for _, t := range facts.Where(trials, func(t trial) bool { return t.Is(object.StatefulSet) && t.Live != nil }) {
-		for _, claim := range u.ScalesAway(t.Ref, t.Live) {
+	for _, t := range facts.Where(trials, func(t trial) bool { return t.Is(object.StatefulSet) }) {
+		for _, claim := range scaledAway(s, t) {
 			drop.Others[claim] = fmt.Sprintf("is that of a replica which %s loses under whenScaled: Delete", t.Ref)
 		}
 	}
@@ -72,6 +72,16 @@ func lossesOf(s *facts.Facts, records history.Release, owner *manager.Owner, u *
 	}
 	losses.Findings = append(losses.Findings, droppedOperator(s, u, losses.Deleted)...)
 	return losses
+}
+
+func scaledAway(s *facts.Facts, set trial) []object.Ref {
+	if set.Live != nil {
+		return set.ScalesAway(set.Ref, set.Live)
+	}
+	return upgrade.AdoptedAway(set.Ref, set.JSON, func() []*object.Meta {
+		s.See(snapshot.Scope{Kind: object.Pod, Namespace: set.Namespace})
+		return s.OfKind(object.Pod)
+	})
 }
 
 // skippedCRDs reports those of crds/ that have changed since the last revision, and that nobody has applied.

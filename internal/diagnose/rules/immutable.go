@@ -82,7 +82,11 @@ func replaceSet(f *finding.Finding, t trial) []string {
 			f.Caution = fmt.Sprintf("The chart no longer has the claim template %s, so the new Pods start without its data.", template.Name)
 		}
 	}
-	if samePods {
+	// A new set has only what the chart gives it, also where the old one kept replicas that an autoscaler had added.
+	if len(upgrade.ScaledAway(t.Live, t.JSON, t.Live, false)) > 0 && samePods {
+		f.Fix, f.Command = "Keep the old value in the chart. Or give the chart all the replicas that run now, and run this again.", advice.Command{}
+		f.Caution = "Do not replace the StatefulSet. The new one would have fewer replicas, and under whenScaled: Delete it destroys the data of the others."
+	} else if samePods {
 		f.Fix, f.Command = "Keep the old value in the chart. Or delete only the StatefulSet, and upgrade at once:", advice.ReplaceSetAlone(t.Ref)
 	}
 	if len(fields) == 0 {

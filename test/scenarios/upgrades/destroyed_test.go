@@ -141,3 +141,37 @@ func TestRollbackWouldScaleDown(t *testing.T) {
 
 	r.Unmoor("recover", "release/web", "--strategy=rollback", "--yes").Exits(3).WroteNothing().Says("[rollback-destroys-data]", "data-db-1")
 }
+
+func TestSetAdoptsPodsThatItHasNoReplicasFor(t *testing.T) {
+	r := helm4(cluster.Parallel(t))
+	r.install(set("replicas: 1", "replicas: 2"))
+	r.AwaitReady("app=db", 2)
+	smaller := r.ChartOf(set("1Gi", "2Gi"))
+	if advised := r.check(2, smaller).has("field-immutable").Command; advised != "" {
+		t.Errorf("%s would lose data-db-1", advised)
+	}
+
+	r.Kubectl("delete", "statefulset/db", "--cascade=orphan").OK()
+
+	r.check(2, smaller).has("destroys-data", "data-db-1")
+	r.accepted(r.ChartOf(set("1Gi", "2Gi", "replicas: 1", "replicas: 2")))
+}
+
+func TestRollbackMakesASetThatAdoptsPods(t *testing.T) {
+	r := helm4(cluster.Parallel(t))
+	r.install(set())
+	r.upgrade(r.ChartOf(set("replicas: 1", "replicas: 2"), cluster.HookJob("Bad_Name", "post-upgrade"))).Exits(1)
+	r.AwaitReady("app=db", 2)
+	r.Kubectl("delete", "statefulset/db", "--cascade=orphan").OK()
+
+	r.Unmoor("recover", "release/web", "--strategy=rollback", "--yes").Exits(3).WroteNothing().Says("[rollback-destroys-data]", "data-db-1")
+}
+
+func TestRollbackMakesAClaimAgain(t *testing.T) {
+	r := helm4(cluster.Parallel(t))
+	r.install(settings, cluster.Claim("data"))
+	r.upgrade(r.ChartOf(settings, cluster.HookJob("Bad_Name", "post-upgrade"))).Exits(1)
+	r.AwaitAbsent("pvc/data")
+
+	r.Unmoor("recover", "release/web", "--strategy=rollback", "--dry-run").OK().Says("[rollback-lacks-data]")
+}
