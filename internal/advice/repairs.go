@@ -17,8 +17,10 @@ import (
 // Again is the user's own command once more.
 func Again(words []string) Command { return safe(words...) }
 
-// Recover repairs a release's records.
-func Recover(target object.Ref) Command { return unmoor("recover", target) }
+// Recover repairs a release's records, or rescues claims of one namespace.
+func Recover(targets ...object.Ref) Command {
+	return safe(append([]string{"unmoor", "recover"}, several(targets)...)...)
+}
 
 // RecoverAfter is [Recover] that first waits for a Helm that may be alive, for as long as that can stay silent.
 func RecoverAfter(target object.Ref, silence time.Duration) Command {
@@ -43,7 +45,8 @@ func KeepHistory(owner object.Ref) Command {
 
 // RetainWhenScaled keeps a StatefulSet from deleting claims when it is scaled down.
 func RetainWhenScaled(set object.Ref) Command {
-	return merge(set, `{"spec":{"persistentVolumeClaimRetentionPolicy":{"whenScaled":"Retain"}}}`)
+	return merge(set, `{"spec":{"persistentVolumeClaimRetentionPolicy":{"whenScaled":"Retain"}}}`).
+		losing("If its chart says Delete, the next upgrade with Helm 4 meets a conflict. Change the chart too, or upgrade with --force-conflicts once the claim is rescued.")
 }
 
 // StopPruning sets the annotation by which a manager leaves an object that is taken out of its source.

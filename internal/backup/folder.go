@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -79,7 +78,7 @@ func earlierAttempt(dir string, now Header, items []Item) string {
 func earlierTeardown(dir string, now Header, items []Item) (name string, units []object.Ref) {
 	begun := map[types.UID]bool{}
 	for _, item := range items {
-		if history.IsRecord(item.Meta) && history.NewRecord(item.Meta).LabelStatus() == history.Uninstalling && strings.HasPrefix(now.Label, "delete") {
+		if history.IsRecord(item.Meta) && history.NewRecord(item.Meta).LabelStatus() == history.Uninstalling && now.OfTeardown() {
 			begun[item.UID], units = true, append(units, item.Units...)
 		}
 	}
@@ -88,7 +87,7 @@ func earlierTeardown(dir string, now Header, items []Item) (name string, units [
 	}
 	files, _ := List(dir) // Without it, each backup stands alone.
 	for _, file := range files {
-		if !file.Cluster.Is(now.Cluster) || !strings.HasPrefix(file.Label, "delete") || now.Time.Sub(file.Time) > attemptsWithin {
+		if !file.Cluster.Is(now.Cluster) || !file.OfTeardown() || now.Time.Sub(file.Time) > attemptsWithin {
 			continue
 		}
 		f, _ := load(file.Path) // One that cannot be read has no object in common.

@@ -25,6 +25,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -87,6 +88,9 @@ type Header struct {
 	Objects int        `json:"objects"`
 	Sum     string     `json:"sum,omitempty"`
 }
+
+// OfTeardown reports whether delete has written the file.
+func (h Header) OfTeardown() bool { return strings.HasPrefix(h.Label, "delete") }
 
 // Change is what a command was about to do to an object. Format 1 does not say.
 type Change string

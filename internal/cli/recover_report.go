@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/unmoor-dev/unmoor/internal/advice"
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -235,6 +236,9 @@ func (r *recoverRun) printResult(result recoverResult) {
 		r.out.Linef(report.Good, "Recovered release %s. The next helm upgrade --install finishes its install.", result.Release.Path())
 	default:
 		r.out.Linef(report.Good, "Recovered release %s. It can be upgraded again.", result.Release.Path())
+	}
+	if slices.ContainsFunc(result.Notes, func(f finding.Finding) bool { return f.ID == data.AtRisk }) {
+		r.out.Linef(report.Bad, "That has not rescued its deleted claims. Follow the note [%s] now.", data.AtRisk)
 	}
 }
 

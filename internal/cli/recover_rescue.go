@@ -34,6 +34,13 @@ func (r *recoverRun) planRescues(ctx context.Context, refs []object.Ref) (result
 			return nil, err
 		}
 	}
+	claims := make([]object.Ref, len(results))
+	for i, result := range results {
+		claims[i] = result.Claim
+	}
+	for i := range results {
+		results[i].NoteOthers(claims)
+	}
 	return results, nil
 }
 

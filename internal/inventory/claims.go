@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -24,10 +25,15 @@ func ClaimsOf(s *snapshot.Snapshot, set *appsv1.StatefulSet, u *manager.Unit, da
 	var claims []Object
 	for _, template := range set.Spec.VolumeClaimTemplates {
 		for _, claim := range claimsByPrefix(s)[object.NewRef(object.Claim, set.Namespace, template.Name+"-"+set.Name)] {
+			o := Object{Meta: claim, Via: object.NewRef(object.StatefulSet, set.Namespace, set.Name)}
 			if !MadeBy(claim, set) {
+				// One that has an owner or marks is judged by those.
+				if _, marked := claim.Marks(); NamedBy(claim.Ref, set) && len(claim.Owners) == 0 && !marked {
+					o.Ground, o.Verdict, o.Evidence = DoubtfulClaim, Lookalike, "They lack the labels that "+o.Via.String()+" gives its claims"
+					claims = append(claims, o)
+				}
 				continue
 			}
-			o := Object{Meta: claim, Via: object.NewRef(object.StatefulSet, set.Namespace, set.Name)}
 			if o.Ground, o.Evidence = groundOfClaim(s, claim, u, data, deleted); set.UID != "" && DeletesClaims(set) {
 				// The set's controller makes it the claim's owner, if it has not yet.
 				o.Ground, o.Evidence = Dependent, "Its StatefulSet is set to delete its claims"
@@ -76,16 +82,16 @@ func claimsByPrefix(s *snapshot.Snapshot) map[object.Ref][]*object.Meta {
 // MadeBy reports whether a claim was made from one of a StatefulSet's templates. Such a claim has no owner and no
 // marks: its name and the set's selector, which it gets as labels, are all that tie it to the set.
 func MadeBy(claim *object.Meta, set *appsv1.StatefulSet) bool {
-	if claim.Namespace != set.Namespace || set.Spec.Selector == nil {
-		return false
-	}
-	for _, template := range set.Spec.VolumeClaimTemplates {
+	return NamedBy(claim.Ref, set) && set.Spec.Selector != nil && labels.SelectorFromSet(set.Spec.Selector.MatchLabels).Matches(labels.Set(claim.Labels))
+}
+
+// NamedBy reports whether a replica of a StatefulSet mounts a claim, whoever has made it. Two sets can give one name.
+func NamedBy(claim object.Ref, set *appsv1.StatefulSet) bool {
+	return claim.Namespace == set.Namespace && slices.ContainsFunc(set.Spec.VolumeClaimTemplates, func(template corev1.PersistentVolumeClaim) bool {
 		ordinal, ok := strings.CutPrefix(claim.Name, template.Name+"-"+set.Name+"-")
-		if _, err := strconv.ParseUint(ordinal, 10, 32); ok && err == nil {
-			return labels.SelectorFromSet(set.Spec.Selector.MatchLabels).Matches(labels.Set(claim.Labels))
-		}
-	}
-	return false
+		_, err := strconv.ParseUint(ordinal, 10, 32)
+		return ok && err == nil
+	})
 }
 
 // DeletesClaims reports whether a StatefulSet's claims are deleted with it.

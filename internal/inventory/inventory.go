@@ -62,6 +62,7 @@ const (
 	// Of a lookalike.
 	CopiedMarks
 	DoubtfulHook
+	DoubtfulClaim
 )
 
 // Verdict returns the verdict that a ground leads to.

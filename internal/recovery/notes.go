@@ -3,6 +3,7 @@ package recovery
 import (
 	"fmt"
 
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/object"
@@ -19,6 +20,9 @@ const (
 )
 
 func (p *Plan) noteLeftovers(s Snapshot, found Classification) {
+	if len(s.AtRisk) > 0 {
+		p.note(data.NoteOnRisk(s.AtRisk))
+	}
 	if len(found.unreadable) > 0 {
 		note := finding.Finding{
 			ID: InventoryLost, Object: s.Release,

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -86,6 +87,8 @@ type Snapshot struct {
 	Grants map[object.Ref]string
 	// ScaledAway are the claims that StatefulSets would delete in a rollback, and the sets that could not be read.
 	ScaledAway []object.Ref
+	// AtRisk are the claims that an uninstall may have deleted, and whose Pods still hold them.
+	AtRisk []object.Ref
 	// HookDoubts has the answer of [inventory.DoubtAboutHook] for each live hook, if one might be deleted.
 	HookDoubts map[types.UID]string
 	// Appliers names, for each live object of a rollback, another owner that applies it now.
@@ -114,6 +117,13 @@ func Observe(ctx context.Context, home cluster.Reader, c *cluster.Client, target
 	}
 	if o := s.Owner; o != nil && (o.Stalled.True || repairHeld(*o) || len(Classify(s.History, s.APIs).Faults) > 0) {
 		s.Owner = new(o.Helm().ReadRisks(ctx, home, *o))
+	}
+	if lock, locked := s.lock(); locked && lock.Status() == history.Uninstalling {
+		if s.AtRisk, err = snapshot.Decide(ctx, target.Survey.reader(c), snapshot.New(s.APIs, c.Now()), func(in *snapshot.Snapshot) []object.Ref {
+			return data.ClaimsAtRisk(in, s.History.Marks().Namespace)
+		}); err != nil {
+			return s, err
+		}
 	}
 	deletesHooks := slices.ContainsFunc(s.Writer.Hooks, func(h writer.Hook) bool { return h.Runs() || s.isStale(h) })
 	switch {

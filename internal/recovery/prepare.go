@@ -131,6 +131,14 @@ func (p Plan) BackUp(ctx context.Context, actor Actor, store *backup.Store) erro
 			add(backup.Edited, step.record.Meta)
 		}
 	}
+	// Without the revisions that failed, a restore would take them for the work of a later upgrade.
+	for _, step := range p.Steps {
+		for _, record := range p.records {
+			if step.Action == RollBack && record.Revision > step.rollback.to.Revision {
+				add(backup.Rewritten, record.Meta)
+			}
+		}
+	}
 	switch {
 	case !p.writesOwner():
 	case p.owner.Remote:

@@ -62,8 +62,8 @@ func (p Plan) Finish(ctx context.Context, c *cluster.Client, progress restore.Pr
 		return []finding.Finding{unfinished}
 	}
 	if p.old.UID != "" {
-		if i := slices.IndexFunc(p.Notes, func(f finding.Finding) bool { return f.ID == ScalingDestroys }); i >= 0 {
-			progress.Step(fmt.Sprintf("%s is retained. Do NOT stop the Pods yet: first follow the note [%s] above.", p.Volume, ScalingDestroys))
+		if i := slices.IndexFunc(p.Notes, func(f finding.Finding) bool { return f.ID == ScalingDestroys || f.ID == data.AtRisk }); i >= 0 {
+			progress.Step(fmt.Sprintf("%s is retained. Do NOT stop the Pods yet: first follow the note [%s] above.", p.Volume, p.Notes[i].ID))
 			unfinished.Causes = p.Notes[i : i+1]
 		} else {
 			progress.Step(fmt.Sprintf("%s is retained, so its data is safe. Now stop the Pods that mount %s.", p.Volume, p.Claim))

@@ -11,6 +11,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // seen has nil for what does not exist.
@@ -23,6 +24,8 @@ type seen struct {
 	// sets are the StatefulSets of that namespace, and setsErr is why they are not known.
 	sets    []appsv1.StatefulSet
 	setsErr error
+	// atRisk are that namespace's deleted claims whose volumes are not retained.
+	atRisk []object.Ref
 }
 
 func observe(ctx context.Context, c cluster.Reader, target object.Ref) (s seen, err error) {
@@ -54,7 +57,11 @@ func observe(ctx context.Context, c cluster.Reader, target object.Ref) (s seen, 
 	s.sets, s.setsErr = cluster.List[appsv1.StatefulSet](ctx, c, cluster.Query{Kind: object.StatefulSet, Namespace: claim.Namespace})
 	namespace, err := get(object.NewRef(object.Namespace, "", claim.Namespace))
 	s.noNamespace = err == nil && (namespace == nil || namespace.GetDeletionTimestamp() != nil)
-	return s, nil
+	in, err := snapshot.Open(ctx, c)
+	if err == nil {
+		s.atRisk, err = snapshot.Decide(ctx, c, in, func(in *snapshot.Snapshot) []object.Ref { return data.ClaimsAtRisk(in, claim.Namespace) })
+	}
+	return s, err
 }
 
 // findVolume takes the volume of a rescue that has begun, then that of the claim, then the only one that the name has left.

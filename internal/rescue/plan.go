@@ -57,6 +57,7 @@ type Plan struct {
 	// old is the claim that is being deleted, if it still exists.
 	old     object.Meta
 	journal journal
+	atRisk  []object.Ref
 }
 
 // Prepare reads and decides. If the target does not exist and has left no volume, the error wraps [cluster.ErrAbsent].
@@ -107,6 +108,9 @@ func decide(s seen, target object.Ref) (p Plan, err error) {
 	case p.volume.Terminating() && (p.volume.Policy == corev1.PersistentVolumeReclaimRetain || !ours):
 		return refuse(p.Volume.String()+" is being deleted, and Kubernetes cannot take that back",
 			"Its disk stays if its policy is Retain. When it is gone, make it again with unmoor restore if a backup has it. If none has, save it now with kubectl get -o yaml.")
+	case s.noNamespace && !held && p.volume.Policy == corev1.PersistentVolumeReclaimRetain:
+		return refuse(fmt.Sprintf("Namespace %s is gone, or is being deleted, so %s cannot be made. Its volume is retained", p.Claim.Namespace, p.Claim),
+			"If unmoor deleted the namespace, unmoor restore puts it back. Or create it, and run this again.")
 	}
 	if !begun {
 		if p.journal = (journal{}); p.volume.Policy != corev1.PersistentVolumeReclaimRetain {
@@ -188,7 +192,7 @@ func (p *Plan) explain(s seen, ours bool) {
 		p.Steps[0] = "Wait until the claim is gone. Stop its Pods for that: unmoor stops none"
 	}
 	if p.old.UID != "" {
-		p.Notes = append(p.Notes, scalingRisks(s, &p.old)...)
+		p.Notes, p.atRisk = append(p.Notes, scalingRisks(s, &p.old)...), s.atRisk
 	}
 	if s.noNamespace {
 		p.Notes = append(p.Notes, finding.Finding{
@@ -209,7 +213,7 @@ func scalingRisks(s seen, claim *object.Meta) (risks []finding.Finding) {
 		mounts := slices.ContainsFunc(set.Spec.Template.Spec.Volumes, func(v corev1.Volume) bool {
 			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
 		})
-		if ref := object.NewRef(object.StatefulSet, set.Namespace, set.Name); inventory.DeletesClaimsWhenScaled(&set) && (mounts || inventory.MadeBy(claim, &set)) {
+		if ref := object.NewRef(object.StatefulSet, set.Namespace, set.Name); inventory.DeletesClaimsWhenScaled(&set) && (mounts || inventory.NamedBy(claim.Ref, &set)) {
 			risks = append(risks, finding.Finding{
 				ID: ScalingDestroys, Object: ref, Summary: ref.String() + " has whenScaled: Delete, so scaling it down destroys the data of its other claims",
 				Fix: "Run this before you scale it down:", Command: advice.RetainWhenScaled(ref),
@@ -217,4 +221,11 @@ func scalingRisks(s seen, claim *object.Meta) (risks []finding.Finding) {
 		}
 	}
 	return risks
+}
+
+// NoteOthers warns if the Pods that have to stop may also hold deleted claims which are not rescued with this one.
+func (p *Plan) NoteOthers(rescued []object.Ref) {
+	if slices.ContainsFunc(p.atRisk, func(claim object.Ref) bool { return !slices.Contains(rescued, claim) }) {
+		p.Notes = append(p.Notes, data.NoteOnRisk(slices.Compact(slices.SortedFunc(slices.Values(append(slices.Clip(p.atRisk), p.Claim)), object.Compare))))
+	}
 }

@@ -80,7 +80,7 @@ func (d *decision) add(o *saved, action Action) {
 		item.Live = cluster.MetaOf(live)
 	}
 	if item.Live.UID != o.UID && action != Overwrite {
-		item.owners = o.Owners
+		item.owners = d.ownersOf(o.Object)
 	}
 	if d.todo = append(d.todo, item); action == Create {
 		d.absent[o.Ref] = true
@@ -111,6 +111,11 @@ func (d *decision) actionFor(o *saved) Action {
 		return Overwrite
 	case overwritable(o, live):
 		d.leave(o, finding.Finding{ID: MadeAgain, Summary: madeAgainSummary, Fix: "--overwrite replaces them"})
+	case o.volume.Name != "" && text(live, "spec", "volumeName") != o.volume.Name:
+		d.leave(o, finding.Finding{
+			ID: MadeAgain, Summary: "These claims exist again, and stay as they are. They do not have their old volumes, or the data on those",
+			Fix: "If an old volume was kept, stop the Pods, delete the new claim if you do not need what it holds, and run this again",
+		})
 	default:
 		d.leave(o, finding.Finding{ID: MadeAgain, Summary: madeAgainSummary + ", also under --overwrite"})
 	}
@@ -126,7 +131,7 @@ func (d *decision) actionForAbsent(o *saved) Action {
 	switch f := d.noPlace(o); {
 	case o.Is(object.Volume):
 		return d.actionForAbsentVolume(o)
-	case o.Change == backup.Edited, o.Change == backup.Rewritten:
+	case d.wasToStay(o):
 		d.leave(o, finding.Finding{ID: DeletedSince, Summary: "unmoor only edited these. Something else has deleted them since, and they are not made again"})
 	case f.ID != "":
 		tell(&d.Blocked, f, o.Ref)
@@ -135,6 +140,25 @@ func (d *decision) actionForAbsent(o *saved) Action {
 		return Create
 	}
 	return ""
+}
+
+// wasToStay reports whether an object is not made again if it is gone. What a teardown has kept of a unit is made
+// again, since the rest of the unit needs it.
+func (d *decision) wasToStay(o *saved) bool {
+	ofUnit := len(o.Units) > 0 && len(d.Files) > 0 && d.Files[0].OfTeardown()
+	return (o.Change == backup.Edited || o.Change == backup.Rewritten) && !ofUnit
+}
+
+// ownersOf returns the references that an object is to have. A claim gets none to a StatefulSet that retains its claims:
+// the set's controller does not always take one off, and the claim would be deleted with the set.
+func (d *decision) ownersOf(o *backup.Object) []metav1.OwnerReference {
+	retains := func(u *unstructured.Unstructured) bool {
+		return u != nil && text(u, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") != string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
+	}
+	return slices.DeleteFunc(slices.Clone(o.Owners), func(reference metav1.OwnerReference) bool {
+		set := d.byUID[reference.UID]
+		return o.Is(object.Claim) && set != nil && set.Is(object.StatefulSet) && (retains(set.Whole()) || retains(d.live[set.Ref]))
+	})
 }
 
 // expired reports whether Kubernetes would delete a finished Job as soon as it is made.
@@ -213,7 +237,7 @@ func (d *decision) actionForSame(o *saved, live *unstructured.Unstructured) Acti
 // reattach gives objects that outlived their owners the references back that a teardown has removed.
 func (d *decision) reattach(unchanged []*saved) {
 	missing := func(o *backup.Object) []metav1.OwnerReference {
-		return slices.DeleteFunc(missingOwners(o.Owners, d.live[o.Ref]), func(reference metav1.OwnerReference) bool {
+		return slices.DeleteFunc(missingOwners(d.ownersOf(o), d.live[o.Ref]), func(reference metav1.OwnerReference) bool {
 			owner := d.byUID[reference.UID]
 			return owner == nil || d.strange[owner.Ref] || !d.absent[owner.Ref] && d.live[owner.Ref] == nil
 		})

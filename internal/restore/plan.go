@@ -8,8 +8,9 @@
 //
 // Objects get their old field managers, so that the next upgrade meets no conflict. A HelmRelease gets its status back, so
 // that Flux has nothing to upgrade; another custom resource only if no controller had cleaned up after it. The record of
-// a rollback is deleted. --only adds the namespaces, CRDs and volumes that it needs. --overwrite never replaces data, a
-// CRD, a Job, a Pod, an owner, or a StatefulSet that would delete claims, and needs --only in a release that has moved on.
+// a rollback is deleted. --only adds the namespaces, CRDs, volumes and claims of StatefulSets that it needs. --overwrite
+// never replaces data, a CRD, a Job, a Pod, an owner, a StatefulSet that would delete claims, or the records of a release
+// that had data.
 package restore
 
 import (

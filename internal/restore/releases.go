@@ -12,6 +12,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/backup"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -29,7 +30,7 @@ func (d *decision) compareHistories(objects []*saved) {
 			if record := history.NewRecord(o.meta); record.Revision >= d.newest[release].Revision {
 				d.newest[release] = record
 			}
-			purged[release] = purged[release] || d.live[o.Ref] == nil && !d.unreadable[o.Ref] && o.Change != backup.Edited && o.Change != backup.Rewritten
+			purged[release] = purged[release] || d.live[o.Ref] == nil && !d.unreadable[o.Ref] && !d.wasToStay(o)
 		}
 	}
 	for release, newest := range d.newest {
@@ -45,6 +46,7 @@ func (d *decision) compareHistories(objects []*saved) {
 			}
 		}
 	}
+	d.protectHistoriesWithData()
 	for _, o := range objects {
 		if live := d.live[o.Ref]; live != nil && live.GetUID() == o.UID && adopted(o, live) {
 			for _, unit := range o.units() {
@@ -61,6 +63,23 @@ func (d *decision) compareHistories(objects []*saved) {
 
 // installedAgain is the one reason that --overwrite overrides, since the backup can replace each record.
 const installedAgain = "it has been installed again"
+
+// protectHistoriesWithData takes that override away from a release that had data. Helm would prune, or scale down, by
+// records that no longer say what the release has.
+func (d *decision) protectHistoriesWithData() {
+	if len(d.moved) == 0 {
+		return
+	}
+	for _, o := range d.Objects {
+		if s := newSaved(o); o.Is(object.StatefulSet, object.CRD, object.Namespace) || data.MayBe(d.apis, &s.meta) {
+			for _, unit := range s.units() {
+				if d.moved[unit] == installedAgain {
+					d.moved[unit] = installedAgain + ", and other records could make its next upgrade delete data"
+				}
+			}
+		}
+	}
+}
 
 // adopted reports whether an object has another release's marks now, or a manager that applies objects has begun to write it.
 func adopted(o *saved, live *unstructured.Unstructured) bool {
@@ -87,10 +106,12 @@ func (d *decision) movedOn(o *saved) (bool, finding.Finding) {
 	for _, unit := range append(slices.Clone(o.units()), o.Ref) {
 		why := d.moved[unit]
 		records := history.IsRecord(o.meta) && why != installedAgain || owners.Is(o.Ref) && d.newest[unit].Name != ""
-		if why != "" && !o.Is(object.Volume) && (!d.Overwrite || records) {
+		// To take unmoor's edits off data would end what keeps it from the release's next upgrade.
+		protected := d.live[o.Ref] != nil && data.MayBe(d.apis, &o.meta)
+		if why != "" && !o.Is(object.Volume) && (!d.Overwrite || records || protected) {
 			f := finding.Finding{ID: ReleaseMovedOn, Object: unit, Summary: fmt.Sprintf("%s stays as it is, because %s", unit, why)}
 			if !d.Overwrite {
-				f.Fix = "To replace one of its objects anyway, give --overwrite --only TYPE/NAME. That replaces nothing which could lose data"
+				f.Fix = "To replace one of its objects anyway, give --overwrite --only TYPE/NAME. An object stays if replacing it could lose data"
 			}
 			return true, f
 		}

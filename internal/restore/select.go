@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,6 +17,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
 )
 
@@ -34,6 +37,8 @@ type saved struct {
 	// defines is the kind of a CRD's instances, and group that of an APIService.
 	defines cluster.Kind
 	group   string
+	// set is nil unless the object is a StatefulSet.
+	set *appsv1.StatefulSet
 }
 
 func newSaved(o *backup.Object) *saved {
@@ -44,6 +49,8 @@ func newSaved(o *backup.Object) *saved {
 		s.volume = object.NewRef(object.Volume, "", text(u, "spec", "volumeName"))
 	case o.Is(object.CRD):
 		s.defines = cluster.Kind{GroupKind: schema.GroupKind{Group: text(u, "spec", "group"), Kind: text(u, "spec", "names", "kind")}, Resource: text(u, "spec", "names", "plural")}
+	case o.Is(object.StatefulSet):
+		s.set, _ = cluster.As[*appsv1.StatefulSet](u) // What cannot be decoded has no claims.
 	case o.Is(object.APIService):
 		s.group = text(u, "spec", "group")
 	}
@@ -89,10 +96,15 @@ func selected(apis *cluster.APIs, request Request) ([]*saved, error) {
 	return slices.DeleteFunc(all, func(s *saved) bool { return except[s] || len(request.Only) > 0 && !only[s] && !needed[s.Ref] }), nil
 }
 
-// reached returns the objects that some targets name, hold or own.
+// reached returns the objects that some targets name, hold or own. A StatefulSet holds its claims: without them, it
+// would make empty ones.
 func reached(apis *cluster.APIs, all []*saved, targets []Target, flag string) (map[*saved]bool, error) {
 	found, dependents := map[*saved]bool{}, map[types.UID][]*saved{}
+	claims := map[string][]*saved{}
 	for _, s := range all {
+		if s.Is(object.Claim) {
+			claims[s.Namespace] = append(claims[s.Namespace], s)
+		}
 		for _, owner := range s.Owners {
 			dependents[owner.UID] = append(dependents[owner.UID], s)
 		}
@@ -103,6 +115,13 @@ func reached(apis *cluster.APIs, all []*saved, targets []Target, flag string) (m
 			found[s] = true
 			for _, dependent := range dependents[s.UID] {
 				add(dependent)
+			}
+			if s.set != nil {
+				for _, claim := range claims[s.Namespace] {
+					if inventory.NamedBy(claim.Ref, s.set) {
+						add(claim)
+					}
+				}
 			}
 		}
 	}

@@ -67,7 +67,9 @@ func unclaimed(s *facts.Facts, v data.Volume) []finding.Finding {
 		Fix:      "This shows its disk:", Command: advice.Describe(v.Ref),
 		Caution: "Deleting the PersistentVolume leaves the disk, with nothing that names it.",
 	}
-	if v.Policy == corev1.PersistentVolumeReclaimRetain && v.Phase == corev1.VolumeReleased {
+	// A restore or a rescue that has stopped can leave it reserved for a claim that nothing makes.
+	reserved := v.Phase == corev1.VolumeAvailable && v.Claim.Name != "" && v.WrittenBy(cluster.FieldManager)
+	if v.Policy == corev1.PersistentVolumeReclaimRetain && (v.Phase == corev1.VolumeReleased || reserved) {
 		f.Fix, f.Command = "To use its data again, give it its claim back:", advice.Recover(v.Ref)
 		if s.NamespaceGone(v.Claim.Namespace) {
 			f.Fix = fmt.Sprintf("To use its data again, put the namespace %s back: unmoor restore does that, if unmoor deleted it. Or create the namespace, and run:", v.Claim.Namespace)
@@ -76,14 +78,13 @@ func unclaimed(s *facts.Facts, v data.Volume) []finding.Finding {
 	} else if v.Policy == corev1.PersistentVolumeReclaimDelete {
 		f.Fix = fmt.Sprintf("Check that its provisioner, %s, runs. The volume's Events say what it has tried:", cmp.Or(v.Provisioner, "which is not named"))
 	}
-	switch v.Phase {
-	case corev1.VolumeFailed:
+	switch {
+	case v.Phase == corev1.VolumeFailed:
 		f.ID, f.Note, f.Summary = VolumeFailed, false, fmt.Sprintf("%s (%s) is Failed, and its disk may still exist", v.Ref, v.Size)
 		if v.Message != "" {
 			f.Evidence = append(f.Evidence, facts.Brief(v.Message))
 		}
-	case corev1.VolumeReleased:
-	default:
+	case v.Phase != corev1.VolumeReleased && !reserved:
 		return nil
 	}
 	return []finding.Finding{f}

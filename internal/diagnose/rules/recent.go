@@ -35,14 +35,18 @@ func Scan(s *facts.Facts, namespace string) []finding.Finding {
 	for _, r := range facts.Where(releases, func(r history.Release) bool { return !s.Overdue(r.Newest().Written) && recovery.MayBeWedged(r) }) {
 		recent[r.Ref()] = true
 	}
-	// Pods are deleted all the time, so an object counts only if it waits for a controller.
+	var withDeletedClaims []string
 	for _, m := range in.Objects {
+		if m.Is(object.Claim) && m.Terminating() {
+			withDeletedClaims = append(withDeletedClaims, m.Namespace)
+		}
+		// Pods are deleted all the time, so an object counts only if it waits for a controller.
 		if m.Terminating() && !s.Overdue(m.Deleted) && (m.Is(object.Namespace, object.CRD) || len(m.OutsideFinalizers()) > 0) {
 			recent[m.Ref] = true
 		}
 	}
 	finding.Walk(findings, func(f *finding.Finding) { delete(recent, f.Object) })
-	if len(recent) == 0 {
+	if findings = withRisks(s, findings, withDeletedClaims...); len(recent) == 0 {
 		return findings
 	}
 	const why = " locked or being deleted, and it is too early to call that stuck"

@@ -48,11 +48,15 @@ func rejection(s *facts.Facts, t trial) (findings []finding.Finding) {
 		return []finding.Finding{notAdoptable(t)}
 	}
 	for _, other := range slices.Sorted(maps.Keys(t.Conflicts)) {
+		caution := "Forcing undoes that change, and an autoscaler or operator will make it again."
+		if other == advice.FieldManager {
+			caution = "Forcing undoes that change, which a command from unmoor's advice has made. It may protect data."
+		}
 		findings = append(findings, finding.Finding{
 			ID: FieldConflict, Object: t.Ref,
 			Summary: fmt.Sprintf("Field manager %s has set %s of %s, and the chart wants another value", other, finding.Some(t.Conflicts[other]), t.Ref),
 			Fix:     "Leave the field out of the chart, or give it the live value. To overrule the other, upgrade with --force-conflicts.",
-			Caution: "Forcing undoes that change, and an autoscaler or operator will make it again.",
+			Caution: caution,
 		})
 	}
 	if t.Refusal.Code == 0 {

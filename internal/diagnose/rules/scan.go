@@ -8,6 +8,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
@@ -135,7 +136,7 @@ func stuckDeletions(s *facts.Facts, namespace string, in facts.Contents, aged fu
 	tops := facts.Where(in.Objects, func(m *object.Meta) bool {
 		urgent := false
 		if m.Is(object.Claim) && m.Terminating() {
-			_, urgent = dataAtRisk(s, m) // That cannot wait until the deletion is old.
+			_, urgent = data.RiskOf(s.Snapshot, m.Ref) // That cannot wait until the deletion is old.
 		}
 		if !urgent && !stuck(m) || m.Namespace != "" && stuck(lookup(facts.NamespaceRef(m.Namespace))) {
 			return false

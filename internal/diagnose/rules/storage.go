@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -17,14 +18,13 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/recovery"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 const (
 	// ClaimInUse means that a Pod which names a claim keeps it from going, even if that Pod has finished.
 	ClaimInUse finding.ID = "claim-in-use"
-	// DataAtRisk means that a deleted claim's volume is destroyed as soon as its Pods stop.
-	DataAtRisk finding.ID = "data-at-risk"
 	// VolumeBound means that a volume cannot go while its claim exists.
 	VolumeBound finding.ID = "volume-bound"
 	// VolumeAttached means that a volume is still attached to a node, as far as Kubernetes knows.
@@ -36,28 +36,36 @@ const (
 	volumeProtection = "kubernetes.io/pv-protection"
 )
 
-// dataAtRisk says what becomes of a deleted claim's data. That comes before any word on how to finish the deletion.
-func dataAtRisk(s *facts.Facts, claim *object.Meta) (f finding.Finding, atRisk bool) {
-	f = finding.Finding{
-		ID: DataAtRisk, Object: claim.Ref, Command: advice.Recover(claim.Ref),
-		Fix: "To keep the data, run this before any Pod stops. It retains the volume at once, and makes the claim again:",
+// withRisks adds a note on the deleted claims of some namespaces, and of those in which the findings have a deleted claim
+// or an uninstall. While their Pods stop nothing is stuck, but that is the last chance to keep their data.
+func withRisks(s *facts.Facts, findings []finding.Finding, namespaces ...string) []finding.Finding {
+	told := map[object.Ref]bool{}
+	finding.Walk(findings, func(f *finding.Finding) {
+		switch f.ID {
+		case data.AtRisk:
+			told[f.Object] = true
+		case recovery.Uninstalling:
+			namespaces = append(namespaces, f.Object.Namespace)
+		case ObjectHeld:
+			for _, claim := range facts.Where(append(slices.Clip(f.Objects), f.Object), func(ref object.Ref) bool { return ref.Is(object.Claim) }) {
+				namespaces = append(namespaces, claim.Namespace)
+			}
+		}
+	})
+	for _, namespace := range facts.SortedSet(namespaces) {
+		if claims := data.ClaimsAtRisk(s.Snapshot, namespace); slices.ContainsFunc(claims, func(ref object.Ref) bool { return !told[ref] }) {
+			findings = append(findings, data.NoteOnRisk(claims))
+		}
 	}
-	switch volume, err := data.VolumeOf(s.Snapshot, claim.Ref); {
-	case err != nil:
-		f.Summary = fmt.Sprintf("When the Pods of %s stop, its data is destroyed, unless the reclaim policy of its volume is Retain", claim.Ref)
-	case volume.Meta == nil || volume.Policy == corev1.PersistentVolumeReclaimRetain:
-		return f, false
-	default:
-		f.Summary = fmt.Sprintf("When the Pods of %s stop, for any reason, its data is destroyed", claim.Ref)
-		f.Evidence = []string{fmt.Sprintf("the reclaim policy of %s (%s) is %s", volume.Ref, volume.Size, volume.Policy)}
-	}
-	return f, true
+	return findings
 }
 
-// claimUsers finds the Pods that keep a claim. One that no node has taken does not count.
+// claimUsers finds the Pods that keep a claim. One that no node has taken does not count. What becomes of the claim's
+// data comes before any word on how to finish its deletion.
 func claimUsers(s *facts.Facts, claim facts.Detail, at place) []finding.Finding {
 	var findings []finding.Finding
-	risk, atRisk := dataAtRisk(s, &claim.Meta)
+	risk, atRisk := data.RiskOf(s.Snapshot, claim.Ref)
+	volume, _ := data.VolumeOf(s.Snapshot, claim.Ref) // The risk tells of one that cannot be read.
 	staying := false
 	for _, p := range podsByClaim(s, claim.Namespace)[claim.Name] {
 		f := finding.Finding{
@@ -80,6 +88,9 @@ func claimUsers(s *facts.Facts, claim facts.Detail, at place) []finding.Finding 
 		}
 		if atRisk && !p.Terminating() {
 			f.Fix, f.Command = "Only once the volume is retained, or if nobody needs its data: "+strings.TrimRight(f.Fix, ":.")+".", advice.Command{}
+		}
+		if volume.Meta != nil && volume.Annotations[object.RescueAnnotation] != "" && !p.Terminating() {
+			f.Evidence = append(f.Evidence, "a rescue has begun: when the Pod is gone, run unmoor recover on the claim again")
 		}
 		if owner := metav1.GetControllerOfNoCopy(&metav1.ObjectMeta{OwnerReferences: p.Owners}); owner != nil && !p.Terminating() && !p.Finished {
 			warnOfScaling(s, p.OwnerRef(*owner), &f)
@@ -111,11 +122,11 @@ func workloadOf(s *facts.Facts, owner object.Ref) object.Ref {
 	return owner
 }
 
-// DangerFirst moves the findings that lead to [DataAtRisk] to the front, at every level. It reports whether there is one.
+// DangerFirst moves the findings that lead to [data.AtRisk] to the front, at every level. It reports whether there is one.
 func DangerFirst(findings []finding.Finding) bool {
 	var first, rest []finding.Finding
 	for _, f := range findings {
-		if DangerFirst(f.Causes) || f.ID == DataAtRisk {
+		if DangerFirst(f.Causes) || f.ID == data.AtRisk {
 			first = append(first, f)
 		} else {
 			rest = append(rest, f)

@@ -47,7 +47,10 @@ func ExplainTargets(s *facts.Facts, targets []object.Ref) (findings []finding.Fi
 	for _, d := range staying {
 		findings = append(findings, standing(s, d)...)
 	}
-	return fold(findings), absent
+	if findings = fold(findings); s.Deleting {
+		return findings, absent
+	}
+	return withRisks(s, findings), absent
 }
 
 // standing finds what is wrong with, or in, an object that nobody is deleting.

@@ -73,8 +73,9 @@ var stayTexts = map[inventory.Ground]finding.Finding{
 	inventory.ManagedByOther:  {ID: notOwned, Summary: "They have the target's marks, but another manager applies them now"},
 	inventory.TwinRecord:      {ID: otherRecords, Summary: "The records of another release of the same name"},
 
-	inventory.CopiedMarks:  {ID: lookalike, Summary: "They have the target's marks, which may have been copied"},
-	inventory.DoubtfulHook: {ID: lookalike, Summary: "They have the name of one of the release's hooks, and may be another's"},
+	inventory.CopiedMarks:   {ID: lookalike, Summary: "They have the target's marks, which may have been copied"},
+	inventory.DoubtfulHook:  {ID: lookalike, Summary: "They have the name of one of the release's hooks, and may be another's"},
+	inventory.DoubtfulClaim: {ID: lookalike, Summary: "Claims that a StatefulSet uses by their names, and that something else has made"},
 }
 
 // staying lists what stays, by reason.

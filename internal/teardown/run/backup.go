@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/unmoor-dev/unmoor/internal/backup"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/teardown/cascade"
@@ -20,12 +22,20 @@ func (t Tools) save(ctx context.Context, c *Prepared) error {
 	for _, edit := range c.Protection.OptOuts {
 		outlived[edit.Object.UID] = true
 	}
+	unitOf := map[types.UID]*cascade.Unit{}
+	for _, u := range c.Units {
+		for _, o := range u.Inventory.Objects {
+			if o.Verdict == inventory.Member || o.Verdict == inventory.Kept {
+				unitOf[o.UID] = u
+			}
+		}
+	}
 	add := func(m *object.Meta, change backup.Change, u *cascade.Unit) {
 		if _, saved := t.saved.LoadOrStore(m.UID, true); saved {
 			return
 		}
 		item := backup.Item{Meta: *m, Change: change, Outlived: outlived[m.UID]}
-		if u != nil {
+		if u = cmp.Or(u, unitOf[m.UID]); u != nil {
 			item.Units = slices.Compact([]object.Ref{u.ID, u.Ref()})
 		}
 		contents.Items = append(contents.Items, item)
@@ -47,14 +57,8 @@ func (t Tools) save(ctx context.Context, c *Prepared) error {
 			add(item.Meta, backup.Edited, item.Unit) // Its history is kept.
 		}
 	}
-	unitOf := map[types.UID]*cascade.Unit{}
-	for _, u := range c.Units {
-		for _, o := range u.Inventory.Objects {
-			unitOf[o.UID] = u
-		}
-	}
 	for _, m := range c.Protection.Edited() {
-		add(m, backup.Edited, unitOf[m.UID])
+		add(m, backup.Edited, nil)
 	}
 	return t.Backup.Save(ctx, c.Client, contents)
 }

@@ -259,15 +259,16 @@ func TestBackupRerunsNoJob(t *testing.T) {
 
 func TestUndoOfARecovery(t *testing.T) {
 	t.Parallel()
-	for _, strategy := range []string{"unlock", "rollback"} {
-		t.Run(strategy, func(t *testing.T) {
+	for _, c := range [][2]string{{"unlock", "pending-upgrade"}, {"rollback", "pending-upgrade"}, {"rollback", "failed"}} {
+		strategy, status := c[0], c[1]
+		t.Run(strategy+" of "+status, func(t *testing.T) {
 			e := cluster.Parallel(t)
 			settings := func(value string) string {
 				return object("v1", "ConfigMap", "name: settings", "data: {key: "+value+"}")
 			}
 			install(e, settings("first"))
 			install(e, settings("second"), cluster.ConfigMap("added"))
-			e.SetStatus("web", "pending-upgrade")
+			e.SetStatus("web", status)
 			statuses, payload := e.Statuses("web"), e.Payload(cluster.RecordRef("web", 2))
 			recovered := yes(e, "recover", "release/web", "--assume-dead", "--strategy", strategy).OK()
 
