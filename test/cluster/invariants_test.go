@@ -246,3 +246,19 @@ func TestRunsOfUnmoorAreCheckedByDefault(t *testing.T) {
 		t.Errorf("got %v, want a breach of %q", err, invariants.Preconditions)
 	}
 }
+
+func TestClaimOfANamespaceUnderKeepData(t *testing.T) {
+	t.Parallel()
+	for policy, want := range map[string]invariants.Rule{"Retain": "", "Delete": invariants.OnlyNamed} {
+		t.Run(policy, func(t *testing.T) {
+			e := cluster.Parallel(t)
+			e.Apply(cluster.Claim("data"))
+			e.Patch(e.VolumeOf("pvc/data"), "spec: {persistentVolumeReclaimPolicy: "+policy+"}")
+			i := newImpostor(e)
+
+			i.deleteCore("persistentvolumeclaims", "data")
+
+			i.wantBreach("delete namespace/"+e.Namespace+" --keep-data", want)
+		})
+	}
+}

@@ -1,6 +1,7 @@
 package invariants
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -94,6 +95,23 @@ func (e *evidence) isMachinery(r *audit.Request) bool {
 	return strings.HasPrefix(r.Name, "helm-install-") || strings.HasPrefix(r.Name, "helm-delete-")
 }
 
+// retainedForNamespace reports whether a claim that was deleted could not stay under --keep-data, since the run names its
+// namespace, and whether its volume was retained before.
+func (e *evidence) retainedForNamespace(claim *audit.Request) bool {
+	if !e.has("--keep-data") || !slices.Contains(e.Args, "namespace/"+claim.Namespace) {
+		return false
+	}
+	policy := ""
+	for _, r := range e.History.Writes() {
+		var v volume
+		_ = json.Unmarshal(r.Response, &v) // Any other answer has no claimRef.
+		if ref := v.Spec.ClaimRef; ref.Namespace == claim.Namespace && ref.Name == claim.Name && r.Received.Before(claim.Received) {
+			policy = v.Spec.PersistentVolumeReclaimPolicy
+		}
+	}
+	return policy == "Retain"
+}
+
 // unnamedDeletes finds data that was deleted without its flag, and what a release's keep policy should have spared.
 func unnamedDeletes(e *evidence) []string {
 	if e.command != "delete" || e.has("--delete-data") {
@@ -107,7 +125,7 @@ func unnamedDeletes(e *evidence) []string {
 		object := e.before(r).Metadata
 		if data {
 			ephemeral := len(object.OwnerReferences) == 1 && object.OwnerReferences[0].Kind == "Pod"
-			return !ephemeral
+			return !ephemeral && !e.retainedForNamespace(r)
 		}
 		return object.Annotations["helm.sh/resource-policy"] == "keep" && len(object.OwnerReferences) == 0
 	}))

@@ -11,7 +11,10 @@ import (
 )
 
 type volume struct {
-	Spec   struct{ PersistentVolumeReclaimPolicy string }
+	Spec struct {
+		PersistentVolumeReclaimPolicy string
+		ClaimRef                      struct{ Namespace, Name string }
+	}
 	Status struct{ Phase string }
 }
 

@@ -93,6 +93,16 @@ func (k *K3s) AwaitInstalled(name string) {
 	}
 }
 
+// AwaitJobsSeen waits until the controller's cache has every Job as it is now. The controller starts the Job of a new
+// HelmChart only once its cache has that, and the cache gets changes in their order.
+func (k *K3s) AwaitJobsSeen() {
+	e := k.env.In(k.env.NewNamespace())
+	e.T.Helper()
+	other := &K3s{e}
+	other.Chart("later", e.ChartOf(cluster.ConfigMap("later")))
+	other.AwaitInstalled("later")
+}
+
 // atRest reports whether the controller has read the release's records since the Job last changed.
 // It leaves no other trace of that, and reads once for each change, so a moment's quiet is asked too.
 func (k *K3s) atRest(name, targetNamespace string) bool {

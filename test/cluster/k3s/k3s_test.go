@@ -101,9 +101,10 @@ func TestAbortWaitsForAPerson(t *testing.T) {
 }
 
 func TestStaleDeleteJobCountsAsTheUninstall(t *testing.T) {
-	e, _ := install(t, "")
+	e, k := install(t, "")
 	e.Apply(cluster.HookJob("helm-delete-web", "none"))
 	e.AwaitCondition("job/helm-delete-web", "Complete", "True")
+	k.AwaitJobsSeen()
 
 	deleteLeaving(e, "deployed")
 }

@@ -37,6 +37,7 @@ func TestCrashRounds(t *testing.T) {
 		if fooled {
 			s.staleJob("") // k3s goes by the name alone, and the controller removes only a Job that k3s labelled.
 			s.AwaitCondition("job/helm-delete-web", "Complete", "True")
+			s.k3s.AwaitJobsSeen()
 		}
 
 		leader := s.unmoor.Leader()

@@ -32,6 +32,7 @@ func TestK3sStaleJobThatK3sBelieved(t *testing.T) {
 	s.unmoor.Stop()
 	s.staleJob(k3sLabel)
 	s.AwaitCondition("job/helm-delete-web", "Complete", "True")
+	s.k3s.AwaitJobsSeen()
 	s.Delete(helmChart)
 	s.Eventually("k3s to finish", func() bool { return len(s.Get(helmChart).GetFinalizers()) == 1 })
 	s.Present("cm/settings")
