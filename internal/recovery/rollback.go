@@ -142,7 +142,11 @@ func (c *confined) Update(original, target kube.ResourceList, options ...kube.Cl
 	if from, err := c.Build(strings.NewReader(c.plan.from), false); err == nil {
 		original = from
 	}
-	original = append(original.Intersect(target), target.Difference(original)...)
+	original = original.Intersect(target)
+	for _, info := range target.Difference(original) {
+		copied := *info // Helm reads the live object into an original.
+		copied.Object, original = info.Object.DeepCopyObject(), append(original, &copied)
+	}
 	result, err := c.Interface.Update(original, target, options...)
 	if err != nil {
 		return result, err

@@ -214,6 +214,20 @@ func TestFailedUpgradeUnderFlux(t *testing.T) {
 	e.AwaitRunning("app=front")
 }
 
+func TestRollBackToObjectsThatTheFailedRevisionLacks(t *testing.T) {
+	onBothHelms(t, func(r release) {
+		r.install(settings, cluster.Claim("data"))
+		volume := r.VolumeOf("pvc/data")
+		r.upgrade(r.ChartOf(cluster.ConfigMap("Bad_Name"))).Exits(1)
+
+		r.Unmoor("recover", "release/web", "--strategy=rollback", "--yes").OK()
+
+		if r.Present("configmap/settings"); r.VolumeOf("pvc/data") != volume {
+			r.T.Errorf("the claim was lost")
+		}
+	})
+}
+
 func TestRollBackFailed(t *testing.T) {
 	onBothHelms(t, func(r release) {
 		r.install(settings, cluster.Deployment("web"))
