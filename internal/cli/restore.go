@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -113,6 +114,11 @@ func (a *app) restore(parent context.Context, f *restoreFlags, args []string) er
 	if err != nil {
 		return err
 	}
+	// A command that the user is told to run first may write a newer backup.
+	a.Args = slices.Clone(a.Args)
+	if i := slices.IndexFunc(a.Args, func(arg string) bool { return arg == "--last" || strings.HasPrefix(arg, "--last=") }); f.last && i >= 0 {
+		a.Args[i] = request.Files[0].Path
+	}
 	a.progress.Status("reading the cluster")
 	plan, err := restore.Prepare(ctx, s.Client, request)
 	if err != nil {
@@ -125,7 +131,10 @@ func (a *app) restore(parent context.Context, f *restoreFlags, args []string) er
 		return a.reportRestore(d, s, f, restore.Result{Left: plan.Left})
 	}
 	if d.Refusals = a.approve(parent, s, &f.writing, restoreQuestion(s, plan), plan.Refusals); len(d.Refusals) > 0 {
-		d.Outcome = deleteRefused
+		if d.Outcome = deleteRefused; f.last && len(plan.Refusals) > 0 {
+			d.Resume = a.again()
+			a.printResume(d.Resume)
+		}
 		return finish(a, d, statusRefused)
 	}
 	if f.dryRun {

@@ -100,12 +100,6 @@ func DeletesClaims(set *appsv1.StatefulSet) bool {
 		set.Spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted == appsv1.DeletePersistentVolumeClaimRetentionPolicyType
 }
 
-// DeletesClaimsWhenScaled reports whether a StatefulSet deletes the claims of the replicas that it loses.
-func DeletesClaimsWhenScaled(set *appsv1.StatefulSet) bool {
-	return set.Spec.PersistentVolumeClaimRetentionPolicy != nil &&
-		set.Spec.PersistentVolumeClaimRetentionPolicy.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType
-}
-
 // setIn returns the StatefulSet that an entry describes, or nil.
 func setIn(entry *manager.Entry) *appsv1.StatefulSet {
 	var set appsv1.StatefulSet

@@ -19,10 +19,14 @@ const (
 	InventoryLost finding.ID = "inventory-lost"
 )
 
-func (p *Plan) noteLeftovers(s Snapshot, found Classification) {
+func (p *Plan) noteRisk(s Snapshot) {
 	if len(s.AtRisk) > 0 {
 		p.note(data.NoteOnRisk(s.AtRisk))
 	}
+}
+
+func (p *Plan) noteLeftovers(s Snapshot, found Classification) {
+	p.noteRisk(s)
 	if len(found.unreadable) > 0 {
 		note := finding.Finding{
 			ID: InventoryLost, Object: s.Release,

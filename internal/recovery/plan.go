@@ -89,6 +89,7 @@ func Decide(s Snapshot, options Options) Plan {
 	}
 	if note, ok := s.unwanted(found); ok {
 		p.Notes, p.Refusals = []finding.Finding{note}, nil
+		p.noteRisk(s)
 		return p
 	}
 

@@ -14,6 +14,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/restore"
 	"github.com/unmoor-dev/unmoor/wait"
@@ -62,7 +63,7 @@ func (p Plan) Finish(ctx context.Context, c *cluster.Client, progress restore.Pr
 		return []finding.Finding{unfinished}
 	}
 	if p.old.UID != "" {
-		if i := slices.IndexFunc(p.Notes, func(f finding.Finding) bool { return f.ID == ScalingDestroys || f.ID == data.AtRisk }); i >= 0 {
+		if i := slices.IndexFunc(p.Notes, func(f finding.Finding) bool { return f.ID == inventory.ScalingDestroys || f.ID == data.AtRisk }); i >= 0 {
 			progress.Step(fmt.Sprintf("%s is retained. Do NOT stop the Pods yet: first follow the note [%s] above.", p.Volume, p.Notes[i].ID))
 			unfinished.Causes = p.Notes[i : i+1]
 		} else {
@@ -85,6 +86,7 @@ func (p Plan) Finish(ctx context.Context, c *cluster.Client, progress restore.Pr
 	}
 	if claim, err := c.GetObject(context.WithoutCancel(ctx), p.Claim); err == nil && !slices.Contains([]string{"", p.Volume.Name}, volumeName(claim)) {
 		unfinished.Evidence, unfinished.Causes, unfinished.Fix = []string{p.Claim.String() + " has been made again, with another volume"}, nil, madeAgain
+		unfinished.Caution = inventory.ScalingCaution
 	}
 	return []finding.Finding{unfinished}
 }

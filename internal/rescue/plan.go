@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/backup"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/data"
@@ -30,8 +29,6 @@ const (
 	ClaimDeleted finding.ID = "claim-deleted"
 	// NotRescuable refuses where no claim can be bound to the volume.
 	NotRescuable finding.ID = "not-rescuable"
-	// ScalingDestroys means that stopping a claim's Pods by a scale-down would destroy other claims.
-	ScalingDestroys finding.ID = "scale-down-destroys-data"
 	// Unfinished means that the volume is retained, and has no claim yet.
 	Unfinished finding.ID = "rescue-unfinished"
 )
@@ -104,7 +101,11 @@ func decide(s seen, target object.Ref) (p Plan, err error) {
 	case p.Claim.Name == "", ours && !held && !begun && !waits && !p.volume.Terminating():
 		return p, nil
 	case s.claim != nil && !ours:
-		return refuse(fmt.Sprintf("%s has been made again, and does not use %s", p.Claim, p.Volume), madeAgain)
+		p.Refusals = []finding.Finding{{
+			ID: NotRescuable, Object: target, Summary: fmt.Sprintf("%s has been made again, and does not use %s", p.Claim, p.Volume),
+			Fix: madeAgain, Caution: inventory.ScalingCaution, Causes: scalingRisks(s, p.Claim),
+		}}
+		return p, nil
 	case p.volume.Terminating() && (p.volume.Policy == corev1.PersistentVolumeReclaimRetain || !ours):
 		return refuse(p.Volume.String()+" is being deleted, and Kubernetes cannot take that back",
 			"Its disk stays if its policy is Retain. When it is gone, make it again with unmoor restore if a backup has it. If none has, save it now with kubectl get -o yaml.")
@@ -192,7 +193,7 @@ func (p *Plan) explain(s seen, ours bool) {
 		p.Steps[0] = "Wait until the claim is gone. Stop its Pods for that: unmoor stops none"
 	}
 	if p.old.UID != "" {
-		p.Notes, p.atRisk = append(p.Notes, scalingRisks(s, &p.old)...), s.atRisk
+		p.Notes, p.atRisk = append(p.Notes, scalingRisks(s, p.Claim)...), s.atRisk
 	}
 	if s.noNamespace {
 		p.Notes = append(p.Notes, finding.Finding{
@@ -201,26 +202,14 @@ func (p *Plan) explain(s seen, ours bool) {
 	}
 }
 
-// scalingRisks warns of the StatefulSets that use a claim, and that delete their other claims when they are scaled down.
-func scalingRisks(s seen, claim *object.Meta) (risks []finding.Finding) {
+func scalingRisks(s seen, claim object.Ref) []finding.Finding {
 	if s.setsErr != nil {
 		return []finding.Finding{{
-			ID: ScalingDestroys, Summary: "StatefulSets cannot be listed. One with whenScaled: Delete destroys the data of all its claims when it is scaled down",
+			ID: inventory.ScalingDestroys, Summary: "StatefulSets cannot be listed. One with whenScaled: Delete destroys the data of all its claims when it is scaled down",
 			Fix: "Before you scale one down, check that its whenScaled is Retain.",
 		}}
 	}
-	for _, set := range s.sets {
-		mounts := slices.ContainsFunc(set.Spec.Template.Spec.Volumes, func(v corev1.Volume) bool {
-			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
-		})
-		if ref := object.NewRef(object.StatefulSet, set.Namespace, set.Name); inventory.DeletesClaimsWhenScaled(&set) && (mounts || inventory.NamedBy(claim.Ref, &set)) {
-			risks = append(risks, finding.Finding{
-				ID: ScalingDestroys, Object: ref, Summary: ref.String() + " has whenScaled: Delete, so scaling it down destroys the data of its other claims",
-				Fix: "Run this before you scale it down:", Command: advice.RetainWhenScaled(ref),
-			})
-		}
-	}
-	return risks
+	return inventory.ScalingRisks(s.sets, claim)
 }
 
 // NoteOthers warns if the Pods that have to stop may also hold deleted claims which are not rescued with this one.

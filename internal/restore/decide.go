@@ -3,9 +3,10 @@ package restore
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
 	"time"
+
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,10 +17,10 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/backup"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
-	"github.com/unmoor-dev/unmoor/internal/data"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/hold"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
 )
@@ -36,6 +37,8 @@ type decision struct {
 	// newest is the newest record of each release, in the backup.
 	newest map[object.Ref]history.Record
 	todo   []*Item
+	// sets are the backup's StatefulSets that exist, as they are now.
+	sets []appsv1.StatefulSet
 	// absent are the objects that are to be made, and strange those whose name something else has.
 	absent, strange map[object.Ref]bool
 }
@@ -50,6 +53,10 @@ func decide(s *seen, request Request, objects []*saved) *Plan {
 		d.byUID[o.UID] = o
 	}
 	for _, o := range objects {
+		if live := d.live[o.Ref]; live != nil && o.set != nil {
+			set, _ := cluster.As[appsv1.StatefulSet](live) // The server has checked it.
+			d.sets = append(d.sets, set)
+		}
 		if d.byRef[o.Ref] = o; o.Is(object.CRD, object.APIService) {
 			d.defined[cmp.Or(o.defines.GroupKind, schema.GroupKind{Group: o.group})] = o
 		}
@@ -114,8 +121,10 @@ func (d *decision) actionFor(o *saved) Action {
 	case o.volume.Name != "" && text(live, "spec", "volumeName") != o.volume.Name:
 		d.leave(o, finding.Finding{
 			ID: MadeAgain, Summary: "These claims exist again, and stay as they are. They do not have their old volumes, or the data on those",
-			Fix: "If an old volume was kept, stop the Pods, delete the new claim if you do not need what it holds, and run this again",
+			Fix:     "If an old volume was kept, stop the Pods, delete the new claim if you do not need what it holds, and run this again",
+			Caution: inventory.ScalingCaution,
 		})
+		d.warnOfScaling(o.Ref)
 	default:
 		d.leave(o, finding.Finding{ID: MadeAgain, Summary: madeAgainSummary + ", also under --overwrite"})
 	}
@@ -145,20 +154,8 @@ func (d *decision) actionForAbsent(o *saved) Action {
 // wasToStay reports whether an object is not made again if it is gone. What a teardown has kept of a unit is made
 // again, since the rest of the unit needs it.
 func (d *decision) wasToStay(o *saved) bool {
-	ofUnit := len(o.Units) > 0 && len(d.Files) > 0 && d.Files[0].OfTeardown()
+	ofUnit := len(o.Units) > 0 && d.ofTeardown()
 	return (o.Change == backup.Edited || o.Change == backup.Rewritten) && !ofUnit
-}
-
-// ownersOf returns the references that an object is to have. A claim gets none to a StatefulSet that retains its claims:
-// the set's controller does not always take one off, and the claim would be deleted with the set.
-func (d *decision) ownersOf(o *backup.Object) []metav1.OwnerReference {
-	retains := func(u *unstructured.Unstructured) bool {
-		return u != nil && text(u, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") != string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
-	}
-	return slices.DeleteFunc(slices.Clone(o.Owners), func(reference metav1.OwnerReference) bool {
-		set := d.byUID[reference.UID]
-		return o.Is(object.Claim) && set != nil && set.Is(object.StatefulSet) && (retains(set.Whole()) || retains(d.live[set.Ref]))
-	})
 }
 
 // expired reports whether Kubernetes would delete a finished Job as soon as it is made.
@@ -203,10 +200,10 @@ func (d *decision) terminating(o *saved) {
 	switch {
 	case owners.Is(o.Ref):
 		f.Summary = fmt.Sprintf("%s is being deleted, so its manager could delete again all that is put back", o.Ref)
-		f.Fix, f.Command = "Remove it without an uninstall, and then run this again:", advice.Forget(o.Ref, false)
+		f.Fix, f.Command = "Remove it without an uninstall, and then restore this backup again:", advice.Forget(o.Ref, false)
 	case o.Is(object.Claim):
 		f.Summary = fmt.Sprintf("%s is being deleted, and its volume may be destroyed with it", o.Ref)
-		f.Fix, f.Command = "Rescue it, and then run this again:", advice.Recover(o.Ref)
+		f.Fix, f.Command = "Rescue it, and then restore this backup again:", advice.Recover(o.Ref)
 	default:
 		tell(&d.Blocked, finding.Finding{
 			ID: StillTerminating, Summary: "These are still being deleted, and Kubernetes cannot take that back",
@@ -219,20 +216,33 @@ func (d *decision) terminating(o *saved) {
 
 // actionForSame is for the very object that was saved.
 func (d *decision) actionForSame(o *saved, live *unstructured.Unstructured) Action {
+	rewritten := o.Change == backup.Rewritten && d.stillRewritten() && differs(o.Object, live)
 	switch _, held := live.GetAnnotations()[hold.TermAnnotation]; {
 	case owners.Is(o.Ref) && held:
 		return LiftHold
 	case owners.Is(o.Ref) && live.GetLabels()[object.ForgottenLabel] == "":
-	case o.Change == backup.Rewritten && d.stillRewritten() && differs(o.Object, live) && overwritable(o, live):
+	case rewritten && overwritable(o, live), d.endedByHelm(o, live):
 		if !d.provokes(o) {
 			return Overwrite
 		}
 	case len(reversal(o.Whole(), live)) > 0 && !d.provokes(o):
 		return Revert
+	case rewritten && o.set != nil:
+		d.leave(o, finding.Finding{ID: MadeAgain, Summary: "These differ from the backup, and stay as they are, because replacing them could delete claims"})
+		return ""
 	}
 	d.Present = append(d.Present, o.Ref)
 	return ""
 }
+
+// endedByHelm reports whether Helm has finished a teardown, and has kept a record. The edits on that are not unmoor's.
+func (d *decision) endedByHelm(o *saved, live *unstructured.Unstructured) bool {
+	ended := func(m object.Meta) bool { return history.NewRecord(m).LabelStatus() == history.Uninstalled }
+	return d.ofTeardown() && history.IsRecord(o.meta) && !ended(o.meta) && ended(cluster.MetaOf(live)) &&
+		!editedByUnmoor(live).Has(fieldpath.MakePathOrDie("metadata", "labels", "status"))
+}
+
+func (d *decision) ofTeardown() bool { return len(d.Files) > 0 && d.Files[0].OfTeardown() }
 
 // reattach gives objects that outlived their owners the references back that a teardown has removed.
 func (d *decision) reattach(unchanged []*saved) {
@@ -262,18 +272,4 @@ func untouchedDefault(u *unstructured.Unstructured) bool {
 	parts := content(u)
 	delete(parts, "secrets")
 	return len(parts) == 0
-}
-
-// overwritable reports whether replacing an object's content can neither lose data nor set a manager off.
-func overwritable(o *saved, live *unstructured.Unstructured) bool {
-	if o.Is(object.StatefulSet) {
-		u := o.Whole()
-		set, _ := cluster.As[appsv1.StatefulSet](u)    // What cannot be decoded deletes no claim.
-		now, _ := cluster.As[appsv1.StatefulSet](live) // The same.
-		deletes := slices.ContainsFunc([]*unstructured.Unstructured{u, live}, func(u *unstructured.Unstructured) bool {
-			return text(u, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
-		})
-		return !deletes || reflect.DeepEqual(set.Spec.Replicas, now.Spec.Replicas) && reflect.DeepEqual(set.Spec.Ordinals, now.Spec.Ordinals)
-	}
-	return !o.Is(object.CRD, object.Job, object.Pod) && !owners.Is(o.Ref) && !data.MayBe(cluster.NewAPIs(nil), &o.meta)
 }

@@ -10,7 +10,7 @@
 // that Flux has nothing to upgrade; another custom resource only if no controller had cleaned up after it. The record of
 // a rollback is deleted. --only adds the namespaces, CRDs, volumes and claims of StatefulSets that it needs. --overwrite
 // never replaces data, a CRD, a Job, a Pod, an owner, a StatefulSet that would delete claims, or the records of a release
-// that had data.
+// that had data. Where it leaves the records, it needs --only.
 package restore
 
 import (

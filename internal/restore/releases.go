@@ -108,9 +108,11 @@ func (d *decision) movedOn(o *saved) (bool, finding.Finding) {
 		records := history.IsRecord(o.meta) && why != installedAgain || owners.Is(o.Ref) && d.newest[unit].Name != ""
 		// To take unmoor's edits off data would end what keeps it from the release's next upgrade.
 		protected := d.live[o.Ref] != nil && data.MayBe(d.apis, &o.meta)
-		if why != "" && !o.Is(object.Volume) && (!d.Overwrite || records || protected) {
+		// Old objects beside a new history would be in no manifest, so each has to be named.
+		overridden := d.Overwrite && (why == installedAgain || len(d.Only) > 0)
+		if why != "" && !o.Is(object.Volume) && (!overridden || records || protected) {
 			f := finding.Finding{ID: ReleaseMovedOn, Object: unit, Summary: fmt.Sprintf("%s stays as it is, because %s", unit, why)}
-			if !d.Overwrite {
+			if !overridden {
 				f.Fix = "To replace one of its objects anyway, give --overwrite --only TYPE/NAME. An object stays if replacing it could lose data"
 			}
 			return true, f

@@ -57,6 +57,12 @@ func findLateVolumes(ctx context.Context, c cluster.Reader, objects []*backup.Ob
 // actionForAbsentVolume makes a volume again only if its disk should still exist.
 func (d *decision) actionForAbsentVolume(o *saved) Action {
 	if d.unread[o.Ref] == nil && (o.Change != backup.Deleted || o.Policy == "") {
+		if o.Change == backup.Edited {
+			tell(&d.Notes, finding.Finding{
+				ID: NotRestorable, Summary: "These volumes have been deleted since the backup. They are made again, but their data may be gone",
+				Caution: "If their reclaim policy was Delete at that time, their disks are destroyed, and no Pod can mount them. Check the storage system.",
+			}, o.Ref)
+		}
 		return Create
 	}
 	tell(&d.Notes, finding.Finding{ID: NotRestorable, Summary: "These volumes were deleted with their disks, or cannot be read, and are not made again"}, o.Ref)

@@ -62,7 +62,8 @@ func (r *run) create(ctx context.Context, item *Item) (live *unstructured.Unstru
 		}
 	}
 	err = cluster.UntilSettled(func() (err error) { live, err = r.client.Create(ctx, u); return err })
-	if apierrors.IsAlreadyExists(err) {
+	existed := apierrors.IsAlreadyExists(err)
+	if existed {
 		live, err = r.client.GetObject(ctx, item.Ref)
 	}
 	switch {
@@ -70,7 +71,7 @@ func (r *run) create(ctx context.Context, item *Item) (live *unstructured.Unstru
 		return nil, err
 	case untouchedDefault(live):
 		item.Action = Overwrite
-	case !begun(live):
+	case existed && !begun(live): // An object with no fields has no field manager.
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		tell(&r.result.Left, finding.Finding{ID: MadeAgain, Summary: "Something else has made these meanwhile, and they stay as they are"}, item.Ref)

@@ -37,7 +37,7 @@ const (
 )
 
 // withRisks adds a note on the deleted claims of some namespaces, and of those in which the findings have a deleted claim
-// or an uninstall. While their Pods stop nothing is stuck, but that is the last chance to keep their data.
+// or Pod, or an uninstall. While their Pods stop nothing is stuck, but that is the last chance to keep their data.
 func withRisks(s *facts.Facts, findings []finding.Finding, namespaces ...string) []finding.Finding {
 	told := map[object.Ref]bool{}
 	finding.Walk(findings, func(f *finding.Finding) {
@@ -47,8 +47,8 @@ func withRisks(s *facts.Facts, findings []finding.Finding, namespaces ...string)
 		case recovery.Uninstalling:
 			namespaces = append(namespaces, f.Object.Namespace)
 		case ObjectHeld:
-			for _, claim := range facts.Where(append(slices.Clip(f.Objects), f.Object), func(ref object.Ref) bool { return ref.Is(object.Claim) }) {
-				namespaces = append(namespaces, claim.Namespace)
+			for _, held := range facts.Where(append(slices.Clip(f.Objects), f.Object), func(ref object.Ref) bool { return ref.Is(object.Claim, object.Pod) }) {
+				namespaces = append(namespaces, held.Namespace)
 			}
 		}
 	})

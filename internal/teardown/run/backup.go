@@ -60,6 +60,12 @@ func (t Tools) save(ctx context.Context, c *Prepared) error {
 	for _, m := range c.Protection.Edited() {
 		add(m, backup.Edited, nil)
 	}
+	// If one is deleted later, a restore must not let its StatefulSet make an empty one.
+	for _, m := range c.Protection.Kept {
+		if m.Is(object.Claim) && unitOf[m.UID] != nil {
+			add(m, backup.Edited, nil)
+		}
+	}
 	return t.Backup.Save(ctx, c.Client, contents)
 }
 

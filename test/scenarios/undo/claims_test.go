@@ -89,18 +89,24 @@ func TestOverwriteLeavesTheHistoryOfAReleaseWithData(t *testing.T) {
 }
 
 func TestRestoreOfATeardownThatHelmFinished(t *testing.T) {
-	e := cluster.Parallel(t)
-	install(e, cluster.Deployment("gate"), cluster.Claim("data"))
-	volume := e.VolumeOf("pvc/data")
-	killAtGate(e, "release/web", "--keep-data", "--keep-history")
-	e.Helm("uninstall", "web").OK()
-	e.AwaitAbsent("pvc/data")
+	t.Parallel()
+	for _, flags := range [][2]string{{"--keep-history", "--keep-history=false"}, {"--keep-history=false", "--keep-history"}} {
+		t.Run("helm "+flags[1], func(t *testing.T) {
+			e := cluster.Parallel(t)
+			install(e, cluster.Deployment("gate"), cluster.Claim("data"))
+			volume := e.VolumeOf("pvc/data")
+			killAtGate(e, "release/web", "--keep-data", flags[0])
+			e.Helm("uninstall", "web", flags[1]).OK()
+			e.AwaitAbsent("pvc/data")
 
-	yes(e, "restore", "--last").OK()
+			yes(e, "restore", "--last").OK()
 
-	e.WantStatuses("web", "deployed")
-	e.Present("deployment/gate", "pvc/data")
-	wantBound(e, "pvc/data", volume)
+			e.WantStatuses("web", "deployed")
+			e.Present("deployment/gate", "pvc/data")
+			wantBound(e, "pvc/data", volume)
+			yes(e, "restore", "--last").OK().WroteNothing()
+		})
+	}
 }
 
 func TestRestoreOfANamespaceTeardownThatAReleaseFinished(t *testing.T) {
@@ -133,7 +139,7 @@ func TestKilledTeardownHasDeletedClaims(t *testing.T) {
 	}
 	run.Kill()
 
-	for _, args := range []string{"scan", "why release/web", "why " + setClaim, "recover release/web --assume-dead --yes", "recover " + setClaim + " --dry-run"} {
+	for _, args := range []string{"scan", "why release/web", "why " + setClaim, "why pod/db-0", "recover --all --dry-run", "recover release/web --assume-dead --yes", "recover " + setClaim + " --dry-run"} {
 		e.Unmoor(strings.Fields(args)...).Says("[data-at-risk]", "$ unmoor recover persistentvolumeclaim/data-db-0 persistentvolumeclaim/data-db-1")
 	}
 	alone := e.StartUnmoor("recover", claims[0], "--yes")
@@ -175,4 +181,72 @@ func TestClaimThatASetUsesByNameAlone(t *testing.T) {
 	yes(e, "delete", "release/web", "--delete-data").OK().Says("[lookalike]", "data-db-0")
 
 	e.Present(setClaim)
+}
+
+func TestAdviceToStopPodsWarnsOfScaling(t *testing.T) {
+	e := cluster.Parallel(t)
+	install(e, strings.Replace(database, "{whenDeleted: Delete}", "{whenScaled: Delete}", 1))
+	volume := e.VolumeOf(setClaim)
+	file := backupOf(e, yes(e, "delete", "namespace/"+e.Namespace, "--keep-data").OK())
+	yes(e, "restore", file, "--except", setClaim).OK()
+	e.VolumeOf(setClaim)
+
+	for _, args := range [][]string{{"restore", file}, {"recover", volume}} {
+		yes(e, args...).Says("stop the Pods", "[scale-down-destroys-data]").Follow("RetainWhenScaled").OK()
+		e.Patch("statefulset/db", "spec: {persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}}")
+	}
+}
+
+func TestVolumeWasDeletedAfterTheBackup(t *testing.T) {
+	e := cluster.Parallel(t)
+	install(e, cluster.Claim("data"))
+	e.VolumeOf("pvc/data")
+	file := backupOf(e, yes(e, "delete", "namespace/"+e.Namespace, "--keep-data").OK())
+	yes(e, "restore", file).OK()
+	yes(e, "delete", "release/web", "--delete-data").OK()
+
+	e.Unmoor("restore", file, "--dry-run").OK().Says("[not-restorable]", "their disks are destroyed")
+}
+
+func TestOverwriteMakesNoSetDeleteItsClaims(t *testing.T) {
+	e := cluster.Parallel(t)
+	install(e, database, cluster.ConfigMap("old"))
+	e.VolumeOf(setClaim)
+	file := backupOf(e, yes(e, "delete", "release/web", "--keep-data").OK())
+	install(e, retaining)
+
+	yes(e, "restore", file, "--overwrite").OK().WroteNothing().Says("--only")
+	yes(e, "restore", file, "--overwrite", "--only", "statefulset/db").OK().Says("[made-again]")
+
+	wantField(e, "statefulset/db", "Retain", "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+}
+
+func TestKeptClaimOfASetWasDeleted(t *testing.T) {
+	e := cluster.Parallel(t)
+	install(e, retaining)
+	volume := e.VolumeOf(setClaim)
+	deleted := yes(e, "delete", "release/web", "--keep-data").OK()
+	e.Patch(volume, "spec: {persistentVolumeReclaimPolicy: Retain}")
+	e.Delete(setClaim)
+	e.AwaitAbsent(setClaim)
+
+	deleted.Follow("Restore").OK()
+
+	if got := e.VolumeOf(setClaim); got != volume {
+		t.Errorf("the claim is bound to %s, want %s", got, volume)
+	}
+}
+
+func TestUndoOfARollbackNamesTheSetThatItLeaves(t *testing.T) {
+	e := cluster.Parallel(t)
+	scaled := func(replicas string) string {
+		return strings.Replace(database, "{whenDeleted: Delete}", "{whenScaled: Delete}\n  replicas: "+replicas, 1)
+	}
+	install(e, scaled("1"))
+	install(e, scaled("0"))
+	e.SetStatus("web", "failed")
+
+	yes(e, "recover", "release/web", "--strategy=rollback").OK().Follow("Restore").OK().Says("[made-again]", "StatefulSet")
+
+	e.AwaitReady("app=db", 1)
 }

@@ -163,9 +163,10 @@ func TestUndoOfAStalledTeardownUnderFlux(t *testing.T) {
 	volume := e.VolumeOf("pvc/data")
 	file := backupOf(e, e.Unmoor("delete", flux.Ref("web"), "--keep-data", "--yes", "--timeout=15s").Exits(2))
 
-	yes(e, "restore", file).Exits(3).WroteNothing().Says("[still-terminating]").Follow("Forget").OK()
+	refused := yes(e, "restore", "--last").Exits(3).WroteNothing().Says("[still-terminating]", "restore "+file)
+	refused.Follow("Forget").OK()
 	e.Patch("configmap/gate", `{"metadata":{"finalizers":null}}`)
-	yes(e, "restore", file).OK()
+	refused.Follow("Restore").OK()
 
 	fx.Reconcile("web")
 	fx.AwaitReady("web")

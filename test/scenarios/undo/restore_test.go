@@ -365,3 +365,10 @@ func TestFirstFormat(t *testing.T) {
 		t.Errorf("after the upgrade the data is %s", got)
 	}
 }
+
+func TestRestoreOfAnObjectWithNoFields(t *testing.T) {
+	e := cluster.Parallel(t)
+	e.Kubectl("create", "configmap", "empty").OK()
+
+	yes(e, "delete", "configmap/empty").OK().Follow("Restore").OK().Says("confirmed: 1 object").Omits("[made-again]")
+}
