@@ -58,11 +58,12 @@ func TestProcessesGetSignalsAndPortsOfTheirOwn(t *testing.T) {
 	}
 
 	e.KillPod(a)
-	e.Delete("pod/b")
+	e.Kubectl("delete", "pod/b", "--wait=false", "--grace-period=3600").OK()
+	e.AwaitPodLog(b, "staying")
+	e.Kubectl("delete", "pod/b", "--wait=false", "--grace-period=1").OK()
 
 	e.Eventually("a restart", func() bool { return e.Pods("app=a")[0].Status.ContainerStatuses[0].RestartCount == 1 })
 	e.AwaitAbsent("pod/b")
-	e.AwaitPodLog(b, "staying")
 	e.Delete("pod/a")
 }
 
