@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
@@ -52,12 +54,14 @@ func DefaultDir(getenv func(string) string) (string, error) {
 	return filepath.Join(home, ".local", "state", "unmoor"), nil
 }
 
-// Item is an object to save. Its fields are those of an [Entry].
+// Item is an object to save. An [Entry] explains its first fields.
 type Item struct {
 	object.Meta
 	Change   Change
 	Units    []object.Ref
 	Outlived bool
+	// Optional is whether it is left out for a user who may not read it.
+	Optional bool
 }
 
 // Items returns some objects that get the same change.
@@ -106,7 +110,7 @@ func (s *Store) Save(ctx context.Context, c *cluster.Client, contents Contents) 
 	for i, err := range errs {
 		if err == nil {
 			objects = append(objects, read[i])
-		} else if !errors.Is(err, cluster.ErrAbsent) {
+		} else if skipped := items[i].Optional && apierrors.IsForbidden(err); !skipped && !errors.Is(err, cluster.ErrAbsent) {
 			return fmt.Errorf("making a backup: %w", err)
 		}
 	}

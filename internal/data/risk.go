@@ -15,14 +15,19 @@ import (
 // AtRisk means that a deleted claim's volume is destroyed as soon as its Pods stop.
 const AtRisk finding.ID = "data-at-risk"
 
-// ClaimsAtRisk returns the deleted claims of a namespace whose volumes are not known to be retained. A user who may not
-// list claims gets none.
+// ClaimsAtRisk returns the claims of a namespace that only their Pods still keep, and whose volumes are not known to be
+// retained: those that are deleted or scaled away, and all if the namespace is deleted. A user who may not list claims
+// gets none.
 func ClaimsAtRisk(s *snapshot.Snapshot, namespace string) (claims []object.Ref) {
 	if s.ListOne(snapshot.Scope{Kind: object.Claim, Namespace: namespace}) != nil {
 		return nil
 	}
+	deleted := func() bool {
+		m, err := s.Find(object.NewRef(object.Namespace, "", namespace))
+		return err == nil && m.Terminating()
+	}
 	for _, m := range s.InNamespace(namespace) {
-		if m.Is(object.Claim) && m.Terminating() && IsVolumeOrClaim(m) {
+		if m.Is(object.Claim) && IsVolumeOrClaim(m) && (m.Terminating() || ScaledAway(m) || deleted()) {
 			if _, atRisk := RiskOf(s, m.Ref); atRisk {
 				claims = append(claims, m.Ref)
 			}
@@ -53,7 +58,7 @@ func RiskOf(s *snapshot.Snapshot, claim object.Ref) (f finding.Finding, atRisk b
 // that may hold another.
 func NoteOnRisk(claims []object.Ref) finding.Finding {
 	return finding.Finding{
-		ID: AtRisk, Note: true, Objects: claims, Summary: "These claims are being deleted. When their Pods stop, their data is destroyed",
+		ID: AtRisk, Note: true, Objects: claims, Summary: "When the Pods of these claims stop, the claims are deleted, and their data is destroyed",
 		Fix: "To keep the data, run this before any Pod stops:", Command: advice.Recover(claims...),
 	}
 }

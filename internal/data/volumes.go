@@ -3,6 +3,7 @@ package data
 import (
 	"cmp"
 	"context"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,7 +17,13 @@ import (
 // IsVolumeOrClaim reports whether an object is a volume, or a claim that is more than a Pod's scratch space.
 func IsVolumeOrClaim(m *object.Meta) bool {
 	ephemeral := len(m.Owners) == 1 && m.OwnerRef(m.Owners[0]).Is(object.Pod) && m.Owners[0].Controller != nil && *m.Owners[0].Controller
-	return m.Is(object.Volume) || m.Is(object.Claim) && !ephemeral
+	return m.Is(object.Volume) || m.Is(object.Claim) && (!ephemeral || ScaledAway(m))
+}
+
+// ScaledAway reports whether a StatefulSet has made a Pod that it scales down the owner of that Pod's claim. The name
+// of such a claim ends with the Pod's, where that of an ephemeral claim begins with it.
+func ScaledAway(m *object.Meta) bool {
+	return m.Is(object.Claim) && len(m.Owners) == 1 && m.OwnerRef(m.Owners[0]).Is(object.Pod) && strings.HasSuffix(m.Name, "-"+m.Owners[0].Name)
 }
 
 // readVolumeOrClaim calls a claim data whatever its volume's policy, since the claim is all that ties a workload to it.

@@ -15,7 +15,7 @@ import (
 const ScalingDestroys finding.ID = "scale-down-destroys-data"
 
 // ScalingCaution goes with any advice to stop the Pods of a claim.
-const ScalingCaution = "Do not scale down a StatefulSet that has whenScaled: Delete. That destroys the data of all its claims."
+const ScalingCaution = "Do not scale down a StatefulSet that has whenScaled: Delete. That destroys the data of all its claims. Set whenScaled to Retain first."
 
 // DeletesClaimsWhenScaled reports whether a StatefulSet deletes the claims of the replicas that it loses.
 func DeletesClaimsWhenScaled(set *appsv1.StatefulSet) bool {

@@ -94,7 +94,7 @@ func decide(s seen, target object.Ref) (p Plan, err error) {
 	ours := s.claim != nil && (s.claim.GetUID() == p.volume.ClaimUID || volumeName(s.claim) == p.Volume.Name || p.volume.ClaimUID == "" && volumeName(s.claim) == "")
 	// A claim that was made again waits for ever for a volume that still has the old claim's UID.
 	waits := ours && p.volume.ClaimUID != "" && s.claim.GetUID() != p.volume.ClaimUID
-	held := ours && s.claim.GetDeletionTimestamp() != nil
+	held := ours && (s.claim.GetDeletionTimestamp() != nil || s.noNamespace || data.ScaledAway(new(cluster.MetaOf(s.claim))))
 	switch {
 	case len(s.rivals) > 1:
 		return refuse(fmt.Sprintf("Claims of the name %s have left %d volumes", target.Path(), len(s.rivals)), "Name the one that you want, as pv/NAME.", s.rivals...)

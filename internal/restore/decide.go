@@ -92,6 +92,7 @@ func (d *decision) add(o *saved, action Action) {
 	if d.todo = append(d.todo, item); action == Create {
 		d.absent[o.Ref] = true
 		d.noteOn(o)
+		d.checkClaimUsers(o)
 	}
 }
 

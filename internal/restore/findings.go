@@ -23,6 +23,8 @@ const (
 	DeletedSince finding.ID = "deleted-since"
 	// StillTerminating lists objects whose deletion has to end first. For a claim or an owner it is a refusal.
 	StillTerminating finding.ID = "still-terminating"
+	// ClaimUsedSince refuses to start a workload on a claim that something else has begun to use.
+	ClaimUsedSince finding.ID = "claim-used-since"
 	// NoPlace lists objects whose namespace or kind neither exists nor is in the backup.
 	NoPlace finding.ID = "no-place"
 	// WouldUninstall is for an owner whose manager could answer with an uninstall.
@@ -61,6 +63,15 @@ func (d *decision) noteOn(o *saved) {
 	gates, _, _ := unstructured.NestedSlice(u.Object, "spec", "schedulingGates")
 	row, isData := data.RowOf(d.apis, &o.meta)
 	f := finding.Finding{ID: NotRestorable}
+	keepsHistory := func(unit object.Ref) bool {
+		return len(d.records[unit]) > 0 && (d.newest[unit].Name == "" || d.moved[unit] != "" && d.moved[unit] != installedAgain)
+	}
+	if o.IsWorkload() && len(d.Only) > 0 && slices.ContainsFunc(o.units(), keepsHistory) {
+		tell(&d.Notes, finding.Finding{
+			ID: ReleaseMovedOn, Summary: "These are added to a release whose history stays as it is. If it has changed, they run beside its own workloads",
+			Caution: "One Service can then send requests to both, and no upgrade deletes these.",
+		}, o.Ref)
+	}
 	switch {
 	case o.Is(object.Job) && suspended && o.Finished == nil, o.Is(object.Pod) && len(gates) > 0:
 		f = finding.Finding{ID: KeptFromRunning, Summary: "These are made suspended, or with a scheduling gate, so that they do not run again"}

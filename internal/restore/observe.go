@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -28,6 +30,8 @@ type seen struct {
 	saved   map[object.Ref]manager.Owner
 	// unreadable are the backup's records that Helm cannot read. Only those that it matters for are tried.
 	unreadable map[object.Ref]bool
+	// pods are by namespace.
+	pods map[string][]corev1.Pod
 }
 
 func observe(ctx context.Context, c cluster.Reader, apis *cluster.APIs, request Request, objects []*saved) (*seen, error) {
@@ -68,6 +72,9 @@ func observe(ctx context.Context, c cluster.Reader, apis *cluster.APIs, request 
 		default:
 			return nil, err
 		}
+	}
+	if err := s.readPods(ctx, c, objects); err != nil {
+		return nil, err
 	}
 	maps.DeleteFunc(releases, func(ref object.Ref, _ bool) bool { return !ref.Is(object.Release) })
 	return s, s.readReleases(ctx, c, releases, objects)

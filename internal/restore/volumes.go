@@ -97,7 +97,7 @@ func (d *decision) bindVolumes(objects []*saved) {
 		case claim != nil && claim.GetDeletionTimestamp() == nil && (text(claim, "spec", "volumeName") == o.Name || awaits(live, claim)):
 			d.todo = append(d.todo, &Item{Object: o.Object, Action: Bind, Live: cluster.MetaOf(live), claim: claimOf(live)})
 		case o.Policy != "":
-			tell(&d.Notes, finding.Finding{ID: StaysRetained, Summary: "These volumes keep the reclaim policy Retain, since no claim is bound to them"}, o.Ref)
+			tell(&d.Notes, finding.Finding{ID: StaysRetained, Summary: "These volumes keep the reclaim policy Retain, since no claim is bound to them", Fix: "To use one again, run unmoor recover pv/NAME"}, o.Ref)
 		}
 	}
 }

@@ -153,6 +153,13 @@ func decide(r Request, h rules.Holdup) Plan {
 // dataDeleted names the data that is deleted with some objects.
 func dataDeleted(objects []object.Meta, h rules.Holdup, refuse bool) (findings []finding.Finding) {
 	for _, m := range objects {
+		if claims := h.Claims[m.Ref]; len(claims) > 0 {
+			f := finding.Finding{ID: DeletesData, Object: m.Ref, Objects: claims, Summary: fmt.Sprintf("Once %s is gone, Kubernetes deletes these claims, and destroys their data", m.Ref)}
+			if refuse {
+				f.Fix, f.Command = "To keep the data, start this. When it says that the volumes are retained, run unblock again:", advice.Recover(claims...)
+			}
+			findings = append(findings, f)
+		}
 		if lost := h.Data[m.Ref]; len(lost) > 0 {
 			f := finding.Finding{ID: DeletesData, Object: m.Ref, Objects: lost, Summary: fmt.Sprintf("Once %s is gone, Kubernetes deletes this data, and no backup holds it", m.Ref)}
 			if owner, cascades := h.Cascades[m.Ref]; cascades {

@@ -124,7 +124,7 @@ func unnamedDeletes(e *evidence) []string {
 		}
 		object := e.before(r).Metadata
 		if data {
-			ephemeral := len(object.OwnerReferences) == 1 && object.OwnerReferences[0].Kind == "Pod"
+			ephemeral := len(object.OwnerReferences) == 1 && object.OwnerReferences[0].Kind == "Pod" && !strings.HasSuffix(r.Name, "-"+object.OwnerReferences[0].Name)
 			return !ephemeral && !e.retainedForNamespace(r)
 		}
 		return object.Annotations["helm.sh/resource-policy"] == "keep" && len(object.OwnerReferences) == 0

@@ -38,6 +38,8 @@ type Holdup struct {
 	Partial bool
 	// Data is, for each object that waits, the data that Kubernetes deletes once the object is gone.
 	Data map[object.Ref][]object.Ref
+	// Claims are, for each Pod that waits, the claims at risk that it keeps.
+	Claims map[object.Ref][]object.Ref
 	// Cascades is, for each object that waits, the deleted owner whose manager then deletes the rest of Data.
 	Cascades map[object.Ref]object.Ref
 	// Left is, for each owner that waits, what it has applied and would leave.
@@ -73,6 +75,7 @@ func WaitingOn(s *facts.Facts, target object.Ref, finalizer string) Holdup {
 	}
 	h.BlindSpots = s.BlindSpots()
 	h.findData(s)
+	h.findClaims(s)
 	h.findApplied(s, finalizer)
 	return h
 }
@@ -103,7 +106,7 @@ func (h *Holdup) findData(s *facts.Facts) {
 				continue
 			}
 			// Without its finalizer, other data leaves what it holds behind. A claim does not.
-			if seen[m.UID] = true; (m.UID != owner.UID || m.Is(object.Claim)) && data.Is(s.Snapshot, m) {
+			if seen[m.UID] = true; (m.UID != owner.UID || m.Is(object.Claim)) && data.Is(s.Snapshot, m) && (!data.ScaledAway(m) || m.UID == owner.UID) {
 				h.Data[owner.Ref] = append(h.Data[owner.Ref], m.Ref)
 			}
 			if !inventory.LeavesDependents(m) {
@@ -112,6 +115,24 @@ func (h *Holdup) findData(s *facts.Facts) {
 		}
 	}
 }
+
+// findClaims takes any Pod of a deleted namespace to keep all its claims, since Kubernetes deletes Pods first.
+func (h *Holdup) findClaims(s *facts.Facts) {
+	h.Claims = map[object.Ref][]object.Ref{}
+	for _, w := range h.Waiting {
+		for _, pod := range facts.Where(w.Objects, func(m object.Meta) bool { return m.Is(object.Pod) }) {
+			atRisk := snapshot.Derive(s.Snapshot, claimsAtRisk(pod.Namespace), func() []object.Ref { return data.ClaimsAtRisk(s.Snapshot, pod.Namespace) })
+			h.Claims[pod.Ref] = facts.Where(atRisk, func(claim object.Ref) bool {
+				m, err := s.Lookup(claim)
+				return err != nil || !m.Terminating() && !data.ScaledAway(m) ||
+					slices.ContainsFunc(podsByClaim(s, pod.Namespace)[claim.Name], func(user facts.Pod) bool { return user.UID == pod.UID }) ||
+					data.ScaledAway(m) && m.Owners[0].UID == pod.UID
+			})
+		}
+	}
+}
+
+type claimsAtRisk string
 
 // findApplied finds what a manager that applies objects itself would then leave, or go on to delete.
 func (h *Holdup) findApplied(s *facts.Facts, finalizer string) {

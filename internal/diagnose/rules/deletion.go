@@ -190,6 +190,9 @@ func undeleted(s *facts.Facts, group []facts.Detail, at place) []finding.Finding
 	f.Fix = "Delete it. If that was done, find what makes it again."
 	if data.MayBe(s.APIs, &d.Meta) {
 		f.Fix, f.Caution = "If it is to be kept, leave it.", "It is data. Deleting it destroys what it holds, which no backup saves."
+		if namespace, err := s.TryMeta(facts.NamespaceRef(d.Namespace)); d.Namespace != "" && err == nil && namespace.Terminating() {
+			f.Fix, f.Caution = "", "It is data, and it is deleted with its namespace. No backup saves what it holds."
+		}
 	}
 	return []finding.Finding{f}
 }

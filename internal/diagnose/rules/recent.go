@@ -35,10 +35,10 @@ func Scan(s *facts.Facts, namespace string) []finding.Finding {
 	for _, r := range facts.Where(releases, func(r history.Release) bool { return !s.Overdue(r.Newest().Written) && recovery.MayBeWedged(r) }) {
 		recent[r.Ref()] = true
 	}
-	var withDeletedClaims []string
+	var withClaims []string
 	for _, m := range in.Objects {
-		if m.Is(object.Claim) && m.Terminating() {
-			withDeletedClaims = append(withDeletedClaims, m.Namespace)
+		if m.Is(object.Claim) {
+			withClaims = append(withClaims, m.Namespace)
 		}
 		// Pods are deleted all the time, so an object counts only if it waits for a controller.
 		if m.Terminating() && !s.Overdue(m.Deleted) && (m.Is(object.Namespace, object.CRD) || len(m.OutsideFinalizers()) > 0) {
@@ -46,7 +46,7 @@ func Scan(s *facts.Facts, namespace string) []finding.Finding {
 		}
 	}
 	finding.Walk(findings, func(f *finding.Finding) { delete(recent, f.Object) })
-	if findings = withRisks(s, findings, withDeletedClaims...); len(recent) == 0 {
+	if findings = withRisks(s, findings, withClaims...); len(recent) == 0 {
 		return findings
 	}
 	const why = " locked or being deleted, and it is too early to call that stuck"

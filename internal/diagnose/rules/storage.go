@@ -36,8 +36,8 @@ const (
 	volumeProtection = "kubernetes.io/pv-protection"
 )
 
-// withRisks adds a note on the deleted claims of some namespaces, and of those in which the findings have a deleted claim
-// or Pod, or an uninstall. While their Pods stop nothing is stuck, but that is the last chance to keep their data.
+// withRisks adds a note on the claims at risk in some namespaces, and in those where the findings have a deletion that
+// bears on claims. While their Pods stop nothing is stuck, but that is the last chance to keep their data.
 func withRisks(s *facts.Facts, findings []finding.Finding, namespaces ...string) []finding.Finding {
 	told := map[object.Ref]bool{}
 	finding.Walk(findings, func(f *finding.Finding) {
@@ -46,6 +46,8 @@ func withRisks(s *facts.Facts, findings []finding.Finding, namespaces ...string)
 			told[f.Object] = true
 		case recovery.Uninstalling:
 			namespaces = append(namespaces, f.Object.Namespace)
+		case NamespaceTerminating:
+			namespaces = append(namespaces, f.Object.Name)
 		case ObjectHeld:
 			for _, held := range facts.Where(append(slices.Clip(f.Objects), f.Object), func(ref object.Ref) bool { return ref.Is(object.Claim, object.Pod) }) {
 				namespaces = append(namespaces, held.Namespace)

@@ -50,7 +50,11 @@ func ExplainTargets(s *facts.Facts, targets []object.Ref) (findings []finding.Fi
 	if findings = fold(findings); s.Deleting {
 		return findings, absent
 	}
-	return withRisks(s, findings), absent
+	var ofClaims []string
+	for _, claim := range facts.Where(targets, func(ref object.Ref) bool { return ref.Is(object.Claim) }) {
+		ofClaims = append(ofClaims, claim.Namespace)
+	}
+	return withRisks(s, findings, ofClaims...), absent
 }
 
 // standing finds what is wrong with, or in, an object that nobody is deleting.

@@ -29,7 +29,7 @@ type Protection struct {
 	OptOuts, Retain, Spare []data.Edit
 	// Ties let a resumed run find claims and volumes that are in no journal. They are made only if the user may.
 	Ties []data.Edit
-	// Sets delete their claims when they are deleted.
+	// Sets delete their claims when they are deleted or scaled down.
 	Sets []*object.Meta
 	// Detach are kept objects with an owner that is deleted. Annotate get [object.KeptAnnotation], if the user may.
 	Detach, Annotate []*object.Meta
@@ -54,6 +54,10 @@ func protect(s *snapshot.Snapshot, c *cascade.Cascade, hooks hookPlan, listed []
 		if kept {
 			p.Kept = append(p.Kept, o.Meta)
 		}
+		// Its StatefulSet may give it its owner again.
+		if kept && data.ScaledAway(o.Meta) {
+			p.Retain = append(p.Retain, data.Of(s, o.Meta).OptOut...)
+		}
 		if owned && (o.Ground == inventory.NeededByData || keep && kept) {
 			p.Detach = append(p.Detach, o.Meta)
 		}
@@ -73,7 +77,7 @@ func protect(s *snapshot.Snapshot, c *cascade.Cascade, hooks hookPlan, listed []
 		return p, refusals
 	}
 	for _, item := range c.OfKind(object.StatefulSet) {
-		if set, _ := observe.Set(s, item.Ref); inventory.DeletesClaims(set) {
+		if set, _ := observe.Set(s, item.Ref); inventory.DeletesClaims(set) || set != nil && inventory.DeletesClaimsWhenScaled(set) {
 			p.Sets = append(p.Sets, item.Meta)
 		}
 	}

@@ -60,11 +60,15 @@ func (t Tools) save(ctx context.Context, c *Prepared) error {
 	for _, m := range c.Protection.Edited() {
 		add(m, backup.Edited, nil)
 	}
+	changed := len(contents.Items)
 	// If one is deleted later, a restore must not let its StatefulSet make an empty one.
 	for _, m := range c.Protection.Kept {
 		if m.Is(object.Claim) && unitOf[m.UID] != nil {
 			add(m, backup.Edited, nil)
 		}
+	}
+	for i := range contents.Items[changed:] {
+		contents.Items[changed+i].Optional = true
 	}
 	return t.Backup.Save(ctx, c.Client, contents)
 }

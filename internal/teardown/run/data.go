@@ -32,8 +32,7 @@ func (r *run) protect(ctx context.Context) error {
 		return err
 	}
 	// The sets come before their claims, or their controller would make itself the owner again.
-	keep := data.Edit{Path: []string{"spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted"}, Value: string(appsv1.RetainPersistentVolumeClaimRetentionPolicyType)}
-	if err := r.editAll(ctx, p.Sets, keep.Ops); err != nil {
+	if err := r.editAll(ctx, p.Sets, retainClaims); err != nil {
 		return err
 	}
 	return r.editAll(ctx, p.Detach, func(claim *unstructured.Unstructured) []cluster.Op {
@@ -44,6 +43,14 @@ func (r *run) protect(ctx context.Context) error {
 		}
 		return []cluster.Op{cluster.Set(after, "metadata", "ownerReferences")}
 	})
+}
+
+func retainClaims(set *unstructured.Unstructured) (ops []cluster.Op) {
+	for _, when := range []string{"whenDeleted", "whenScaled"} {
+		keep := data.Edit{Path: []string{"spec", "persistentVolumeClaimRetentionPolicy", when}, Value: string(appsv1.RetainPersistentVolumeClaimRetentionPolicyType)}
+		ops = append(ops, keep.Ops(set)...)
+	}
+	return ops
 }
 
 func (r *run) apply(ctx context.Context, edits []data.Edit) error {

@@ -250,3 +250,40 @@ func TestUndoOfARollbackNamesTheSetThatItLeaves(t *testing.T) {
 
 	e.AwaitReady("app=db", 1)
 }
+
+func TestKeptClaimHasAnotherUser(t *testing.T) {
+	e := cluster.Parallel(t)
+	install(e, database)
+	e.VolumeOf(setClaim)
+	file := backupOf(e, yes(e, "delete", "release/web", "--keep-data").OK())
+	e.Apply(cluster.Mounting(cluster.Deployment("successor"), "data-db-0"))
+	e.AwaitReady("app=successor", 1)
+
+	yes(e, "restore", file).Exits(3).WroteNothing().Says("[claim-used-since]", "successor")
+
+	e.Scale("successor", 0)
+	e.Eventually("its Pod to be gone", func() bool { return len(e.Pods("app=successor")) == 0 })
+	yes(e, "restore", file).OK()
+}
+
+func TestOverwriteAddsAWorkload(t *testing.T) {
+	e := cluster.Parallel(t)
+	install(e, retaining)
+	file := backupOf(e, yes(e, "delete", "release/web").OK())
+	install(e, cluster.Deployment("db"))
+
+	e.Unmoor("restore", file, "--overwrite", "--only", "statefulset/db", "--dry-run").OK().Says("beside its own workloads")
+}
+
+func TestKeptClaimThatCannotBeRead(t *testing.T) {
+	e := cluster.Parallel(t)
+	install(e, retaining)
+	e.VolumeOf(setClaim)
+	tenant := e.As(e.User(
+		cluster.Allow("", []string{"persistentvolumeclaims"}, "list", "watch"), cluster.Allow("", []string{"secrets", "configmaps", "pods"}, "*"), cluster.Allow("apps", []string{"*"}, "*"),
+	))
+
+	yes(tenant, "delete", "release/web").OK()
+
+	e.Present(setClaim)
+}
