@@ -21,7 +21,8 @@ import (
 )
 
 // FrugalReads is the [writer.Limits.MaxReads] with which a repair of a HelmRelease, from [Observe] to the end of
-// [Apply], takes at most 13 requests, if it edits one record, removes one hook Job and meets no conflict.
+// [Apply], takes at most 13 requests, if it edits one record, removes one hook Job and meets no conflict. After an
+// uninstall that has deleted objects, it also looks for claims at risk.
 const FrugalReads = 4
 
 // Options are the choices of whoever asks for a recovery.
@@ -118,7 +119,8 @@ func Observe(ctx context.Context, home cluster.Reader, c *cluster.Client, target
 	if o := s.Owner; o != nil && (o.Stalled.True || repairHeld(*o) || len(Classify(s.History, s.APIs).Faults) > 0) {
 		s.Owner = new(o.Helm().ReadRisks(ctx, home, *o))
 	}
-	if lock, locked := s.lock(); locked && lock.Status() == history.Uninstalling {
+	// An uninstall that has deleted nothing has put no claim at risk. Whoever has no bound on reads looks all the same.
+	if lock, locked := s.lock(); locked && lock.Status() == history.Uninstalling && (options.MaxReads == 0 || !s.Writer.Intact()) {
 		if s.AtRisk, err = snapshot.Decide(ctx, target.Survey.reader(c), snapshot.New(s.APIs, c.Now()), func(in *snapshot.Snapshot) []object.Ref {
 			return data.ClaimsAtRisk(in, s.History.Marks().Namespace)
 		}); err != nil {

@@ -55,6 +55,11 @@ type Snapshot struct {
 	Unseen []string
 }
 
+// Intact reports whether the record's objects were read, and each exists and is not being deleted.
+func (s Snapshot) Intact() bool {
+	return len(s.Unseen) == 0 && !slices.ContainsFunc(s.Objects, func(o Object) bool { return !o.Exists() || o.Terminating() })
+}
+
 // Object is one object that the record names.
 type Object struct {
 	// Meta has only its Ref if the object is absent or could not be read.

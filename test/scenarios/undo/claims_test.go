@@ -139,6 +139,9 @@ func TestKilledTeardownHasDeletedClaims(t *testing.T) {
 	}
 	run.Kill()
 
+	if atRisk := frugalLook(e).AtRisk; len(atRisk) != len(claims) {
+		t.Errorf("with the controller's bound on reads, the claims at risk are %v, want %v", atRisk, claims)
+	}
 	for _, args := range []string{"scan", "why release/web", "why " + setClaim, "why pod/db-0", "recover --all --dry-run", "recover release/web --assume-dead --yes", "recover " + setClaim + " --dry-run"} {
 		e.Unmoor(strings.Fields(args)...).Says("[data-at-risk]", "$ unmoor recover persistentvolumeclaim/data-db-0 persistentvolumeclaim/data-db-1")
 	}

@@ -4,6 +4,10 @@ import (
 	"strings"
 	"testing"
 
+	product "github.com/unmoor-dev/unmoor/internal/cluster"
+	objects "github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/recovery"
+	"github.com/unmoor-dev/unmoor/internal/writer"
 	"github.com/unmoor-dev/unmoor/test/cluster"
 )
 
@@ -37,6 +41,17 @@ var dangers = []string{"scaled down", "deleted", "in a deleted namespace"}
 
 func endPod(e *cluster.Env) {
 	e.Kubectl("delete", "pod/db-0", "--force", "--wait=false", "--ignore-not-found").OK()
+}
+
+// frugalLook reads the release as the controller does before a repair.
+func frugalLook(e *cluster.Env) recovery.Snapshot {
+	e.T.Helper()
+	c, err := product.New(e.Credentials().Config)
+	e.Check(err)
+	target := recovery.Target{Release: objects.NewRef(objects.Release, e.Namespace, "web")}
+	s, err := recovery.Observe(e.Ctx, c, c, target, recovery.Options{Limits: writer.Limits{MaxReads: recovery.FrugalReads}})
+	e.Check(err)
+	return s
 }
 
 func TestClaimThatOnlyItsPodKeeps(t *testing.T) {
