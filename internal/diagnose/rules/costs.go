@@ -132,7 +132,7 @@ func unusedClaims(s *facts.Facts, namespace string, objects []*object.Meta) []fi
 		f := finding.Finding{
 			ID: ClaimUnused, Note: true, Object: claim.Ref, Summary: fmt.Sprintf("%s still holds a volume, and no Pod or StatefulSet uses it", claim.Ref),
 			Evidence: []string{"it is named like the claim of a StatefulSet that no longer exists"},
-			Fix:      "Deleting it destroys its data, which no backup holds. This shows what would be deleted:",
+			Fix:      "Deleting it destroys its data, unless its volume is retained. No backup holds data. This shows what would be deleted:",
 			Command:  advice.PreviewDelete(claim.Ref),
 		}
 		if release != "" {
