@@ -46,7 +46,7 @@ func KeepHistory(owner object.Ref) Command {
 // RetainWhenScaled keeps a StatefulSet from deleting claims when it is scaled down.
 func RetainWhenScaled(set object.Ref) Command {
 	return merge(set, `{"spec":{"persistentVolumeClaimRetentionPolicy":{"whenScaled":"Retain"}}}`).
-		losing("If its chart says Delete, the next upgrade with Helm 4 meets a conflict. Change the chart too, or upgrade with --force-conflicts once the claim is rescued.")
+		losing("If its chart says Delete, the next upgrade with Helm 4 fails with a conflict. Change the chart too, or upgrade with --force-conflicts once the claim is rescued.")
 }
 
 // StopPruning sets the annotation by which a manager leaves an object that is taken out of its source.

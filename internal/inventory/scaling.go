@@ -1,21 +1,28 @@
 package inventory
 
 import (
+	"context"
+	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/unmoor-dev/unmoor/internal/advice"
+	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
+	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
 
 // ScalingDestroys means that stopping a claim's Pods by a scale-down would destroy other claims.
 const ScalingDestroys finding.ID = "scale-down-destroys-data"
 
 // ScalingCaution goes with any advice to stop the Pods of a claim.
-const ScalingCaution = "Do not scale down a StatefulSet that has whenScaled: Delete. That destroys the data of all its claims. Set whenScaled to Retain first."
+const ScalingCaution = "Do not scale down a StatefulSet that has whenScaled: Delete. That destroys the data of all its claims. Set whenScaled to Retain first, where the StatefulSet is defined."
 
 // DeletesClaimsWhenScaled reports whether a StatefulSet deletes the claims of the replicas that it loses.
 func DeletesClaimsWhenScaled(set *appsv1.StatefulSet) bool {
@@ -23,17 +30,81 @@ func DeletesClaimsWhenScaled(set *appsv1.StatefulSet) bool {
 		set.Spec.PersistentVolumeClaimRetentionPolicy.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType
 }
 
-// ScalingRisks warns of the StatefulSets that use a claim, and that delete their other claims when they are scaled down.
-func ScalingRisks(sets []appsv1.StatefulSet, claim object.Ref) (risks []finding.Finding) {
+// ScalingRisk says how to make it safe to scale down a StatefulSet that deletes its claims then. It advises an edit only
+// if nothing would undo that, and nothing would answer the conflict with the chart by an uninstall.
+func ScalingRisk(s *snapshot.Snapshot, set *object.Meta) finding.Finding {
+	f := finding.Finding{
+		ID: ScalingDestroys, Object: set.Ref, Summary: set.Ref.String() + " has whenScaled: Delete, so scaling it down destroys the data of its other claims",
+		Fix: "Run this before you scale it down:", Command: advice.RetainWhenScaled(set.Ref),
+	}
+	undoneBy := func(by, instead string) finding.Finding {
+		f.Fix, f.Command = fmt.Sprintf("Do not scale it down yet, and do not edit it: %s could undo that. %s, and run this again.", by, instead), advice.Command{}
+		return f
+	}
+	const inSource = "Set whenScaled: Retain in its source and wait until that is applied, or suspend it"
+	if controller := metav1.GetControllerOfNoCopy(&metav1.ObjectMeta{OwnerReferences: set.Owners}); controller != nil {
+		return undoneBy("the operator of "+set.OwnerRef(*controller).String(), "Make that set whenScaled: Retain")
+	}
+	for _, a := range owners.Appliers(s, set) {
+		if a.Owner == nil || a.PutsBack() {
+			return undoneBy(a.String(), inSource)
+		}
+	}
+	marks, marked := set.Marks()
+	if !marked {
+		return f
+	}
+	type seenFrom string
+	listing, _ := snapshot.Ask(s, seenFrom(marks.Namespace), func(ctx context.Context, c cluster.Reader) (owners.Listing, error) {
+		return owners.List(ctx, c, "", marks.Namespace), nil
+	})
+	for _, o := range listing.Owners {
+		if o.Helm() == nil || o.Remote || o.Marks() != marks {
+			continue
+		}
+		if safe, command := owners.KeepInstalled(s, o); safe.Path != nil {
+			f.Evidence = []string{fmt.Sprintf("An edit of it can make the next upgrade fail. %s then uninstalls the release, because %s", o.Manager, o.UninstallRisk)}
+			f.Fix, f.Command = fmt.Sprintf("Do not scale it down yet. Change that setting of %s, also where it is defined, and run this again.", o.PolicyFrom), command
+			return f
+		}
+		// Only a manager that runs all the time corrects drift.
+		if o.Helm().Jobs() == nil && !o.Suspended {
+			return undoneBy(o.Ref.String(), inSource)
+		}
+	}
+	return f
+}
+
+// ScalingSet is a StatefulSet that deletes claims when it is scaled down.
+type ScalingSet struct {
+	appsv1.StatefulSet
+	risk finding.Finding
+}
+
+// ReadScalingSets returns those of some live StatefulSets that delete claims when they are scaled down.
+func ReadScalingSets(ctx context.Context, c cluster.Reader, live []*unstructured.Unstructured) ([]ScalingSet, error) {
+	in, err := snapshot.Open(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return snapshot.Decide(ctx, c, in, func(s *snapshot.Snapshot) (sets []ScalingSet) {
+		for _, u := range live {
+			if set, _ := cluster.As[appsv1.StatefulSet](u); DeletesClaimsWhenScaled(&set) { // The server has checked it.
+				sets = append(sets, ScalingSet{set, ScalingRisk(s, new(cluster.MetaOf(u)))})
+			}
+		}
+		return sets
+	})
+}
+
+// ScalingRisks warns of the sets that use a claim.
+func ScalingRisks(sets []ScalingSet, claim object.Ref) (risks []finding.Finding) {
 	for _, set := range sets {
 		mounts := set.Namespace == claim.Namespace && slices.ContainsFunc(set.Spec.Template.Spec.Volumes, func(v corev1.Volume) bool {
 			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
 		})
-		if ref := object.NewRef(object.StatefulSet, set.Namespace, set.Name); DeletesClaimsWhenScaled(&set) && (mounts || NamedBy(claim, &set)) {
-			risks = append(risks, finding.Finding{
-				ID: ScalingDestroys, Object: ref, Summary: ref.String() + " has whenScaled: Delete, so scaling it down destroys the data of its other claims",
-				Fix: "Run this before you scale it down:", Command: advice.RetainWhenScaled(ref),
-			})
+		if mounts || NamedBy(claim, &set.StatefulSet) {
+			risks = append(risks, set.risk)
 		}
 	}
 	return risks

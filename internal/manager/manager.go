@@ -69,6 +69,10 @@ type Helm interface {
 
 	// ReadRisks returns an owner with the risks of an uninstall that only other objects show.
 	ReadRisks(context.Context, cluster.Reader, Owner) Owner
+	// KeepInstalled is for an owner whose manager answers a failed upgrade with an uninstall, after [Helm.ReadRisks]. It
+	// returns the setting of [Owner.PolicyFrom] that ends this, and the command for it, if an edit by hand would last.
+	// For any other owner both are zero.
+	KeepInstalled(Owner) (Field, advice.Command)
 	// Finished is for an owner that is being deleted and lacks the manager's finalizer. It reports whether the manager
 	// has done all that it is going to.
 	Finished(Owner) bool

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/hold"
 	"github.com/unmoor-dev/unmoor/internal/manager"
@@ -76,6 +77,18 @@ func Get(ctx context.Context, c cluster.Reader, ref object.Ref) (manager.Owner, 
 // Read is [Get] for a decision.
 func Read(s *snapshot.Snapshot, ref object.Ref) (manager.Owner, error) {
 	return snapshot.Ask(s, ref, func(ctx context.Context, c cluster.Reader) (manager.Owner, error) { return Get(ctx, c, ref) })
+}
+
+// KeepInstalled is [manager.Helm.KeepInstalled] for a decision.
+func KeepInstalled(s *snapshot.Snapshot, o manager.Owner) (manager.Field, advice.Command) {
+	if o.UninstallRisk == "" {
+		return manager.Field{}, advice.Command{}
+	}
+	type risksOf object.Ref
+	read, _ := snapshot.Ask(s, risksOf(o.Ref), func(ctx context.Context, c cluster.Reader) (manager.Owner, error) {
+		return o.Helm().ReadRisks(ctx, c, o), nil
+	})
+	return o.Helm().KeepInstalled(read)
 }
 
 // Parse turns an object into an owner, as [manager.Manager.Parse] does.

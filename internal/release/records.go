@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -116,18 +117,29 @@ func StoredElsewhere(s *snapshot.Snapshot, marks object.Marks) (history.Release,
 		}
 		records = append(records, found...)
 	}
+	// Each tenant can have a release of this name, so all are asked for in one round.
+	var unread error
 	for _, release := range history.Group(records) {
-		newest, err := readRecord(s, release.Newest().Ref)
-		if err != nil && !errors.Is(err, cluster.ErrAbsent) && !errors.Is(err, history.ErrTooLarge) {
-			return history.Release{}, false, err
-		}
-		if err == nil && (newest.Payload != nil && newest.Payload.Namespace == marks.Namespace || newest.Namespace == marks.Namespace) {
+		switch target, err := readTarget(s, release.Newest().Ref); {
+		case errors.Is(err, cluster.ErrAbsent), errors.Is(err, history.ErrTooLarge):
+		case err != nil:
+			unread = cmp.Or(unread, err)
+		case unread == nil && (string(target) == marks.Namespace || release.Newest().Namespace == marks.Namespace):
 			return release, true, nil
 		}
 	}
-	return history.Release{}, false, nil
+	return history.Release{}, false, unread
 }
 
-func readRecord(s *snapshot.Snapshot, ref object.Ref) (history.Record, error) {
-	return snapshot.Ask(s, ref, func(ctx context.Context, c cluster.Reader) (history.Record, error) { return history.Read(ctx, c, ref) })
+// targetNamespace is where a record says that its release is installed. It is empty if the record has no payload.
+type targetNamespace string
+
+func readTarget(s *snapshot.Snapshot, ref object.Ref) (targetNamespace, error) {
+	return snapshot.Ask(s, ref, func(ctx context.Context, c cluster.Reader) (targetNamespace, error) {
+		record, err := history.Read(ctx, c, ref)
+		if err != nil || record.Payload == nil {
+			return "", err
+		}
+		return targetNamespace(record.Payload.Namespace), nil
+	})
 }

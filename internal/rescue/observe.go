@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/data"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 )
@@ -21,8 +21,8 @@ type seen struct {
 	rivals []object.Ref
 	// noNamespace is whether the claim's namespace is gone, or is being deleted.
 	noNamespace bool
-	// sets are the StatefulSets of that namespace, and setsErr is why they are not known.
-	sets    []appsv1.StatefulSet
+	// sets are those of that namespace, and setsErr is why they are not known.
+	sets    []inventory.ScalingSet
 	setsErr error
 	// atRisk are that namespace's deleted claims whose volumes are not retained.
 	atRisk []object.Ref
@@ -54,7 +54,12 @@ func observe(ctx context.Context, c cluster.Reader, target object.Ref) (s seen, 
 			return s, err
 		}
 	}
-	s.sets, s.setsErr = cluster.List[appsv1.StatefulSet](ctx, c, cluster.Query{Kind: object.StatefulSet, Namespace: claim.Namespace})
+	sets, err := cluster.Collect(ctx, c, cluster.Query{Kind: object.StatefulSet, Namespace: claim.Namespace}, func(u *unstructured.Unstructured) (*unstructured.Unstructured, bool, error) {
+		return u, true, nil
+	})
+	if s.setsErr = err; err == nil {
+		s.sets, s.setsErr = inventory.ReadScalingSets(ctx, c, sets)
+	}
 	namespace, err := get(object.NewRef(object.Namespace, "", claim.Namespace))
 	s.noNamespace = err == nil && (namespace == nil || namespace.GetDeletionTimestamp() != nil)
 	in, err := snapshot.Open(ctx, c)

@@ -8,7 +8,6 @@ import (
 
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -37,8 +36,6 @@ type decision struct {
 	// newest is the newest record of each release, in the backup.
 	newest map[object.Ref]history.Record
 	todo   []*Item
-	// sets are the backup's StatefulSets that exist, as they are now.
-	sets []appsv1.StatefulSet
 	// absent are the objects that are to be made, and strange those whose name something else has.
 	absent, strange map[object.Ref]bool
 }
@@ -53,10 +50,6 @@ func decide(s *seen, request Request, objects []*saved) *Plan {
 		d.byUID[o.UID] = o
 	}
 	for _, o := range objects {
-		if live := d.live[o.Ref]; live != nil && o.set != nil {
-			set, _ := cluster.As[appsv1.StatefulSet](live) // The server has checked it.
-			d.sets = append(d.sets, set)
-		}
 		if d.byRef[o.Ref] = o; o.Is(object.CRD, object.APIService) {
 			d.defined[cmp.Or(o.defines.GroupKind, schema.GroupKind{Group: o.group})] = o
 		}

@@ -37,6 +37,8 @@ const (
 	StaysRetained finding.ID = "stays-retained"
 	// ManagerUpgrades notes an owner whose manager runs Helm as soon as it exists.
 	ManagerUpgrades finding.ID = "manager-upgrades"
+	// PolicyChanged notes an owner that is made without the setting by which a failed upgrade ends in an uninstall.
+	PolicyChanged finding.ID = "failure-policy-changed"
 	// BackupUnchecked notes a backup of format 1, or one whose earlier part is missing.
 	BackupUnchecked finding.ID = "backup-unchecked"
 	// RightsMissing refuses a plan that the user could only carry out in part.
@@ -73,6 +75,8 @@ func (d *decision) noteOn(o *saved) {
 		}, o.Ref)
 	}
 	switch {
+	case d.changed[o.Ref].ID != "":
+		f = d.changed[o.Ref]
 	case o.Is(object.Job) && suspended && o.Finished == nil, o.Is(object.Pod) && len(gates) > 0:
 		f = finding.Finding{ID: KeptFromRunning, Summary: "These are made suspended, or with a scheduling gate, so that they do not run again"}
 	case o.Policy != "" && !o.Is(object.Volume):

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -11,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/unmoor-dev/unmoor/internal/cluster"
+	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
+	"github.com/unmoor-dev/unmoor/internal/inventory"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
 	"github.com/unmoor-dev/unmoor/internal/owners"
@@ -32,31 +35,30 @@ type seen struct {
 	unreadable map[object.Ref]bool
 	// pods are by namespace.
 	pods map[string][]corev1.Pod
+	// sets are the backup's StatefulSets that exist, and that delete claims when they are scaled down.
+	sets []inventory.ScalingSet
+	// changed says, of some objects, in what they are not made as they were saved.
+	changed map[object.Ref]finding.Finding
 }
 
 func observe(ctx context.Context, c cluster.Reader, apis *cluster.APIs, request Request, objects []*saved) (*seen, error) {
 	s := &seen{
 		apis: apis, live: map[object.Ref]*unstructured.Unstructured{}, unread: map[object.Ref]error{}, records: map[object.Ref][]history.Record{},
-		saved: map[object.Ref]manager.Owner{}, unreadable: map[object.Ref]bool{},
+		saved: map[object.Ref]manager.Owner{}, unreadable: map[object.Ref]bool{}, changed: map[object.Ref]finding.Finding{},
 	}
 	wanted, releases := map[object.Ref]bool{}, map[object.Ref]bool{}
 	for _, f := range request.Files {
 		wanted[f.Added] = true
 	}
+	future := afterRestore{c, map[object.Ref]*saved{}}
 	for _, o := range objects {
+		future.byRef[o.Ref] = o
 		wanted[o.Ref], wanted[o.volume], wanted[object.NewRef(object.Namespace, "", o.Namespace)] = true, true, true
 		if o.Is(object.Volume) {
 			wanted[claimOf(o.Whole())] = true
 		}
 		for _, unit := range o.units() {
 			releases[unit] = true
-		}
-		if owners.Is(o.Ref) {
-			owner, err := savedOwner(ctx, c, o.Object)
-			if err != nil {
-				return nil, err
-			}
-			s.saved[o.Ref], releases[owner.Release()] = owner, true
 		}
 	}
 	refs := slices.DeleteFunc(slices.Collect(maps.Keys(wanted)), func(ref object.Ref) bool { return ref.Name == "" })
@@ -73,7 +75,16 @@ func observe(ctx context.Context, c cluster.Reader, apis *cluster.APIs, request 
 			return nil, err
 		}
 	}
-	if err := s.readPods(ctx, c, objects); err != nil {
+	for _, o := range objects {
+		if owners.Is(o.Ref) {
+			owner, err := s.readOwner(ctx, future, o)
+			if err != nil {
+				return nil, err
+			}
+			s.saved[o.Ref], releases[owner.Release()] = owner, true
+		}
+	}
+	if err := cmp.Or(s.readPods(ctx, c, objects), s.readSets(ctx, c, objects)); err != nil {
 		return nil, err
 	}
 	maps.DeleteFunc(releases, func(ref object.Ref, _ bool) bool { return !ref.Is(object.Release) })

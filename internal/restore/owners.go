@@ -67,10 +67,6 @@ func withoutHold(o *backup.Object) *unstructured.Unstructured {
 	return u
 }
 
-func savedOwner(ctx context.Context, c cluster.Reader, o *backup.Object) (manager.Owner, error) {
-	return owners.Parse(ctx, c, wanted(o))
-}
-
 // keepsStatus reports whether an owner gets its status back. Its manager then sees a release that is up to date, where
 // it would otherwise upgrade it.
 func keepsStatus(o manager.Owner) bool {

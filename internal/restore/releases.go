@@ -121,39 +121,6 @@ func (d *decision) movedOn(o *saved) (bool, finding.Finding) {
 	return false, finding.Finding{}
 }
 
-// provokes lists an owner or a record whose return would leave a release unsound under a manager that then uninstalls it.
-func (d *decision) provokes(o *saved) bool {
-	owner, isOwner := d.saved[o.Ref]
-	release := releaseOf(o.meta)
-	if isOwner {
-		release = owner.Release()
-	} else if history.IsRecord(o.meta) && d.newest[release].Ref == o.Ref {
-		owner, _, _ = d.listing.Of(release)
-	}
-	newest := d.newest[release]
-	if live := d.records[release]; isOwner && len(live) > 0 && (newest.Name == "" || d.moved[release] != "") {
-		newest = live[len(live)-1]
-	}
-	if owner.UninstallRisk == "" || owner.Remote || newest.Name == "" || newest.LabelStatus() == history.Deployed {
-		if isOwner && d.live[o.Ref] == nil && owner.Helm() != nil && !keepsStatus(owner) {
-			tell(&d.Notes, finding.Finding{ID: ManagerUpgrades, Summary: "Their manager upgrades the release as soon as these exist, and that runs its upgrade hooks"}, o.Ref)
-		}
-		return false
-	}
-	f := finding.Finding{
-		ID: WouldUninstall, Object: owner.Ref, Evidence: []string{owner.UninstallRisk},
-		Summary: fmt.Sprintf("%s would be %s, and %s could answer that with an uninstall", release, newest.LabelStatus(), owner.Manager),
-	}
-	if isOwner {
-		f.Fix = fmt.Sprintf("The %s is not made. Upgrade the release with helm, and then run this with --overwrite --only %s", o.Kind, o.Args()[0])
-		d.Blocked = append(d.Blocked, f)
-	} else {
-		f.Fix = "Change that setting of " + owner.Ref.String() + " first"
-		d.Refusals = append(d.Refusals, f)
-	}
-	return true
-}
-
 // isRollback reports whether a live record is the one that unmoor's rollback has added.
 func (d *decision) isRollback(ref object.Ref) bool {
 	live := d.live[ref]

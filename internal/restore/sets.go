@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"context"
 	"reflect"
 	"slices"
 
@@ -27,6 +28,17 @@ func (d *decision) ownersOf(o *backup.Object) []metav1.OwnerReference {
 		set := d.byUID[reference.UID]
 		return o.Is(object.Claim) && set != nil && set.Is(object.StatefulSet) && (retains(set.Whole()) || retains(d.live[set.Ref]))
 	})
+}
+
+func (s *seen) readSets(ctx context.Context, c cluster.Reader, objects []*saved) (err error) {
+	var sets []*unstructured.Unstructured
+	for _, o := range objects {
+		if live := s.live[o.Ref]; live != nil && o.set != nil {
+			sets = append(sets, live)
+		}
+	}
+	s.sets, err = inventory.ReadScalingSets(ctx, c, sets)
+	return err
 }
 
 // warnOfScaling knows only the StatefulSets that the backup has too.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/unmoor-dev/unmoor/internal/diagnose/facts"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/owners"
 )
 
@@ -25,6 +26,8 @@ type clues struct {
 	setter string
 	// byClient is whether that is a tool which applies manifests, and so not what serves the finalizer.
 	byClient bool
+	// shared is whether the controller is part of a server, and a manager that runs as a workload has the same name.
+	shared bool
 	// own is whether the finalizer is that of the kind's own operator, and not a third party's.
 	own bool
 	// active is whether that controller has lately written to the object, after its deletion began.
@@ -35,8 +38,8 @@ type clues struct {
 
 func cluesOf(s *facts.Facts, d facts.Detail, finalizer string) clues {
 	c := clues{kind: d.GroupKind(), namespace: d.Namespace, finalizer: finalizer, read: d.Read}
-	writesStatus := func(manager string) bool {
-		return slices.ContainsFunc(d.Writes, func(w facts.Write) bool { return w.Manager == manager && w.Status })
+	writesStatus := func(name string) bool {
+		return slices.ContainsFunc(d.Writes, func(w facts.Write) bool { return w.Manager == name && w.Status })
 	}
 	for _, w := range d.Writes {
 		if slices.Contains(w.Finalizers, finalizer) && (c.setter == "" || c.byClient) {
@@ -46,6 +49,12 @@ func cluesOf(s *facts.Facts, d facts.Detail, finalizer string) clues {
 	// Whoever writes such an owner may add its manager's finalizer.
 	if by := owners.GitOpsOf(d.Ref); by != nil && SameDomain(finalizer, d.Group) {
 		c.setter, c.byClient = by.Controller(), false
+	}
+	for _, by := range owners.Those[manager.Helm]() {
+		c.shared = c.shared || by.Finalizer() == finalizer && by.Jobs() != nil && slices.ContainsFunc(owners.Managers(), func(other manager.Manager) bool {
+			_, err := s.APIs.Kind(other.Kind())
+			return err == nil && other.Kind() != by.Kind() && other.Controller() == c.setter
+		})
 	}
 	c.own = d.IsCustom() && (SameDomain(finalizer, d.Group) || c.setter != "" && !c.byClient && writesStatus(c.setter))
 	c.active = d.Terminating() && slices.ContainsFunc(d.Writes, func(w facts.Write) bool {
@@ -68,7 +77,7 @@ func (c clues) controllerName() string {
 
 // telling reports whether the controller's field manager sets it apart from other controllers.
 func (c clues) telling() bool {
-	return c.driver == "" && facts.Telling(c.controllerName())
+	return c.driver == "" && !c.shared && facts.Telling(c.controllerName())
 }
 
 func (c clues) evidence() []string {

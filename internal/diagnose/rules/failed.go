@@ -11,6 +11,7 @@ import (
 	"github.com/unmoor-dev/unmoor/internal/history"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 	"github.com/unmoor-dev/unmoor/internal/object"
+	"github.com/unmoor-dev/unmoor/internal/owners"
 	"github.com/unmoor-dev/unmoor/internal/recovery"
 	"github.com/unmoor-dev/unmoor/internal/snapshot"
 	"github.com/unmoor-dev/unmoor/internal/upgrade"
@@ -37,7 +38,23 @@ func failedRelease(s *facts.Facts, release history.Release, record history.Recor
 	} else if s.TryUpgrades && len(f.Causes) == 0 {
 		f.Evidence = []string{"The server now accepts a dry run of that revision. If Helm ran as another user, run this again with --as."}
 	}
+	if owner != nil && owner.UninstallRisk != "" && !owner.Terminating() {
+		warnOfUninstall(s, *owner, &f)
+	}
 	return f
+}
+
+// warnOfUninstall is for a failed release whose manager could answer the next change, even the right one, with an uninstall.
+func warnOfUninstall(s *facts.Facts, o manager.Owner, f *finding.Finding) {
+	_, f.Command = owners.KeepInstalled(s.Snapshot, o)
+	f.Evidence = append(f.Evidence, o.UninstallRisk)
+	f.Fix = fmt.Sprintf("First change that setting, also where %s is defined. Only then fix the cause.", o.Ref)
+	f.Caution = fmt.Sprintf("%s could answer any other change of %s by uninstalling the release, with its claims.", o.Manager, o.Ref)
+	finding.Walk(f.Causes, func(cause *finding.Finding) {
+		if cause.Fix != "" {
+			cause.Caution = strings.TrimSpace(fmt.Sprintf("First follow %s, or %s may uninstall the release. %s", f.ID, o.Manager, cause.Caution))
+		}
+	})
 }
 
 // rolledBack looks behind a rollback, such as Flux makes after each failed upgrade.

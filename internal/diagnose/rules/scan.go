@@ -83,7 +83,7 @@ func failedReleases(s *facts.Facts, namespace string, aged func(time.Time) bool)
 	}) {
 		notes = append(notes, finding.Finding{
 			ID: ReleaseFailed, Note: true, Object: r.Ref(), Summary: fmt.Sprintf("%s failed at revision %d", r.Ref(), r.Newest().Revision),
-			Fix: "It can be upgraded. To see why it failed:", Command: advice.Why(r.Ref()),
+			Fix: "To see why it failed, and whether it is safe to upgrade:", Command: advice.Why(r.Ref()),
 		})
 	}
 	return notes

@@ -112,7 +112,11 @@ func warnOfScaling(s *facts.Facts, workload object.Ref, f *finding.Finding) {
 	}
 	if set, err := facts.Get(s, workload, cluster.As[appsv1.StatefulSet]); err != nil || inventory.DeletesClaimsWhenScaled(&set) {
 		f.Caution = fmt.Sprintf("With whenScaled: Delete, scaling %s down destroys the data of all its claims.", workload)
-		f.Fix, f.Command = "Do not stop it yet. Run this, and then unmoor why again:", advice.RetainWhenScaled(workload)
+		f.Fix, f.Command = "Do not stop it before its whenScaled is Retain.", advice.Command{}
+		if m, err := s.TryMeta(workload); err == nil {
+			risk := inventory.ScalingRisk(s.Snapshot, &m)
+			f.Fix, f.Command, f.Evidence = risk.Fix, risk.Command, append(f.Evidence, risk.Evidence...)
+		}
 	}
 }
 

@@ -50,11 +50,17 @@ func ExplainTargets(s *facts.Facts, targets []object.Ref) (findings []finding.Fi
 	if findings = fold(findings); s.Deleting {
 		return findings, absent
 	}
-	var ofClaims []string
-	for _, claim := range facts.Where(targets, func(ref object.Ref) bool { return ref.Is(object.Claim) }) {
-		ofClaims = append(ofClaims, claim.Namespace)
+	var withClaims []string
+	for _, ref := range targets {
+		if ref.Is(object.Claim, object.StatefulSet, object.Release) {
+			withClaims = append(withClaims, ref.Namespace)
+		} else if owners.Is(ref) && owners.GitOpsOf(ref) == nil {
+			if o, err := owners.Read(s.Snapshot, ref); err == nil && !o.Remote {
+				withClaims = append(withClaims, o.TargetNamespace)
+			}
+		}
 	}
-	return withRisks(s, findings, ofClaims...), absent
+	return withRisks(s, findings, withClaims...), absent
 }
 
 // standing finds what is wrong with, or in, an object that nobody is deleting.

@@ -125,6 +125,7 @@ func Parse(u *unstructured.Unstructured) (manager.Owner, error) {
 		Propagation: propagation(spec.Uninstall.DeletionPropagation),
 	}
 	o.UninstallRisk, o.InstallRisk = hr.risks(moved)
+	o.FailurePolicy, o.PolicyFrom = hr.failurePolicy(), o.Ref
 	o.Ready, o.Stalled = hr.condition("Ready"), hr.condition("Stalled")
 	o.HandledToken, o.Tracking = hr.Status.LastHandledReconcileAt, hr.Status.StorageNamespace != ""
 	o.Finalizer = slices.Contains(o.Finalizers, Finalizer)

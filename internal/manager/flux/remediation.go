@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/manager"
 )
@@ -37,6 +38,25 @@ func (a action) armed(name string) string {
 	}
 }
 
+// uninstall is the remediation strategy that Flux uses for an upgrade only if it is told to.
+const uninstall = "uninstall"
+
+// failurePolicy is the strategy by which Flux remediates a failed upgrade. It is empty if Flux does not.
+func (hr helmRelease) failurePolicy() string {
+	if hr.Spec.Upgrade.armed("upgrade") == "" {
+		return ""
+	}
+	return cmp.Or(hr.Spec.Upgrade.Remediation.Strategy, "rollback")
+}
+
+// KeepInstalled turns the remediation of upgrades off. It has no command, since most HelmReleases are applied from Git.
+func (Manager) KeepInstalled(o manager.Owner) (manager.Field, advice.Command) {
+	if o.FailurePolicy != uninstall {
+		return manager.Field{}, advice.Command{}
+	}
+	return manager.Field{Path: []string{"spec", "upgrade", "remediation"}, Value: map[string]any{}}, advice.Command{}
+}
+
 // risks says how Flux's next action could end in an uninstall: over the records as they are, and over none.
 func (hr helmRelease) risks(moved string) (next, install string) {
 	if moved != "" {
@@ -45,8 +65,8 @@ func (hr helmRelease) risks(moved string) (next, install string) {
 	if install = hr.Spec.Install.armed("install"); install != "" {
 		install += ", and install remediation uninstalls"
 	}
-	if upgrade := hr.Spec.Upgrade.armed("upgrade"); upgrade != "" && hr.Spec.Upgrade.Remediation.Strategy == "uninstall" {
-		next = cmp.Or(next, "spec.upgrade.remediation.strategy is uninstall and "+upgrade)
+	if hr.failurePolicy() == uninstall {
+		next = cmp.Or(next, "spec.upgrade.remediation.strategy is uninstall and "+hr.Spec.Upgrade.armed("upgrade"))
 	}
 	// Flux remediates by the rules of the last action that it tried.
 	if hr.Status.LastAttemptedReleaseAction != "upgrade" {

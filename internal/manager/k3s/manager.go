@@ -113,6 +113,21 @@ func (Manager) ReadRisks(ctx context.Context, c cluster.Reader, o manager.Owner)
 	return o
 }
 
+// KeepInstalled replaces the policy reinstall.
+func (Manager) KeepInstalled(o manager.Owner) (manager.Field, advice.Command) {
+	if o.UninstallRisk == "" {
+		return manager.Field{}, advice.Command{}
+	}
+	return manager.Field{Path: []string{"spec", "failurePolicy"}, Value: safePolicy(o)}, advice.SetFailurePolicy(o.PolicyFrom, safePolicy(o))
+}
+
+func safePolicy(o manager.Owner) string {
+	if o.CannotRetry {
+		return Abort
+	}
+	return Retry
+}
+
 // Finished is true once k3s has dropped its finalizer.
 func (Manager) Finished(manager.Owner) bool { return true }
 

@@ -20,9 +20,9 @@ const (
 // running its Job.
 func (Manager) AfterRepair(o manager.Owner, r manager.Repair) (f manager.Followup) {
 	note := "rerun Job " + string(r.Job.UID)
-	policy, then, retry := Retry, "k3s then runs Helm again, and uninstalls nothing:", ", or set the policy to retry."
+	policy, then, retry := safePolicy(o), "k3s then runs Helm again, and uninstalls nothing:", ", or set the policy to retry."
 	if o.CannotRetry {
-		policy, then, retry = Abort, "This k3s is not known to have the policy retry. Then run this again, and upgrade with Helm:", "."
+		then, retry = "This k3s is not known to have the policy retry. Then run this again, and upgrade with Helm:", "."
 	}
 	switch {
 	case !r.Wedged && (r.Noted != note || r.Job.Terminating()):

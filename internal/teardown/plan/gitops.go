@@ -55,10 +55,17 @@ func appliedFromOutside(s *snapshot.Snapshot, c *cascade.Cascade) (refusals, not
 			items[g] = append(items[g], item)
 		}
 	}
+	// To take a tenant out of one source also takes out what other owners have applied of it.
+	var pruners []object.Ref
+	for _, g := range groups {
+		if a := appliers[g]; a.Owner != nil && prunable(a, items[g]) && (g.returns || len(owners.Appliers(s, &a.Owner.Meta)) > 0) {
+			pruners = append(pruners, a.Ref)
+		}
+	}
 	for _, g := range groups {
 		// A parent can take the fence off an owner, so no flag lifts that refusal.
 		hasOwner := slices.ContainsFunc(items[g], func(item *cascade.Item) bool { return item.Reason == cascade.AsOwner })
-		if f := returning(c, appliers[g], items[g], hasOwner); g.returns && (hasOwner || !c.Options.IgnoreManager) {
+		if f := returning(c, appliers[g], items[g], hasOwner, pruners); g.returns && (hasOwner || !c.Options.IgnoreManager) {
 			refusals = append(refusals, f)
 		} else {
 			notes = append(notes, finding.Finding{
@@ -77,8 +84,13 @@ func subject(items []*cascade.Item) string {
 	return finding.Count(len(items), "object")
 }
 
-// returning never advises deleting or suspending the parent, since that reaches all else that it applies.
-func returning(c *cascade.Cascade, a owners.Applier, items []*cascade.Item, hasOwner bool) finding.Finding {
+func prunable(a owners.Applier, items []*cascade.Item) bool {
+	return slices.ContainsFunc(items, func(item *cascade.Item) bool { return !a.Owner.Sync.PruneOptOut(item.Meta).InPlace })
+}
+
+// returning never advises deleting or suspending the parent, since that reaches all else that it applies. Pruners are
+// the owners that could still prune something of the plan.
+func returning(c *cascade.Cascade, a owners.Applier, items []*cascade.Item, hasOwner bool, pruners []object.Ref) finding.Finding {
 	f := finding.Finding{ID: OwnerWouldReturn, Object: items[0].Ref}
 	if len(items) > 1 {
 		f.Object, f.Objects = a.Ref, cascade.Refs(items)
@@ -100,11 +112,14 @@ func returning(c *cascade.Cascade, a owners.Applier, items []*cascade.Item, hasO
 	}
 	f.Caution = fmt.Sprintf("If it is taken out of the source first, %s may prune it in its own order, with its data.", a.Owner.Manager)
 	others := slices.ContainsFunc(a.Owner.Sync.Listed, func(l manager.Listed) bool { return l.Wanted && c.At(l.Ref) == nil })
-	exposed := slices.ContainsFunc(items, func(item *cascade.Item) bool { return !a.Owner.Sync.PruneOptOut(item.Meta).InPlace })
+	exposed := prunable(a, items)
 	const confirm = "run this again: it says when you can take it out of the source."
 	switch optOut := a.Owner.Sync.PruneOptOut(items[0].Meta); {
 	case c.Selection.Selects() && a.Owner.Manager.Suspension().Path != nil:
 		f.Fix, f.Caution = fmt.Sprintf("That is not selected. Suspend it, after each %s above it, and run this again.", a.Kind), ""
+	case !exposed && len(pruners) > 0:
+		f.Fix = fmt.Sprintf("Leave it in the source for now. If all that %s applies is to be deleted, name that as a target too.", pruners[0])
+		f.Caution = fmt.Sprintf("If %s or what it applies is taken out of a source now, its objects are pruned, with their data.", pruners[0])
 	case !exposed:
 		f.Fix, f.Caution = "It will not be pruned. Take it out of the source, wait until that is applied, and run this again.", ""
 	case len(items) == 1 && optOut.Editable:

@@ -60,7 +60,10 @@ func TestClaimThatOnlyItsPodKeeps(t *testing.T) {
 		t.Run(how, func(t *testing.T) {
 			e := cluster.Parallel(t)
 			volume := endanger(e, stopping, how)
-			for _, args := range []string{"scan", "why " + setClaim, "why pod/db-0"} {
+			for _, args := range []string{"scan", "why " + setClaim, "why pod/db-0", "why release/web", "why statefulset/db"} {
+				if how != "scaled down" && !strings.HasSuffix(args, "db-0") && args != "scan" {
+					continue // The target may be gone.
+				}
 				e.Unmoor(strings.Fields(args)...).Says("[data-at-risk]", "$ unmoor recover persistentvolumeclaim/data-db-0").Omits("leave it")
 			}
 
