@@ -1,5 +1,5 @@
-// Package backup saves objects before they are deleted or edited, and reads them again. A file is YAML that is safe
-// under kubectl apply. Its header is in comments, and has what only a restore needs.
+// Package backup saves objects before they are deleted or edited, and reads them again. A file is YAML that kubectl
+// apply accepts. Its header is in comments, and has what only a restore needs.
 //
 // # Format 2
 //

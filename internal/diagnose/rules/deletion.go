@@ -137,6 +137,8 @@ func held(s *facts.Facts, group []facts.Detail, at place) finding.Finding {
 	}
 	if o, waits := cascadingOwner(s, group); waits && !AllSlow(f.Causes) {
 		withoutSettingOff(&f, o)
+	} else if f.Fix == "" {
+		warnOfComingUninstall(s, d, &f)
 	}
 	return f
 }

@@ -201,3 +201,16 @@ func unreadyDependencies(s *facts.Facts, o manager.Owner) []finding.Finding {
 	}
 	return findings
 }
+
+// warnOfComingUninstall is for the deletion of a Helm release's owner, if its manager is not known to be at work.
+func warnOfComingUninstall(s *facts.Facts, d facts.Detail, f *finding.Finding) {
+	if s.Deleting || !owners.Is(d.Ref) || owners.GitOpsOf(d.Ref) != nil {
+		return
+	}
+	o, err := readOwner(s, d.Ref)
+	if err != nil || !o.Finalizer || o.Suspended || JudgeManager(s.WithoutBlindSpots(), o.Ref).Fitness == controllers.Working {
+		return
+	}
+	f.Fix = fmt.Sprintf("When %s works on it, it uninstalls the release, with its claims. To choose what becomes of the data, run this first:", o.Manager)
+	f.Command = advice.Delete(o.Ref)
+}

@@ -53,6 +53,29 @@ func TestSharedParent(t *testing.T) {
 	e.Present(flux.Ref("theirs"), o.ref)
 }
 
+func TestTenantWhoseKustomizationIsElsewhere(t *testing.T) {
+	e := cluster.Parallel(t)
+	fx, tenant := flux.StartKustomize(e), e.In(e.Namespace+"-tenant")
+	namespace, child := "namespace/"+tenant.Namespace, flux.KustomizationRef("tenant")
+	fx.Commit("tenant", tenant.Placed(cluster.Claim("data")))
+	root := kustomization(e, "root", cluster.ConfigMap("other")+"---\n{apiVersion: v1, kind: Namespace, metadata: {name: "+tenant.Namespace+"}}\n"+fx.Kustomization("tenant"))
+	fx.AwaitApplied("tenant")
+	volume := volumeOf(tenant, "pvc/data")
+	protect := func(ref string) {
+		e.Kubectl("annotate", ref, "--field-manager=unmoor-advice", "kustomize.toolkit.fluxcd.io/prune=disabled").OK()
+	}
+	protect(namespace)
+
+	remove(e, 3, namespace, "--keep-data").Says("name that as a target too").Omits("It will not be pruned")
+	remove(e, 3, namespace, child, "--keep-data").Omits("It will not be pruned")
+	protect(child)
+	remove(e, 3, namespace, child, "--keep-data").Says("It will not be pruned")
+	root.commit(cluster.ConfigMap("other"))
+
+	remove(e, 0, namespace, child, "--keep-data")
+	e.Present(volume, "configmap/other")
+}
+
 func TestOptOutThatFluxWouldUndo(t *testing.T) {
 	e := cluster.Parallel(t)
 	kustomization(e, "apps", cluster.ConfigMap("a")+cluster.ConfigMap("b"))

@@ -19,8 +19,7 @@ var twoReplicas = strings.Replace(database, "{whenDeleted: Delete}", "{whenDelet
 func wantNoUninstall(e *cluster.Env, claim, volume string) {
 	e.T.Helper()
 	e.Eventually("Helm to answer the failure", func() bool {
-		statuses := strings.Fields(e.Statuses("web"))
-		return len(statuses) > 2 || !e.Exists(volume)
+		return len(strings.Fields(e.Statuses("web"))) > 2 || !e.Exists(volume)
 	})
 	wantBound(e, claim, volume)
 }
@@ -96,7 +95,10 @@ func TestRestoreUnderFluxThatUninstalls(t *testing.T) {
 		fx.ReleaseFromRepository("web", e.ChartOf(withClaim), spec)
 		fx.AwaitReady("web")
 		e.VolumeOf("pvc/data")
-		e.SetStatus("web", status)
+		if status != "deployed" {
+			fx.Reconcile("web") // After this, Flux does not look again before it is asked.
+			e.SetStatus("web", status)
+		}
 		return fx, yes(e, "delete", flux.Ref("web"), "--keep-data").OK()
 	}
 	t.Run("after an upgrade", func(t *testing.T) {
@@ -115,6 +117,15 @@ func TestRestoreUnderFluxThatUninstalls(t *testing.T) {
 		_, run := deleted(e, "install: {remediation: {retries: 1}}", "deployed")
 
 		run.Follow("Restore").OK().Says("[manager-upgrades]").Omits("[failure-policy-changed]")
+	})
+	t.Run("after an install that failed", func(t *testing.T) {
+		e := cluster.Parallel(t)
+		_, run := deleted(e, "install: {remediation: {retries: 1}}", "failed")
+
+		run.Follow("Restore").Exits(2).Says("[restore-would-uninstall]")
+
+		e.Absent(flux.Ref("web"))
+		e.Present("deployment/web", "pvc/data")
 	})
 }
 
@@ -171,7 +182,11 @@ func TestRescueInASetUnderFlux(t *testing.T) {
 	t.Parallel()
 	for owner, deploy := range map[string]func(*cluster.Env){
 		flux.KustomizationRef("web"): func(e *cluster.Env) { flux.StartKustomize(e).Kustomize("web", twoReplicas) },
-		flux.Ref("web"):              func(e *cluster.Env) { fx := flux.Start(e); fx.Release("web", e.ChartOf(twoReplicas)); fx.AwaitReady("web") },
+		flux.Ref("web"): func(e *cluster.Env) {
+			fx := flux.Start(e)
+			fx.Release("web", e.ChartOf(twoReplicas))
+			fx.AwaitReady("web")
+		},
 	} {
 		t.Run(owner[:strings.IndexAny(owner, "./")], func(t *testing.T) {
 			e := cluster.Parallel(t)
@@ -182,4 +197,25 @@ func TestRescueInASetUnderFlux(t *testing.T) {
 			rescueByScaling(e)
 		})
 	}
+}
+
+// It stops the controller, so it runs alone.
+func TestDeletedHelmChartWhileK3sIsDown(t *testing.T) {
+	e := cluster.Shared(t)
+	flux.Start(e) // Its controller has the same name.
+	k, system := k3s.Start(e), e.In("kube-system")
+	k.Chart("web", e.ChartOf(withClaim))
+	k.AwaitInstalled("web")
+	volume := e.VolumeOf("pvc/data")
+	system.Scale(k3s.Controller, 0)
+	defer system.Scale(k3s.Controller, 1)
+	e.Delete(k3s.Ref("web"))
+
+	e.Unmoor("why", k3s.Ref("web")).Exits(2).Omits("is working").Says("uninstalls the release, with its claims", "$ unmoor delete")
+
+	run := e.StartUnmoor("delete", k3s.Ref("web"), "--keep-data", "--yes")
+	run.Await("the Deployment to be deleted", func() bool { return !e.Exists("deployment/web") })
+	system.Scale(k3s.Controller, 1)
+	run.Wait().OK()
+	e.Present("pvc/data", volume)
 }
