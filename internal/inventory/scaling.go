@@ -38,17 +38,15 @@ func ScalingRisk(s *snapshot.Snapshot, set *object.Meta) finding.Finding {
 		Fix: "Run this before you scale it down:", Command: advice.RetainWhenScaled(set.Ref),
 	}
 	undoneBy := func(by, instead string) finding.Finding {
-		f.Fix, f.Command = fmt.Sprintf("Do not scale it down yet, and do not edit it: %s could undo that. %s, and run this again.", by, instead), advice.Command{}
+		f.Fix, f.Command = fmt.Sprintf("Do not scale it down yet, and do not edit it: %s could undo that. %s run this again.", by, instead), advice.Command{}
 		return f
 	}
-	const inSource = "Set whenScaled: Retain in its source and wait until that is applied, or suspend it"
+	const inSource = "Set whenScaled: Retain in the StatefulSet's source and wait until it is applied, or suspend that owner until the Pods run again. Then"
 	if controller := metav1.GetControllerOfNoCopy(&metav1.ObjectMeta{OwnerReferences: set.Owners}); controller != nil {
-		return undoneBy("the operator of "+set.OwnerRef(*controller).String(), "Make that set whenScaled: Retain")
+		return undoneBy("the operator of "+set.OwnerRef(*controller).String(), "Have it set whenScaled: Retain. Then")
 	}
-	for _, a := range owners.Appliers(s, set) {
-		if a.Owner == nil || a.PutsBack() {
-			return undoneBy(a.String(), inSource)
-		}
+	if by := reverter(s, set); by != "" {
+		return undoneBy(by, inSource)
 	}
 	marks, marked := set.Marks()
 	if !marked {
@@ -71,8 +69,27 @@ func ScalingRisk(s *snapshot.Snapshot, set *object.Meta) finding.Finding {
 		if o.Helm().Jobs() == nil && !o.Suspended {
 			return undoneBy(o.Ref.String(), inSource)
 		}
+		if by := reverter(s, &o.Meta); by != "" {
+			return undoneBy(by, inSource)
+		}
 	}
 	return f
+}
+
+// reverter names an owner that would undo an edit of an object, or would resume a suspended owner that then does.
+func reverter(s *snapshot.Snapshot, m *object.Meta) string {
+	seen := map[object.Ref]bool{}
+	for next := []*object.Meta{m}; len(next) > 0; next = next[1:] {
+		for _, a := range owners.Appliers(s, next[0]) {
+			if a.Owner == nil || a.PutsBack() {
+				return a.String()
+			}
+			if !seen[a.Ref] {
+				seen[a.Ref], next = true, append(next, &a.Owner.Meta)
+			}
+		}
+	}
+	return ""
 }
 
 // ScalingSet is a StatefulSet that deletes claims when it is scaled down.

@@ -69,7 +69,7 @@ func (p Plan) Finish(ctx context.Context, c *cluster.Client, progress restore.Pr
 		} else {
 			progress.Step(fmt.Sprintf("%s is retained, so its data is safe. Now stop the Pods that mount %s.", p.Volume, p.Claim))
 		}
-		progress.Step("To stop the Pods, scale their workload down. If you only delete a StatefulSet's Pod, it gets a new, empty claim.")
+		progress.Step("When the Pods may stop, scale their workload down. If you only delete a StatefulSet's Pod, it gets a new, empty claim.")
 		progress.Status("waiting until " + p.Claim.String() + " is gone")
 		if _, err := c.Waiter().For(ctx, wait.Deleted, []wait.Object{cluster.Awaited(p.old)}); err != nil {
 			unfinished.Evidence = []string{p.Claim.String() + " is still being deleted"}

@@ -35,7 +35,9 @@ type decision struct {
 	moved map[object.Ref]string
 	// newest is the newest record of each release, in the backup.
 	newest map[object.Ref]history.Record
-	todo   []*Item
+	// resetters are the owners that are not made yet, each with the reason.
+	resetters map[object.Ref]finding.Finding
+	todo      []*Item
 	// absent are the objects that are to be made, and strange those whose name something else has.
 	absent, strange map[object.Ref]bool
 }
@@ -55,6 +57,7 @@ func decide(s *seen, request Request, objects []*saved) *Plan {
 		}
 	}
 	d.compareHistories(objects)
+	d.findResetters()
 	var unchanged []*saved
 	for _, o := range objects {
 		if action := d.actionFor(o); action != "" {

@@ -39,12 +39,15 @@ type seen struct {
 	sets []inventory.ScalingSet
 	// changed says, of some objects, in what they are not made as they were saved.
 	changed map[object.Ref]finding.Finding
+	// spelledOut has the old risk of each owner whose changed setting was no default, so that its manifest has it.
+	spelledOut map[object.Ref]string
 }
 
 func observe(ctx context.Context, c cluster.Reader, apis *cluster.APIs, request Request, objects []*saved) (*seen, error) {
 	s := &seen{
 		apis: apis, live: map[object.Ref]*unstructured.Unstructured{}, unread: map[object.Ref]error{}, records: map[object.Ref][]history.Record{},
-		saved: map[object.Ref]manager.Owner{}, unreadable: map[object.Ref]bool{}, changed: map[object.Ref]finding.Finding{},
+		saved: map[object.Ref]manager.Owner{}, unreadable: map[object.Ref]bool{},
+		changed: map[object.Ref]finding.Finding{}, spelledOut: map[object.Ref]string{},
 	}
 	wanted, releases := map[object.Ref]bool{}, map[object.Ref]bool{}
 	for _, f := range request.Files {

@@ -4,11 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/unmoor-dev/unmoor/internal/advice"
 	"github.com/unmoor-dev/unmoor/internal/cluster"
 	"github.com/unmoor-dev/unmoor/internal/finding"
 	"github.com/unmoor-dev/unmoor/internal/history"
@@ -55,15 +58,64 @@ func (s *seen) readOwner(ctx context.Context, c afterRestore, o *saved) (manager
 		return owner, err
 	}
 	value, _ := json.Marshal(safe.Value) //nolint:errchkjson // It has just been encoded.
+	if len(policy.Managers) == 0 || len(manager.FieldOwners(policy.Managers, safe.Path...)) > 0 {
+		s.spelledOut[o.Ref] = owner.UninstallRisk
+	}
 	policy.Object, s.changed[policy.Ref] = &edited, finding.Finding{
 		ID: PolicyChanged, Evidence: []string{"in the backup, " + owner.UninstallRisk},
 		Summary: fmt.Sprintf("These are made with %s set to %s, so that %s does not answer a failed upgrade with an uninstall", strings.Join(safe.Path, "."), value, owner.Manager),
+		Fix:     "Make the same change where they are defined. Afterwards, to see whether the upgrade has worked:", Command: advice.Why(owner.Ref),
+		Caution: "If the old setting comes back while the upgrade fails, the release is uninstalled, with its claims.",
 	}
 	return s.readOwner(ctx, c, o)
 }
 
+// findResetters finds the backup's owners that would apply the old setting again, or would make an owner that does.
+// They may return once the release has been upgraded, since that shows that an upgrade works.
+func (d *decision) findResetters() {
+	d.resetters = map[object.Ref]finding.Finding{}
+	parents, byMarks := map[object.Ref][]object.Ref{}, map[object.Marks]object.Ref{}
+	for ref, owner := range d.saved {
+		if owner.Helm() != nil {
+			byMarks[owner.Marks()] = ref
+		}
+		for _, listed := range owner.Sync.Listed {
+			parents[listed.Ref] = append(parents[listed.Ref], ref)
+		}
+	}
+	for _, ref := range slices.SortedFunc(maps.Keys(d.spelledOut), object.Compare) {
+		child := d.saved[ref]
+		live := history.Release{Records: d.records[child.Release()]}
+		upgraded := len(live.Records) > 0 && live.Newest().LabelStatus() == history.Deployed && live.Newest().Revision > d.newest[child.Release()].Revision
+		if upgraded || keepsStatus(child) {
+			continue
+		}
+		for next := []object.Ref{child.PolicyFrom}; len(next) > 0; next = next[1:] {
+			above := parents[next[0]]
+			if o := d.byRef[next[0]]; o != nil {
+				if marks, marked := o.meta.Marks(); marked && byMarks[marks].Name != "" {
+					above = append(slices.Clip(above), byMarks[marks])
+				}
+			}
+			for _, parent := range above {
+				if d.resetters[parent].ID == "" && parent != ref {
+					next, d.resetters[parent] = append(next, parent), finding.Finding{
+						ID: WouldUninstall, Object: parent, Evidence: []string{"in the backup, " + d.spelledOut[ref]},
+						Summary: fmt.Sprintf("%s is not made yet. It would give %s the setting back by which a failed upgrade ends in an uninstall", parent, child.PolicyFrom),
+						Fix:     fmt.Sprintf("Run this again when %s has upgraded the release. To see where that stands:", child.Manager), Command: advice.Why(ref),
+					}
+				}
+			}
+		}
+	}
+}
+
 // provokes lists an owner or a record whose return could make a manager uninstall the release.
 func (d *decision) provokes(o *saved) bool {
+	if f := d.resetters[o.Ref]; f.ID != "" && d.live[o.Ref] == nil {
+		d.Blocked = append(d.Blocked, f)
+		return true
+	}
 	owner, isOwner := d.saved[o.Ref]
 	release := releaseOf(o.meta)
 	if isOwner {

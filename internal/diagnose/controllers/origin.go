@@ -56,7 +56,11 @@ func originOf(s *facts.Facts, kind cluster.Kind) origin {
 			}
 			return originIn(s, release, kind)
 		}
-		if slices.ContainsFunc(crd.Writes, func(w facts.Write) bool { return w.Manager == "helm" || w.Manager == "helm-controller" }) {
+		// k3s's controller installs its own CRDs, under the same name as Flux's.
+		flux := func(w facts.Write) bool {
+			return w.Manager == "helm-controller" && kind.Group != object.HelmChart.Group
+		}
+		if slices.ContainsFunc(crd.Writes, func(w facts.Write) bool { return w.Manager == "helm" || flux(w) }) {
 			return searchOrigin(s, kind)
 		}
 		return origin{}

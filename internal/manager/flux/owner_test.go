@@ -94,7 +94,7 @@ status: {helmChart: sources/shop-web, lastHandledReconcileAt: t1, conditions: [{
 	want := manager.Owner{
 		Meta: o.Meta, Manager: Manager{}, Signs: true, ReleaseName: "web", StorageNamespace: "shop", TargetNamespace: "shop", Driver: "secret",
 		Remote: true, KubeConfig: manager.SecretKey{Name: "edge"}, ServiceAccount: "tenant",
-		Suspended: true, SuspendedBy: []string{"flux"}, Timeout: 9 * time.Minute,
+		Suspended: true, SuspendedBy: []string{"flux"}, Timeout: 9 * time.Minute, PolicyFrom: o.Ref,
 		DependsOn: []object.Ref{object.NewRef(object.HelmRelease, "shop", "db"), object.NewRef(object.HelmRelease, "infra", "dns")},
 		Uninstall: manager.Uninstall{KeepHistory: true, Propagation: "Orphan"},
 		Stalled:   manager.Condition{True: true, Reason: "RetriesExceeded"}, HandledToken: "t1", Finalizer: true,

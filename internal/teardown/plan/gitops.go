@@ -121,7 +121,8 @@ func returning(c *cascade.Cascade, a owners.Applier, items []*cascade.Item, hasO
 		f.Fix = fmt.Sprintf("Leave it in the source for now. If all that %s applies is to be deleted, name that as a target too.", pruners[0])
 		f.Caution = fmt.Sprintf("If %s or what it applies is taken out of a source now, its objects are pruned, with their data.", pruners[0])
 	case !exposed:
-		f.Fix, f.Caution = "It will not be pruned. Take it out of the source, wait until that is applied, and run this again.", ""
+		f.Fix, f.Caution = "It will not be pruned. Take it out of the source, wait until that is applied, and run this again.",
+			"Take out nothing else with it. Anything else, such as its Namespace, is pruned, with its data."
 	case len(items) == 1 && optOut.Editable:
 		f.Fix, f.Command = "Stop it from being pruned. Then "+confirm, advice.StopPruning(items[0].Ref, optOut.Key, optOut.Value)
 	case len(items) > 1 && !others && !a.Owner.Sync.Incomplete:

@@ -43,6 +43,29 @@ func TestRestoreOfAReleaseWhoseUpgradeFails(t *testing.T) {
 	}
 }
 
+func TestRestoreOfAParentThatWouldSetThePolicyBack(t *testing.T) {
+	e := cluster.Parallel(t)
+	k, fx, parent := k3s.Start(e), flux.StartKustomize(e), flux.KustomizationRef("apps")
+	fx.Kustomize("apps", k.Manifest("web", e.ChartOf(withClaim), "failurePolicy: reinstall"))
+	k.AwaitInstalled("web")
+	volume, image := e.VolumeOf("pvc/data"), e.Kubectl("get", "deployment/web", "-o=jsonpath={..image}").OK().Stdout
+	e.Kubectl("set", "image", "deployment/web", "*=example.test/hotfix").OK()
+	deleted := yes(e, "delete", parent, "--keep-data").OK()
+
+	deleted.Follow("Restore").Exits(2).Says("[restore-would-uninstall]")
+
+	wantNoUninstall(e, "pvc/data", volume)
+	deleted.Follow("Restore").Exits(2)
+	e.Absent(parent)
+
+	e.Kubectl("set", "image", "deployment/web", "*="+image).OK()
+	k.AwaitInstalled("web")
+	deleted.Follow("Restore").OK()
+	fx.AwaitApplied("apps")
+	k.AwaitInstalled("web")
+	wantBound(e, "pvc/data", volume)
+}
+
 func TestRestoreOfAFailedReleaseUnderK3s(t *testing.T) {
 	e := cluster.Parallel(t)
 	k := k3s.Start(e)
@@ -199,6 +222,19 @@ func TestRescueInASetUnderFlux(t *testing.T) {
 	}
 }
 
+func TestRescueInASetUnderNestedKustomizations(t *testing.T) {
+	e := cluster.Parallel(t)
+	fx := flux.StartKustomize(e)
+	fx.Commit("web", e.Placed(twoReplicas))
+	fx.Kustomize("top", fx.Kustomization("web"))
+	fx.AwaitApplied("web")
+	e.Patch(flux.KustomizationRef("web"), "spec: {suspend: true}")
+	wantNoAdviceToEditTheSet(e, "/top could undo that")
+	e.Patch(flux.KustomizationRef("top"), "spec: {suspend: true}")
+
+	rescueByScaling(e)
+}
+
 // It stops the controller, so it runs alone.
 func TestDeletedHelmChartWhileK3sIsDown(t *testing.T) {
 	e := cluster.Shared(t)
@@ -211,7 +247,7 @@ func TestDeletedHelmChartWhileK3sIsDown(t *testing.T) {
 	defer system.Scale(k3s.Controller, 1)
 	e.Delete(k3s.Ref("web"))
 
-	e.Unmoor("why", k3s.Ref("web")).Exits(2).Omits("is working").Says("uninstalls the release, with its claims", "$ unmoor delete")
+	e.Unmoor("why", k3s.Ref("web")).Omits("is working", "crds/ folder").Says("uninstalls the release, with its claims", "$ unmoor delete")
 
 	run := e.StartUnmoor("delete", k3s.Ref("web"), "--keep-data", "--yes")
 	run.Await("the Deployment to be deleted", func() bool { return !e.Exists("deployment/web") })
