@@ -73,6 +73,10 @@ func ScalingRisk(s *snapshot.Snapshot, set *object.Meta) finding.Finding {
 			return undoneBy(by, inSource)
 		}
 	}
+	if err := listing.Err(); err != nil {
+		f.Evidence = []string{err.Error()}
+		return undoneBy("an owner that cannot be read", "Set whenScaled: Retain in its chart or values, and wait until it is applied. Then")
+	}
 	return f
 }
 

@@ -15,6 +15,15 @@ var withClaim = cluster.Mounting(cluster.Deployment("web"), "data") + cluster.Cl
 
 var twoReplicas = strings.Replace(database, "{whenDeleted: Delete}", "{whenDeleted: Delete, whenScaled: Delete}\n  replicas: 2", 1)
 
+// underK3s installs a release with a claim, under the default failure policy.
+func underK3s(e *cluster.Env) (k *k3s.K3s, volume string) {
+	e.T.Helper()
+	k = k3s.Start(e)
+	k.Chart("web", e.ChartOf(withClaim))
+	k.AwaitInstalled("web")
+	return k, e.VolumeOf("pvc/data")
+}
+
 // wantNoUninstall waits until k3s has run Helm on a release that had failed.
 func wantNoUninstall(e *cluster.Env, claim, volume string) {
 	e.T.Helper()
@@ -29,10 +38,7 @@ func TestRestoreOfAReleaseWhoseUpgradeFails(t *testing.T) {
 	for _, command := range []string{"delete --keep-data", "forget"} {
 		t.Run(command, func(t *testing.T) {
 			e := cluster.Parallel(t)
-			k := k3s.Start(e)
-			k.Chart("web", e.ChartOf(withClaim))
-			k.AwaitInstalled("web")
-			volume := e.VolumeOf("pvc/data")
+			_, volume := underK3s(e)
 			e.Kubectl("set", "image", "deployment/web", "*=example.test/hotfix").OK()
 
 			yes(e, append(strings.Fields(command), k3s.Ref("web"))...).OK().Follow("Restore").OK().Says("[failure-policy-changed]")
@@ -68,10 +74,7 @@ func TestRestoreOfAParentThatWouldSetThePolicyBack(t *testing.T) {
 
 func TestRestoreOfAFailedReleaseUnderK3s(t *testing.T) {
 	e := cluster.Parallel(t)
-	k := k3s.Start(e)
-	k.Chart("web", e.ChartOf(withClaim))
-	k.AwaitInstalled("web")
-	volume := e.VolumeOf("pvc/data")
+	k, volume := underK3s(e)
 	e.SetStatus("web", "failed")
 	deleted := yes(e, "delete", k3s.Ref("web"), "--keep-data").OK()
 
@@ -154,10 +157,7 @@ func TestRestoreUnderFluxThatUninstalls(t *testing.T) {
 
 func TestWhyOfAFailedReleaseUnderK3s(t *testing.T) {
 	e := cluster.Parallel(t)
-	k := k3s.Start(e)
-	k.Chart("web", e.ChartOf(withClaim))
-	k.AwaitInstalled("web")
-	volume := e.VolumeOf("pvc/data")
+	k, volume := underK3s(e)
 	e.SetStatus("web", "failed")
 
 	e.Unmoor("scan", "--older-than=0s").Omits("can be upgraded")
